@@ -1,0 +1,113 @@
+import { ConfigError } from './errors.js';
+
+/** The three kinds of policy that live in Redis. */
+export type PolicyKind = 'breaker' | 'limiter' | 'bulkhead';
+
+/** The state of a circuit. */
+export type BreakerState = 'closed' | 'open' | 'half-open';
+
+/** A circuit changed state. Every replica that declares the breaker hears each transition once. */
+export interface StateChangeEvent {
+  name: string;
+  subject: string | undefined;
+  from: BreakerState;
+  to: BreakerState;
+  /** What brought it about. */
+  cause: string;
+  /** The change was made by this replica alone, while Redis was down. */
+  degraded: boolean;
+}
+
+/** A policy in this process refused a call, or would have but for `shadow`. */
+export interface RefusedEvent {
+  kind: PolicyKind;
+  name: string;
+  subject: string | undefined;
+  /** The `code` of the matching error. */
+  code: string;
+  retryAfterMs: number | null;
+  shadow: boolean;
+}
+
+/** Something needs an operator's attention, though calls are still being answered. */
+export interface WarningEvent {
+  code: string;
+  message: string;
+}
+
+/** The events of a client, by name. */
+export interface SwitchgearEvents {
+  stateChange: StateChangeEvent;
+  refused: RefusedEvent;
+  /** Redis is down. Emitted once an outage. */
+  degraded: { reason: string };
+  /** Redis takes writes again. */
+  recovered: { downMs: number };
+  warning: WarningEvent;
+}
+
+/** The part of pino's interface that Switchgear logs through. */
+export interface Logger {
+  debug(fields: object, message: string): void;
+  info(fields: object, message: string): void;
+  warn(fields: object, message: string): void;
+  error(fields: object, message: string): void;
+}
+
+type Listener<Name extends keyof SwitchgearEvents> = (event: SwitchgearEvents[Name]) => unknown;
+
+const WARNING_INTERVAL_MS = 60_000;
+const MAX_REMEMBERED_WARNINGS = 1000;
+
+/** Delivers events and log lines. Nothing a listener or logger throws reaches the call that caused the event. */
+export class Events {
+  readonly #listeners: { [Name in keyof SwitchgearEvents]: Set<Listener<Name>> } = {
+    stateChange: new Set(),
+    refused: new Set(),
+    degraded: new Set(),
+    recovered: new Set(),
+    warning: new Set(),
+  };
+  readonly #warnedAt = new Map<string, number>();
+
+  constructor(private readonly logger: Logger | undefined) {}
+
+  on<Name extends keyof SwitchgearEvents>(name: Name, listener: Listener<Name>): () => void {
+    if (!Object.hasOwn(this.#listeners, name)) {
+      throw new ConfigError('event', `must be one of ${Object.keys(this.#listeners).join(', ')}`);
+    }
+    if (typeof listener !== 'function') throw new ConfigError('listener', 'must be a function');
+    this.#listeners[name].add(listener);
+    return () => void this.#listeners[name].delete(listener);
+  }
+
+  emit<Name extends keyof SwitchgearEvents>(name: Name, event: SwitchgearEvents[Name]): void {
+    for (const listener of this.#listeners[name]) {
+      const failed = (err: unknown): void => this.log('error', { err }, `A ${name} listener failed`);
+      try {
+        const result = listener(event);
+        if (result instanceof Promise) result.catch(failed);
+      } catch (error) {
+        failed(error);
+      }
+    }
+  }
+
+  /** Logs and emits a warning. The same text is repeated at most once a minute. */
+  warn(code: string, message: string): void {
+    const now = performance.now();
+    if (now - (this.#warnedAt.get(message) ?? -Infinity) < WARNING_INTERVAL_MS) return;
+    if (this.#warnedAt.size >= MAX_REMEMBERED_WARNINGS) this.#warnedAt.clear();
+    this.#warnedAt.set(message, now);
+    this.log('warn', { code }, message);
+    this.emit('warning', { code, message });
+  }
+
+  log(level: keyof Logger, fields: object, message: string): void {
+    try {
+      this.logger?.[level](fields, message);
+    } catch {
+      // A broken logger leaves nowhere to report to.
+    }
+  }
+}

@@ -1,0 +1,30 @@
+/** What a guarded function is told about its call. */
+export interface ExecutionContext {
+  /** Aborts when the caller gives up, a timeout fires or a permit is lost. */
+  readonly signal: AbortSignal;
+  /** 1 for the first try, 2 for the first retry. */
+  readonly attempt: number;
+  /** Time until the nearest enclosing timeout, or `Infinity`. */
+  readonly remainingMs: () => number;
+}
+
+/** Per-call options. A context is accepted too, which nests the call inside the one that gave it. */
+export interface ExecuteOptions {
+  signal?: AbortSignal | undefined;
+  /** Higher is shed later by `shedLoad`. Default 0. */
+  priority?: number | undefined;
+}
+
+/** The work a policy guards. */
+export type Guarded<T> = (context: ExecutionContext) => T | PromiseLike<T>;
+
+/** Anything that guards a function. `Substitute` is what a fallback may return in place of the function's value. */
+export interface Policy<Substitute = never> {
+  execute<T>(fn: Guarded<T>, options?: ExecuteOptions): Promise<T | Substitute>;
+}
+
+/** What the policies that need no Redis report to a named pipeline. */
+export type Activity = 'retries' | 'timeouts' | 'fallbacks' | 'sheds';
+
+/** Told of each retry, timeout, fallback and shed call, with the error behind it. */
+export type Observer = (activity: Activity, error: unknown) => void;

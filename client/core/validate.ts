@@ -1,0 +1,94 @@
+import { KindGuard, type Static, type TSchema } from '@sinclair/typebox';
+import { Errors, type ValueError, ValueErrorType } from '@sinclair/typebox/errors';
+import { ConfigError } from './errors.js';
+
+export const MAX_COUNT = 1_000_000_000;
+export const MAX_DURATION_MS = 366 * 24 * 3_600_000;
+/** The longest delay a Node timer honours. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+const LONE_SURROGATE = /\p{Surrogate}/u;
+
+/** Returns `value` if it fits `schema`, else throws a `ConfigError` naming the field. It never quotes the value. */
+export function validate<Schema extends TSchema>(schema: Schema, value: unknown, path = ''): Static<Schema> {
+  const error = mostTelling([...Errors(schema, value)]);
+  if (error === undefined) return value as Static<Schema>;
+  const steps = error.path.split('/').map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
+  throw new ConfigError([path, ...steps].filter(Boolean).join('.') || 'options', describe(error));
+}
+
+/** A misspelt field also shows up as a missing one, and a union fails once for each of its shapes. */
+function mostTelling(errors: ValueError[]): ValueError | undefined {
+  const error = errors.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ?? errors[0];
+  if (error?.type !== ValueErrorType.Union || choices(error.schema)) return error;
+  const shapes = error.errors.map((shape) => [...shape]);
+  const misfit = (shape: ValueError[]): number =>
+    shape[0]?.path === error.path && /^Expected \w+$/.test(shape[0].message) ? Infinity : shape.length;
+  return mostTelling(shapes.reduce((best, shape) => (misfit(shape) < misfit(best) ? shape : best)));
+}
+
+function choices(schema: TSchema): string | undefined {
+  if (!KindGuard.IsUnion(schema) || !schema.anyOf.every(KindGuard.IsLiteral)) return undefined;
+  return schema.anyOf.map((literal) => `'${literal.const}'`).join(', ');
+}
+
+function describe({ type, schema, message }: ValueError): string {
+  if (type === ValueErrorType.ObjectAdditionalProperties) return notKnown(Object.keys(schema.properties ?? {}));
+  if (type === ValueErrorType.ObjectRequiredProperty) return 'is required';
+  if (type === ValueErrorType.Union) return `must be one of ${choices(schema)}`;
+  if (schema.type === 'integer' || schema.type === 'number') return `must be ${describeNumber(schema)}`;
+  return `is invalid: ${message.replace('Expected', 'expected')}`;
+}
+
+function describeNumber({ type, minimum, exclusiveMinimum, maximum }: TSchema): string {
+  const bounds = [
+    minimum !== undefined && `at least ${minimum}`,
+    exclusiveMinimum !== undefined && `above ${exclusiveMinimum}`,
+    maximum !== undefined && `at most ${maximum}`,
+  ];
+  return [type === 'integer' ? 'a whole number' : 'a number', ...bounds].filter(Boolean).join(', ');
+}
+
+function notKnown(known: readonly string[]): string {
+  return known.length > 0 ? `is not a known field (known: ${known.join(', ')})` : 'is not a known field';
+}
+
+/** The check for per-call options, where walking a schema would cost more than the call. */
+export function checkKnownFields(options: unknown, known: readonly string[]): void {
+  if (typeof options !== 'object' || options === null || options instanceof AbortSignal) {
+    throw new ConfigError('options', `must be an object with any of: ${known.join(', ')}`);
+  }
+  for (const field in options) {
+    if (!known.includes(field)) throw new ConfigError(field, notKnown(known));
+  }
+}
+
+export function checkSignal(signal: unknown): void {
+  if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    throw new ConfigError('signal', 'must be an AbortSignal');
+  }
+}
+
+function checkText(field: string, text: unknown, maxLength: number): string {
+  // Length is counted in code points, which only differs from `length` for text that is already too long.
+  const fits = typeof text === 'string' && (text.length <= maxLength || codePoints(text, maxLength) <= maxLength);
+  if (!fits || text === '') throw new ConfigError(field, `must be a string of 1 to ${maxLength} characters`);
+  if (LONE_SURROGATE.test(text)) throw new ConfigError(field, 'must be well-formed Unicode');
+  return text;
+}
+
+function codePoints(text: string, maxLength: number): number {
+  return text.length > 2 * maxLength ? Infinity : [...text].length;
+}
+
+/** A policy's or rule's name. `.` and `..` could not be addressed in a URL. */
+export function checkName(name: unknown, field = 'name'): string {
+  if (name === '.' || name === '..') throw new ConfigError(field, 'must not be "." or ".."');
+  return checkText(field, name, 128);
+}
+
+/** A subject or member, as text. */
+export function checkSubject(subject: unknown, field = 'subject'): string {
+  const numeric = typeof subject === 'bigint' || Number.isFinite(subject);
+  return checkText(field, numeric ? String(subject) : subject, 512);
+}
