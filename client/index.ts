@@ -12,3 +12,4 @@ export {
   TimeoutError,
 } from './core/errors.js';
 export type { ExecuteOptions, ExecutionContext, Guarded, Policy } from './core/policy.js';
+export { pipeline } from './policies/pipeline.js';
