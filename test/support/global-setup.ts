@@ -1,0 +1,33 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { startCluster, startRedis } from './redis.js';
+
+const root = fileURLToPath(new URL('../..', import.meta.url));
+
+export default async function setup() {
+  const buildLua = join(root, 'scripts/build-lua.js');
+  if (existsSync(buildLua)) execFileSync(process.execPath, [buildLua], { stdio: 'inherit' });
+
+  await mkdir(join(root, '.switchgear'), { recursive: true });
+  const dir = await mkdtemp(join(root, '.switchgear', 'test-'));
+  const redis = await startRedis();
+  process.env.SWITCHGEAR_TEST_DIR = dir;
+  process.env.SWITCHGEAR_TEST_REDIS = redis.url;
+
+  // A new cluster refuses writes for two seconds, so only the tests that call clusterUrl() wait for it.
+  const forming = new AbortController();
+  const announce = (result: object) => writeFile(join(dir, 'cluster.json'), JSON.stringify(result));
+  const cluster = startCluster({ signal: forming.signal }).then(
+    (formed) => announce({ url: formed.url }).then(() => formed),
+    (error) => announce({ error: String(error) }).then(() => undefined),
+  );
+
+  return async () => {
+    forming.abort();
+    await Promise.all([redis.close(), (await cluster)?.close()]);
+    await rm(dir, { recursive: true, force: true });
+  };
+}

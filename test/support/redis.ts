@@ -1,0 +1,163 @@
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Redis } from 'ioredis';
+import { findProgram, SERVER_NAMES } from '../../server/dev-redis/find.js';
+import { launchRedis, PortTakenError } from '../../server/dev-redis/launch.js';
+import { reservePort } from './ports.js';
+import { until } from './until.js';
+
+export interface RedisOptions {
+  /** Extra server arguments, such as `['--appendonly', 'yes']`. Nothing is persisted unless they say so. */
+  args?: string[];
+  port?: number;
+  /** The text of a configuration file. A Sentinel needs one, with `args: ['--sentinel']`. */
+  config?: string;
+}
+
+export type TestRedis = Awaited<ReturnType<typeof startOn>>;
+export type TestCluster = Awaited<ReturnType<typeof startCluster>>;
+
+const SLOTS = 16_384;
+const MASTERS = 3;
+
+function fromGlobalSetup(name: string) {
+  const value = process.env[name];
+  if (!value) throw new Error(`${name} is not set: run this through vitest`);
+  return value;
+}
+
+/** The Redis that all tests share. Use a namespace of your own, and never flush, stop or reconfigure it. */
+export const redisUrl = () => fromGlobalSetup('SWITCHGEAR_TEST_REDIS');
+
+/** A git-ignored directory inside the project, removed when the run ends. */
+export const runDir = () => fromGlobalSetup('SWITCHGEAR_TEST_DIR');
+
+/** The three-master cluster that all tests share, once it has formed. */
+export async function clusterUrl(): Promise<string> {
+  const file = join(runDir(), 'cluster.json');
+  const { url, error } = await until(async () => JSON.parse(await readFile(file, 'utf8')), 'the shared cluster');
+  if (error) throw new Error(`The shared cluster did not form: ${error}`);
+  return url;
+}
+
+export function serverBinary() {
+  const binary = process.env.SWITCHGEAR_TEST_SERVER || findProgram(SERVER_NAMES);
+  if (!binary) throw new Error('No redis-server or valkey-server: run this through vitest');
+  return binary;
+}
+
+/** A server of the caller's own. Close it; one that is forgotten dies with the test process. */
+export async function startRedis(options: RedisOptions = {}): Promise<TestRedis> {
+  if (options.port) return startOn(options.port, options, () => {});
+  for (let attempt = 1; ; attempt++) {
+    const { port, release } = await reservePort();
+    try {
+      return await startOn(port, options, release);
+    } catch (error) {
+      release();
+      if (!(error instanceof PortTakenError) || attempt === 5) throw error;
+    }
+  }
+}
+
+async function startOn(port: number, { args = [], config }: RedisOptions, releasePort: () => void) {
+  const dir = await mkdtemp(join(tmpdir(), 'switchgear-redis-'));
+  const removeDir = () => rm(dir, { recursive: true, force: true, maxRetries: 3 });
+  const configFile = config === undefined ? undefined : join(dir, 'redis.conf');
+  if (configFile) await writeFile(configFile, `${config}\n`);
+  const password = args.includes('--requirepass') ? args[args.indexOf('--requirepass') + 1] : undefined;
+  const launch = () => launchRedis({ binary: serverBinary(), port, dir, args, configFile, disposable: true });
+  let server = await launch().catch(async (error) => {
+    await removeDir();
+    throw error;
+  });
+
+  return {
+    url: `redis://127.0.0.1:${port}`,
+    port,
+    dir,
+    get pid() {
+      return server.pid;
+    },
+    /** One command, on a connection of its own. */
+    async command<Reply = unknown>(name: string, ...values: (string | number)[]) {
+      const client = new Redis(port, '127.0.0.1', {
+        password,
+        protocol: 2,
+        enableReadyCheck: false,
+        retryStrategy: null,
+      });
+      client.on('error', () => {});
+      try {
+        return (await client.call(name, values)) as Reply;
+      } finally {
+        client.disconnect();
+      }
+    },
+    /** A crash: SIGKILL. */
+    kill: () => server.end('SIGKILL'),
+    /** A clean shutdown: SIGTERM. */
+    stop: () => server.end('SIGTERM'),
+    /** Starts again after `kill` or `stop`, on the same port and directory. */
+    async start() {
+      server = await launch();
+    },
+    freeze: () => server.signal('SIGSTOP'),
+    thaw: () => server.signal('SIGCONT'),
+    async close() {
+      await server.end('SIGKILL');
+      await removeDir();
+      releasePort();
+    },
+  };
+}
+
+/**
+ * Three masters with a third of the slots each, in order, and `replicas` replicas for each master.
+ * `nodes` lists the masters first; `nodes[i]` follows `nodes[i % 3]`.
+ */
+export async function startCluster(options: { replicas?: number; args?: string[]; signal?: AbortSignal } = {}) {
+  const args = ['--cluster-enabled', 'yes', '--repl-diskless-sync-delay', '0', ...(options.args ?? [])];
+  const nodes: TestRedis[] = [];
+  const close = async () => void (await Promise.all(nodes.map((node) => node.close())));
+  try {
+    while (nodes.length < MASTERS * (1 + (options.replicas ?? 0))) nodes.push(await startRedis({ args }));
+    await form(nodes, options.signal);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  const masters = nodes.slice(0, MASTERS);
+  return { url: `redis+cluster://${masters.map(({ port }) => `127.0.0.1:${port}`).join(',')}`, nodes, masters, close };
+}
+
+async function form(nodes: TestRedis[], signal?: AbortSignal) {
+  const untilAllShow = async (which: TestRedis[], command: [string, string], pattern: RegExp) => {
+    for (const node of which) {
+      const shows = async () => signal?.aborted || pattern.test(await node.command<string>(...command));
+      await until(shows, `${command.join(' ')} to show ${pattern}`);
+      signal?.throwIfAborted();
+    }
+  };
+  const firstSlot = (master: number) => Math.round((SLOTS * master) / MASTERS);
+
+  for (const [index, node] of nodes.entries()) {
+    await node.command('CLUSTER', 'SET-CONFIG-EPOCH', index + 1);
+    if (index >= MASTERS) continue;
+    const slots = Array.from({ length: firstSlot(index + 1) - firstSlot(index) }, (_, n) => firstSlot(index) + n);
+    await node.command('CLUSTER', 'ADDSLOTS', ...slots);
+  }
+  // Introducing every pair is quicker than waiting for gossip.
+  for (const [index, node] of nodes.entries()) {
+    for (const other of nodes.slice(0, index)) await node.command('CLUSTER', 'MEET', '127.0.0.1', other.port);
+  }
+  await untilAllShow(nodes, ['CLUSTER', 'INFO'], /cluster_state:ok/);
+
+  const replicas = nodes.slice(MASTERS);
+  if (replicas.length === 0) return;
+  const ids = await Promise.all(nodes.map((node) => node.command<string>('CLUSTER', 'MYID')));
+  for (const [index, node] of replicas.entries()) await node.command('CLUSTER', 'REPLICATE', ids[index % MASTERS]);
+  await untilAllShow(replicas, ['INFO', 'replication'], /master_link_status:up/);
+  await untilAllShow(nodes, ['CLUSTER', 'NODES'], new RegExp(`(slave[^]*?){${replicas.length}}`));
+}
