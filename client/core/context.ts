@@ -10,6 +10,7 @@ interface Changes {
   attempt?: number;
   deadline?: number;
   observer?: Observer;
+  repeatable?: boolean;
 }
 
 /** Lets a budget cascade into a call that was handed only the signal. */
@@ -27,6 +28,8 @@ export class Context implements ExecutionContext {
     readonly deadline: number,
     readonly priority: number,
     readonly observer: Observer | undefined,
+    /** False for work that must not run twice, such as a POST: `retry` then makes one attempt. */
+    readonly repeatable = true,
   ) {
     this.#source = source;
   }
@@ -72,6 +75,7 @@ export class Context implements ExecutionContext {
       changes.deadline ?? this.deadline,
       this.priority,
       changes.observer ?? this.observer,
+      changes.repeatable ?? this.repeatable,
     );
   }
 }

@@ -1,3 +1,5 @@
+import { onAbort } from './abort.js';
+
 /** Waits, keeping the process alive. Rejects with the signal's own reason, and leaves no timer or listener behind. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
@@ -7,9 +9,9 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
       reject(signal?.reason);
     };
     const timer = setTimeout(() => {
-      signal?.removeEventListener('abort', abort);
+      unwatch();
       resolve();
     }, ms);
-    signal?.addEventListener('abort', abort, { once: true });
+    const unwatch = onAbort(signal, abort);
   });
 }

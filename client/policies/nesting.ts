@@ -11,9 +11,11 @@ export function checkPolicy(policy: unknown, field: string): void {
 /** A third-party policy may hand on a context of its own making. What that leaves out is kept from `outer`. */
 export function adopt(given: Partial<ExecutionContext> | undefined, outer: Context): Context {
   if (given instanceof Context) return given;
+  // A deadline stays attached to its signal, so it must not land on the caller's, which may outlive the call.
+  const remainingMs = given?.signal && given.signal !== outer.abortSignal ? given.remainingMs?.() : undefined;
   return outer.with({
     signal: given?.signal,
     attempt: given?.attempt,
-    deadline: Math.min(outer.deadline, performance.now() + (given?.remainingMs?.() ?? Infinity)),
+    deadline: Math.min(outer.deadline, performance.now() + (remainingMs ?? Infinity)),
   });
 }

@@ -1,0 +1,91 @@
+import { finished } from 'node:stream';
+import { Type } from '@sinclair/typebox';
+import { onAbort } from '../core/abort.js';
+import { Context } from '../core/context.js';
+import type { ExecutionContext, Policy } from '../core/policy.js';
+import { Strict } from '../core/schema.js';
+import { validate } from '../core/validate.js';
+import { checkPolicy } from '../policies/nesting.js';
+import { pipeline } from '../policies/pipeline.js';
+import { retry } from '../policies/retry.js';
+import { TimeoutMsSchema, timeout } from '../policies/timeout.js';
+
+/** Options for `resilientFetch`. */
+export interface ResilientFetchOptions {
+  /** How long each attempt may take to get the response's headers. Default 10,000. */
+  timeoutMs?: number | undefined;
+}
+
+const ResilientFetchSchema = Strict({ timeoutMs: Type.Optional(TimeoutMsSchema) });
+
+const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE']);
+
+/** Stops watching the caller's signal for a body that is dropped unread. */
+const abandonedBodies = new FinalizationRegistry<() => void>((unwatch) => unwatch());
+
+/**
+ * A `fetch` that sends each request through `policy`, by default `retry()`. A request is sent more than once only if
+ * its method is idempotent or it has an `Idempotency-Key`.
+ */
+export function resilientFetch(policy: Policy<Response> = retry(), options: ResilientFetchOptions = {}): typeof fetch {
+  checkPolicy(policy, 'policy');
+  const { timeoutMs = 10_000 } = validate(ResilientFetchSchema, options);
+  const guarded = pipeline(policy, timeout(timeoutMs));
+  const original = fetch;
+
+  return async function resilient(input, init): Promise<Response> {
+    // A mock installed later is used; this function, installed as the global, must not call itself.
+    const send = fetch === resilient ? original : fetch;
+    // A malformed request is rejected here, where no breaker counts it against the dependency.
+    const request = new Request(input, { ...init, signal: null });
+    const signal = init?.signal === undefined && input instanceof Request ? input.signal : (init?.signal ?? undefined);
+    const repeatable = isRepeatable(request, init);
+    const settings = { ...init, headers: request.headers, body: undefined };
+    let body: Blob | Promise<Blob> | undefined = init?.body instanceof Blob ? init.body : undefined;
+    let sent: Promise<Response> | undefined;
+
+    async function attempt(context: ExecutionContext): Promise<Response> {
+      if (repeatable && request.body !== null) body ??= request.blob();
+      const payload = await body;
+      return abortable((own) => send(request, { ...settings, body: payload, signal: own }), context.signal, signal);
+    }
+
+    /** A third-party policy cannot know that a request is not repeatable, and gets the first outcome again. */
+    function attemptOnce(context: ExecutionContext): Promise<Response> {
+      sent ??= attempt(context);
+      return sent;
+    }
+
+    return guarded.execute(repeatable ? attempt : attemptOnce, Context.of(attempt, { signal }).with({ repeatable }));
+  };
+}
+
+function isRepeatable({ method, headers }: Request, init: RequestInit | undefined): boolean {
+  // A stream may be endless, so it is never held in memory for another attempt.
+  if (Symbol.asyncIterator in Object(init?.body)) return false;
+  return IDEMPOTENT_METHODS.has(method) || Boolean(headers.get('idempotency-key'));
+}
+
+/** The attempt's signal covers the wait for headers. As with `fetch`, the caller's goes on to cover the body. */
+async function abortable(
+  send: (signal: AbortSignal) => Promise<Response>,
+  attemptSignal: AbortSignal,
+  callerSignal: AbortSignal | undefined,
+): Promise<Response> {
+  if (callerSignal === undefined) return send(attemptSignal);
+  attemptSignal.throwIfAborted();
+  const controller = new AbortController();
+  const response = await send(controller.signal).finally(forward(attemptSignal, controller));
+  if (response.body instanceof ReadableStream) {
+    const unwatch = forward(callerSignal, controller);
+    abandonedBodies.register(response.body, unwatch);
+    // Node accepts a web stream here, though its types do not say so.
+    finished(response.body as unknown as NodeJS.ReadableStream, unwatch);
+  }
+  return response;
+}
+
+/** A function of its own, so that the callback does not keep the response from being collected. */
+function forward(signal: AbortSignal, controller: AbortController): () => void {
+  return onAbort(signal, () => controller.abort(signal.reason));
+}

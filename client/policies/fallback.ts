@@ -1,0 +1,40 @@
+import { Type } from '@sinclair/typebox';
+import { Context } from '../core/context.js';
+import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
+import { Strict } from '../core/schema.js';
+import { validate } from '../core/validate.js';
+import { agrees, isRecoverable } from './recovery.js';
+
+/** Options for `fallback`. */
+export interface FallbackOptions {
+  /** Which errors the handler takes: `isRefusal`, for instance, or `() => true` for all. */
+  when: (error: unknown) => boolean | PromiseLike<boolean>;
+}
+
+export const CallbackSchema = Type.Function([], Type.Unknown());
+const FallbackSchema = Strict({ when: CallbackSchema });
+
+/** Answers with `handler`'s value when the call fails as `when` describes. Never for `ConfigError` or an abort. */
+export function fallback<Substitute>(
+  handler: (error: unknown, context: ExecutionContext) => Substitute | PromiseLike<Substitute>,
+  options: FallbackOptions,
+): Policy<Substitute> {
+  validate(CallbackSchema, handler, 'handler');
+  validate(FallbackSchema, options ?? {});
+  const { when } = options;
+
+  return {
+    async execute<T>(fn: Guarded<T>, callOptions?: ExecuteOptions): Promise<T | Substitute> {
+      const context = Context.of(fn, callOptions);
+      context.abortSignal?.throwIfAborted();
+      try {
+        return await fn(context);
+      } catch (error) {
+        const wanted = isRecoverable(error, context) && (await agrees(() => when(error)));
+        if (!wanted || context.abortSignal?.aborted) throw error;
+        context.observer?.('fallbacks', error);
+        return handler(error, context);
+      }
+    },
+  };
+}

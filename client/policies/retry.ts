@@ -1,0 +1,145 @@
+import { Type } from '@sinclair/typebox';
+import { Context } from '../core/context.js';
+import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
+import { Count, Strict } from '../core/schema.js';
+import { sleep } from '../core/sleep.js';
+import { isResponse } from '../core/status.js';
+import { MAX_TIMER_MS, validate } from '../core/validate.js';
+import { type Backoff, delaysMs, type Jitter } from './backoff.js';
+import { discard } from './discard.js';
+import { CallbackSchema } from './fallback.js';
+import { adopt, checkPolicy } from './nesting.js';
+import { agrees, isRecoverable } from './recovery.js';
+import { retryAfterMsOf } from './retry-after.js';
+import { type RetryRule, retryRuleFor } from './retry-table.js';
+
+/** What `retryIf` is told besides the failure. */
+export interface RetryInfo {
+  /** The attempt that failed, counted from 1. */
+  attempt: number;
+  /** What the default table would decide. */
+  retryable: boolean;
+}
+
+/** Options for `retry`. */
+export interface RetryOptions {
+  /** Attempts after the first. Default 3. */
+  maxRetries?: number | undefined;
+  /** Default `'exponential'`. */
+  backoff?: Backoff | undefined;
+  /** Default `'full'`. */
+  jitter?: Jitter | undefined;
+  /** Default 1,000. */
+  baseDelayMs?: number | undefined;
+  /** No wait is longer, and a longer `Retry-After` ends the retries. Default 30,000. */
+  maxDelayMs?: number | undefined;
+  /** Decides in place of the default table. It is given each error, and each `Response` of 400 or above. */
+  retryIf?: ((failure: unknown, info: RetryInfo) => boolean | PromiseLike<boolean>) | undefined;
+  /** Every retry runs through this policy, such as `limiter.for('payments')`. Its refusal ends the retries. */
+  budget?: Policy | undefined;
+}
+
+const DelayMs = Type.Optional(Type.Number({ minimum: 0, maximum: MAX_TIMER_MS }));
+const RetrySchema = Strict({
+  maxRetries: Type.Optional(Count()),
+  backoff: Type.Optional(Type.Union(['immediate', 'fixed', 'linear', 'exponential'].map((name) => Type.Literal(name)))),
+  jitter: Type.Optional(Type.Union(['none', 'full', 'proportional', 'decorrelated'].map((name) => Type.Literal(name)))),
+  baseDelayMs: DelayMs,
+  maxDelayMs: DelayMs,
+  retryIf: Type.Optional(CallbackSchema),
+  budget: Type.Optional(Type.Unknown()),
+});
+
+/** How an attempt ended. */
+type Outcome<T> = { threw: false; result: T } | { threw: true; result: unknown };
+
+const NO_BUDGET: Policy = { execute: async (fn, context) => fn(context as Context) };
+
+/** Runs the call again after a transient failure. The caller gets the last attempt's own value or error. */
+export function retry(options: RetryOptions = {}): Policy {
+  validate(RetrySchema, options);
+  const { maxRetries = 3, backoff = 'exponential', jitter = 'full', baseDelayMs = 1000, maxDelayMs = 30_000 } = options;
+  const { retryIf, budget = NO_BUDGET } = options;
+  checkPolicy(budget, 'budget');
+
+  async function persist<T>(fn: Guarded<T>, context: Context, first: Outcome<T>): Promise<Outcome<T>> {
+    const delays = delaysMs({ backoff, jitter, baseDelayMs, maxDelayMs });
+    const retriesByRule = new Map<RetryRule, number>();
+    let last = first;
+    for (let attempt = 1; attempt <= maxRetries && hasFailed(last) && isRecoverable(last.result, context); attempt++) {
+      const failure = last.result;
+      const rule = retryRuleFor(failure);
+      const retries = retriesByRule.get(rule) ?? 0;
+      const retryable = retries < rule.maxRetries;
+      if (!(retryIf ? await agrees(() => retryIf(failure, { attempt, retryable })) : retryable)) break;
+      retriesByRule.set(rule, retries + 1);
+
+      const backoffMs = Math.min(delays.next().value, retryable ? rule.maxDelayMs : Infinity);
+      const delayMs = Math.max(backoffMs, retryAfterMsOf(failure));
+      if (delayMs > maxDelayMs || delayMs >= context.remainingMs()) break;
+      const next = await retryWithin(budget, fn, context.with({ attempt: attempt + 1 }), failure, delayMs);
+      if (next === undefined) break;
+      last = next;
+    }
+    return last;
+  }
+
+  return {
+    async execute<T>(fn: Guarded<T>, callOptions?: ExecuteOptions): Promise<T> {
+      const outer = Context.of(fn, callOptions);
+      outer.abortSignal?.throwIfAborted();
+      const context = outer.attempt === 1 ? outer : outer.with({ attempt: 1 });
+      const first = await outcomeOf(fn, context);
+      return unwrap(hasFailed(first) && context.repeatable ? await persist(fn, context, first) : first);
+    },
+  };
+}
+
+/**
+ * Waits and tries again, or gives `undefined` if the budget declines. The budget is asked before the wait, so that a
+ * caller who gets no retry learns it at once, with the body of the failed response still there to read.
+ */
+async function retryWithin<T>(
+  budget: Policy,
+  fn: Guarded<T>,
+  context: Context,
+  failure: unknown,
+  delayMs: number,
+): Promise<Outcome<T> | undefined> {
+  let started = false;
+  const outcome = await outcomeOf(
+    () =>
+      budget.execute(async (given) => {
+        const inner = adopt(given, context).with({ attempt: context.attempt });
+        // The budget may itself have waited.
+        if (delayMs >= inner.remainingMs()) return undefined as T;
+        started = true;
+        inner.observer?.('retries', failure);
+        discard(failure);
+        await sleep(Math.ceil(delayMs), inner.abortSignal);
+        return fn(inner);
+      }, context),
+    context,
+  );
+  if (started) return outcome;
+  if (!outcome.threw || isRecoverable(outcome.result, context)) return undefined;
+  discard(failure);
+  return outcome;
+}
+
+async function outcomeOf<T>(fn: Guarded<T>, context: Context): Promise<Outcome<T>> {
+  try {
+    return { threw: false, result: await fn(context) };
+  } catch (error) {
+    return { threw: true, result: error };
+  }
+}
+
+function hasFailed({ threw, result }: Outcome<unknown>): boolean {
+  return threw || (isResponse(result) && result.status >= 400);
+}
+
+function unwrap<T>(outcome: Outcome<T>): T {
+  if (outcome.threw) throw outcome.result;
+  return outcome.result;
+}
