@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { obtainServer } from '../../server/dev-redis/obtain.js';
 import { startCluster, startRedis } from './redis.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -11,8 +12,11 @@ export default async function setup() {
   const buildLua = join(root, 'scripts/build-lua.js');
   if (existsSync(buildLua)) execFileSync(process.execPath, [buildLua], { stdio: 'inherit' });
 
-  await mkdir(join(root, '.switchgear'), { recursive: true });
-  const dir = await mkdtemp(join(root, '.switchgear', 'test-'));
+  const home = join(root, '.switchgear');
+  await mkdir(home, { recursive: true });
+  // Never a container: tests freeze and kill their servers, and form clusters of them on loopback.
+  process.env.SWITCHGEAR_TEST_SERVER ||= await obtainServer({ home });
+  const dir = await mkdtemp(join(home, 'test-'));
   const redis = await startRedis();
   process.env.SWITCHGEAR_TEST_DIR = dir;
   process.env.SWITCHGEAR_TEST_REDIS = redis.url;

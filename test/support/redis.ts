@@ -2,7 +2,6 @@ import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { findProgram, SERVER_NAMES } from '../../server/dev-redis/find.js';
 import { launchRedis, PortTakenError } from '../../server/dev-redis/launch.js';
 import { reservePort } from './ports.js';
 import { until } from './until.js';
@@ -41,11 +40,8 @@ export async function clusterUrl(): Promise<string> {
   return url;
 }
 
-export function serverBinary() {
-  const binary = process.env.SWITCHGEAR_TEST_SERVER || findProgram(SERVER_NAMES);
-  if (!binary) throw new Error('No redis-server or valkey-server: run this through vitest');
-  return binary;
-}
+/** The path of the server program under test. */
+export const serverBinary = () => fromGlobalSetup('SWITCHGEAR_TEST_SERVER');
 
 /** A server of the caller's own. Close it; one that is forgotten dies with the test process. */
 export async function startRedis(options: RedisOptions = {}): Promise<TestRedis> {
