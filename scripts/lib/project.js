@@ -1,0 +1,41 @@
+// Runs before the npm dependencies exist, so it imports only Node's own modules.
+import { spawnSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const root = fileURLToPath(new URL('../..', import.meta.url));
+
+export const readJson = (path) => JSON.parse(readFileSync(join(root, path), 'utf8'));
+
+/** Exits with the command's status if it fails. Its output goes to stderr, which keeps `npm pack --json` clean. */
+function run(program, args, options) {
+  const { status, error } = spawnSync(program, args, { cwd: root, stdio: ['ignore', 2, 2], ...options });
+  if (error) throw error;
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+export function runNode(script, ...args) {
+  run(process.execPath, [script, ...args]);
+}
+
+/** Runs `npm ci` when a dependency is absent, or is not the version in the lock file. */
+export function installDependencies() {
+  const { dependencies, devDependencies } = readJson('package.json');
+  const { packages } = readJson('package-lock.json');
+  const isCurrent = (name) => {
+    const manifest = `node_modules/${name}/package.json`;
+    return existsSync(join(root, manifest)) && readJson(manifest).version === packages[`node_modules/${name}`]?.version;
+  };
+  if (Object.keys({ ...dependencies, ...devDependencies }).every(isCurrent)) return;
+
+  console.error('Installing npm dependencies.');
+  const args = ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
+  run('npm', args, { shell: process.platform === 'win32' });
+}
+
+/** Writes the git-ignored `*.generated.ts` modules. */
+export function generate() {
+  runNode('scripts/build-lua.js');
+  if (existsSync(join(root, 'scripts/build-dashboard.js'))) runNode('scripts/build-dashboard.js');
+}
