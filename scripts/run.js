@@ -1,5 +1,6 @@
 // Usage: node scripts/run.js ENTRY [ARGUMENTS]
 // Readies a fresh clone, then runs ENTRY in this same process, so signals and the exit status need no forwarding.
+// package.json starts it with `exec`, since Debian's shell would otherwise stay in between and swallow signals.
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { generate, installDependencies, root } from './lib/project.js';

@@ -9,8 +9,8 @@ export const root = fileURLToPath(new URL('../..', import.meta.url));
 export const readJson = (path) => JSON.parse(readFileSync(join(root, path), 'utf8'));
 
 /** Exits with the command's status if it fails. Its output goes to stderr, which keeps `npm pack --json` clean. */
-function run(program, args, options) {
-  const { status, error } = spawnSync(program, args, { cwd: root, stdio: ['ignore', 2, 2], ...options });
+function run(program, args) {
+  const { status, error } = spawnSync(program, args, { cwd: root, stdio: ['ignore', 2, 2] });
   if (error) throw error;
   if (status !== 0) process.exit(status ?? 1);
 }
@@ -30,8 +30,7 @@ export function installDependencies() {
   if (Object.keys({ ...dependencies, ...devDependencies }).every(isCurrent)) return;
 
   console.error('Installing npm dependencies.');
-  const args = ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
-  run('npm', args, { shell: process.platform === 'win32' });
+  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']);
 }
 
 /** Writes the git-ignored `*.generated.ts` modules. */

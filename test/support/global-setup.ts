@@ -1,5 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -9,8 +8,7 @@ import { startCluster, startRedis } from './redis.js';
 const root = fileURLToPath(new URL('../..', import.meta.url));
 
 export default async function setup() {
-  const buildLua = join(root, 'scripts/build-lua.js');
-  if (existsSync(buildLua)) execFileSync(process.execPath, [buildLua], { stdio: 'inherit' });
+  execFileSync(process.execPath, [join(root, 'scripts/build-lua.js')], { stdio: 'inherit' });
 
   const home = join(root, '.switchgear');
   await mkdir(home, { recursive: true });
