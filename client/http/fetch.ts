@@ -37,10 +37,11 @@ export function resilientFetch(policy: Policy<Response> = retry(), options: Resi
     // A mock installed later is used; this function, installed as the global, must not call itself.
     const send = fetch === resilient ? original : fetch;
     // A malformed request is rejected here, where no breaker counts it against the dependency.
-    const request = new Request(input, { ...init, signal: null });
+    const request = new Request(input, withoutSignal(init));
     const signal = init?.signal === undefined && input instanceof Request ? input.signal : (init?.signal ?? undefined);
     const repeatable = isRepeatable(request, init);
-    const settings = { ...init, headers: request.headers, body: undefined };
+    const { headers, referrer, referrerPolicy } = request;
+    const settings = { ...init, headers, referrer, referrerPolicy };
     let body: Blob | Promise<Blob> | undefined = init?.body instanceof Blob ? init.body : undefined;
     let sent: Promise<Response> | undefined;
 
@@ -60,6 +61,11 @@ export function resilientFetch(policy: Policy<Response> = retry(), options: Resi
   };
 }
 
+/** A `Request` listens to its signal until it is collected. `init` may itself be a `Request`, which cannot be spread. */
+function withoutSignal(init: RequestInit | undefined): RequestInit {
+  return new Proxy({}, { get: (_, field: keyof RequestInit) => (field === 'signal' ? null : init?.[field]) });
+}
+
 function isRepeatable({ method, headers }: Request, init: RequestInit | undefined): boolean {
   // A stream may be endless, so it is never held in memory for another attempt.
   if (Symbol.asyncIterator in Object(init?.body)) return false;
@@ -73,7 +79,6 @@ async function abortable(
   callerSignal: AbortSignal | undefined,
 ): Promise<Response> {
   if (callerSignal === undefined) return send(attemptSignal);
-  attemptSignal.throwIfAborted();
   const controller = new AbortController();
   const response = await send(controller.signal).finally(forward(attemptSignal, controller));
   if (response.body instanceof ReadableStream) {
@@ -87,5 +92,6 @@ async function abortable(
 
 /** A function of its own, so that the callback does not keep the response from being collected. */
 function forward(signal: AbortSignal, controller: AbortController): () => void {
+  if (signal.aborted) controller.abort(signal.reason);
   return onAbort(signal, () => controller.abort(signal.reason));
 }

@@ -1,9 +1,8 @@
-import { Type } from '@sinclair/typebox';
 import { Context } from '../core/context.js';
 import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
-import { agrees, isRecoverable } from './recovery.js';
+import { agrees, CallbackSchema, isRecoverable } from './recovery.js';
 
 /** Options for `fallback`. */
 export interface FallbackOptions {
@@ -11,7 +10,6 @@ export interface FallbackOptions {
   when: (error: unknown) => boolean | PromiseLike<boolean>;
 }
 
-export const CallbackSchema = Type.Function([], Type.Unknown());
 const FallbackSchema = Strict({ when: CallbackSchema });
 
 /** Answers with `handler`'s value when the call fails as `when` describes. Never for `ConfigError` or an abort. */

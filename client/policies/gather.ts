@@ -5,8 +5,7 @@ import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
 import { discard } from './discard.js';
-import { CallbackSchema } from './fallback.js';
-import { isRecoverable } from './recovery.js';
+import { CallbackSchema, isRecoverable } from './recovery.js';
 import { Scope } from './scope.js';
 
 /** A dependency that the answer can do without. */

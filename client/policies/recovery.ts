@@ -1,5 +1,8 @@
+import { Type } from '@sinclair/typebox';
 import type { Context } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
+
+export const CallbackSchema = Type.Function([], Type.Unknown());
 
 /** No policy hides a mistake in the caller's code, or works on for a caller who has gone. */
 export function isRecoverable(error: unknown, context: Context): boolean {

@@ -7,9 +7,8 @@ import { isResponse } from '../core/status.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
 import { type Backoff, delaysMs, type Jitter } from './backoff.js';
 import { discard } from './discard.js';
-import { CallbackSchema } from './fallback.js';
 import { adopt, checkPolicy } from './nesting.js';
-import { agrees, isRecoverable } from './recovery.js';
+import { agrees, CallbackSchema, isRecoverable } from './recovery.js';
 import { retryAfterMsOf } from './retry-after.js';
 import { type RetryRule, retryRuleFor } from './retry-table.js';
 
