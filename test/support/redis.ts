@@ -144,16 +144,22 @@ async function form(nodes: TestRedis[], signal?: AbortSignal) {
     const slots = Array.from({ length: firstSlot(index + 1) - firstSlot(index) }, (_, n) => firstSlot(index) + n);
     await node.command('CLUSTER', 'ADDSLOTS', ...slots);
   }
-  // Introducing every pair is quicker than waiting for gossip.
-  for (const [index, node] of nodes.entries()) {
-    for (const other of nodes.slice(0, index)) await node.command('CLUSTER', 'MEET', '127.0.0.1', other.port);
-  }
+  await introduce(nodes);
   await untilAllShow(nodes, ['CLUSTER', 'INFO'], /cluster_state:ok/);
 
   const replicas = nodes.slice(MASTERS);
   if (replicas.length === 0) return;
   const ids = await Promise.all(nodes.map((node) => node.command<string>('CLUSTER', 'MYID')));
   for (const [index, node] of replicas.entries()) await node.command('CLUSTER', 'REPLICATE', ids[index % MASTERS]);
+  await introduce(nodes);
   await untilAllShow(replicas, ['INFO', 'replication'], /master_link_status:up/);
   await untilAllShow(nodes, ['CLUSTER', 'NODES'], new RegExp(`(slave[^]*?){${replicas.length}}`));
+}
+
+/** Has every pair exchange slots and roles now, where gossip would reach one node a second. */
+async function introduce(nodes: TestRedis[]) {
+  for (const node of nodes) {
+    const others = nodes.filter((other) => other !== node);
+    await Promise.all(others.map(({ port }) => node.command('CLUSTER', 'MEET', '127.0.0.1', port)));
+  }
 }
