@@ -1,0 +1,111 @@
+import type { BreakerState } from '../core/events.js';
+import type { Policy } from '../core/policy.js';
+import type { SharedOptions } from '../core/schema.js';
+
+/** When a closed circuit opens. Thresholds are `>=`, rates run from 0 to 1, and windows move in tenths. */
+export type TripRule =
+  | { consecutiveFailures: number }
+  | { failures: number; windowMs: number }
+  | {
+      failureRate: number;
+      minimumCalls: number;
+      windowMs: number;
+      /** A call that takes at least this long is slow. */
+      slowCallMs?: number | undefined;
+      /** Default: the same as `failureRate`. */
+      slowCallRate?: number | undefined;
+    };
+
+/** What a call says about the dependency. */
+export type CallOutcome = 'success' | 'failure' | 'ignore';
+
+/** How a guarded function ended: with what it threw, or with what it returned. */
+export type CallResult = { error: unknown; value?: undefined } | { value: unknown; error?: undefined };
+
+/** Options of `gear.breaker`. */
+export interface BreakerOptions extends SharedOptions {
+  /** Default `{ consecutiveFailures: 5 }`. */
+  trip?: TripRule | undefined;
+  /** How long the circuit stays open before it is probed. Default 30,000. */
+  openMs?: number | undefined;
+  /** Each failed probe doubles the open period, up to this. Default: the same as `openMs`. */
+  maxOpenMs?: number | undefined;
+  /** Trial calls at once, across the fleet. Default 1. */
+  probes?: number | undefined;
+  /** Successful probes that close the circuit. Default 3. */
+  successesToClose?: number | undefined;
+  /** A probe that has not reported after this long frees its place. Default 30,000. */
+  probeTimeoutMs?: number | undefined;
+  /** Failures must come from this many replicas, or from all that made calls if those are fewer. Default 1. */
+  minimumReplicas?: number | undefined;
+  /** Judges a call. Returning `undefined` leaves it to the default. */
+  classify?: ((result: CallResult) => CallOutcome | undefined) | undefined;
+  /** `'strict'` asks Redis before every call, and awaits the report after it. Default `'cached'`. */
+  consistency?: 'cached' | 'strict' | undefined;
+}
+
+/** Leave to make one call. The first report counts, and its promise never rejects. */
+export interface BreakerPermit {
+  /** The call is a trial of a half-open circuit. */
+  readonly probe: boolean;
+  /** Redis was down, so this replica decided alone. */
+  readonly degraded: boolean;
+  success(): Promise<void>;
+  /** Operators are shown the error's name, code and status, never its message. */
+  failure(error?: unknown): Promise<void>;
+  ignore(): Promise<void>;
+}
+
+/** An operator's order: `'trip'` holds the circuit open, `'bypass'` holds it closed. Times are epoch milliseconds. */
+export interface BreakerHold {
+  type: 'trip' | 'bypass';
+  reason: string | null;
+  by: string | null;
+  since: number;
+  /** `null` for until it is reset. */
+  expiresAt: number | null;
+}
+
+/** Why a circuit last opened. */
+export interface BreakerTrip {
+  at: number;
+  cause: string;
+  /** The label of the replica whose call opened it; `null` if an operator did. */
+  replica: string | null;
+  /** The name, code and status of that call's error. */
+  error: string | null;
+}
+
+/** A circuit as it stands. Times are epoch milliseconds. */
+export interface BreakerStatus {
+  name: string;
+  subject: string | null;
+  state: BreakerState;
+  hold: BreakerHold | null;
+  /** Time until an open circuit is probed: 0 unless open, and `null` under a trip with no end. */
+  retryAfterMs: number | null;
+  /** When it entered this state; `null` if it has no stored state. */
+  since: number | null;
+  consecutiveFailures: number;
+  /** The counts in the trip rule's window. They start again at each transition. */
+  window: { calls: number; failures: number; slow: number };
+  probes: { active: number; successes: number };
+  lastTrip: BreakerTrip | null;
+  /** Redis was down, so this is what this replica alone knows. */
+  degraded: boolean;
+}
+
+/** One circuit: a breaker's own, or one subject's. */
+export interface BreakerCircuit extends Policy {
+  readonly name: string;
+  /** For work that does not fit in a function. Throws `CircuitOpenError`; the signal cancels only the wait. */
+  acquire(options?: { signal?: AbortSignal | undefined }): Promise<BreakerPermit>;
+  /** Reports this replica's pending outcomes, and reads Redis. */
+  status(): Promise<BreakerStatus>;
+}
+
+/** A circuit breaker that every replica declaring its name shares. */
+export interface Breaker extends BreakerCircuit {
+  /** A separate circuit for one host or customer, under the same options. */
+  for(subject: string | number | bigint): BreakerCircuit;
+}

@@ -1,0 +1,109 @@
+-- A circuit's stored state, and its transitions. The record is one JSON string, so it is there whole or not at all.
+--
+-- state, since       'closed', 'open' or 'half-open', and when that began
+-- generation         names this stretch of the state; made of a caller's unique token, so it never repeats
+-- revision           orders generations; starts at Redis's time, so it keeps rising when a record is lost
+-- at                 when the record was last brought up to date
+-- openMs, openUntil  the length of the latest open period, and the end of the current one
+-- hold               an operator's: type ('trip' or 'bypass'), reason, by, since, expiresAt
+-- probes, successes  half-open: the running probes (id, at, forMs), and how many have succeeded
+-- streak, windowMs, buckets, callers, failers   closed: see trip.lua
+-- lastTrip           at, cause, replica, error
+--
+-- cjson cannot tell an empty list from an empty object, so an empty list is always nil.
+
+--#include lib/publish
+--#include lib/ttl
+
+local IDLE_TTL_MS = 24 * 3600 * 1000
+local HISTORY_LENGTH, SUBJECT_HISTORY_LENGTH = 100, 10
+local TIMED_LISTS = { 'probes', 'buckets', 'callers', 'failers' }
+
+local function filter(list, keep)
+  if not list then return nil end
+  local kept = {}
+  for _, entry in ipairs(list) do
+    if keep(entry) then kept[#kept + 1] = entry end
+  end
+  return kept[1] and kept
+end
+
+-- A circuit is a record with what one call knows of it. `args` has the name, the subject and the call's token.
+local function load_circuit(keys, args, now)
+  local stored = redis.call('GET', keys[1])
+  local record = stored and cjson.decode(stored)
+    or { state = 'closed', since = now, at = now, generation = args.token, revision = redis_now }
+  return { keys = keys, args = args, stored = stored, record = record, changes = {} }
+end
+
+-- When time alone ends this generation, if it does.
+local function end_of(record)
+  if record.hold then return record.hold.expiresAt end
+  return record.openUntil
+end
+
+-- Starts a generation. `change` has to, cause and at; it may have hold, openMs, openUntil, and who brought it about.
+local function enter(circuit, change)
+  local record = circuit.record
+  change.from, change.revision = record.state, record.revision + 1
+  change.generation = circuit.args.token .. '.' .. #circuit.changes
+  if change.to ~= 'closed' then change.openMs = change.openMs or record.openMs end
+
+  record.state, record.since = change.to, change.at
+  record.generation, record.revision = change.generation, change.revision
+  record.hold, record.openMs, record.openUntil = change.hold, change.openMs, change.openUntil
+  record.streak, record.successes, record.hasHistory = nil, nil, true
+  for _, list in ipairs(TIMED_LISTS) do record[list] = nil end
+  if change.to == 'open' then
+    record.lastTrip = { at = change.at, cause = change.cause, replica = change.replica, error = change.error }
+  end
+  table.insert(circuit.changes, change)
+end
+
+-- A clock that steps back takes every stored time with it, so each wait keeps the length it had left.
+local function rewind(record, ms)
+  if record.openUntil then record.openUntil = record.openUntil - ms end
+  if record.hold and record.hold.expiresAt then record.hold.expiresAt = record.hold.expiresAt - ms end
+  for _, list in ipairs(TIMED_LISTS) do
+    for _, entry in ipairs(record[list] or {}) do entry.at = entry.at - ms end
+  end
+end
+
+-- Applies what time alone changes.
+local function advance(circuit, now)
+  local record = circuit.record
+  if now < record.at then rewind(record, record.at - now) end
+  record.at = now
+  local ends_at = end_of(record)
+  if ends_at and now >= ends_at then
+    enter(circuit, {
+      to = record.state == 'open' and 'half-open' or 'closed',
+      cause = record.hold and 'hold-expired' or 'open-elapsed',
+      at = ends_at,
+    })
+  end
+  record.probes = filter(record.probes, function(probe) return now - probe.at < probe.forMs end)
+end
+
+-- Writes the record, then logs and publishes its changes. Returns the record and the list of changes, as JSON.
+local function save(circuit, now)
+  local record, args, record_key, history_key = circuit.record, circuit.args, unpack(circuit.keys)
+  local text, entries = cjson.encode(record), {}
+  local endless = record.hold and not record.hold.expiresAt
+  local ttl = ttl_ms(math.max((end_of(record) or now) - now, record.windowMs or 0) + IDLE_TTL_MS)
+  if endless then redis.call('SET', record_key, text) else redis.call('SET', record_key, text, 'PX', ttl) end
+
+  for i, change in ipairs(circuit.changes) do
+    entries[i] = cjson.encode(change)
+    redis.call('LPUSH', history_key, entries[i])
+    redis.call('LTRIM', history_key, 0, (args.subject and SUBJECT_HISTORY_LENGTH or HISTORY_LENGTH) - 1)
+    change.type, change.name, change.subject = 'breaker', args.name, args.subject
+    publish(change)
+  end
+  if endless then
+    redis.call('PERSIST', history_key)
+  elseif record.hasHistory then
+    redis.call('PEXPIRE', history_key, ttl)
+  end
+  return text, entries
+end
