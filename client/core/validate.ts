@@ -1,5 +1,6 @@
 import { KindGuard, type Static, type TSchema } from '@sinclair/typebox';
 import { Errors, type ValueError, ValueErrorType } from '@sinclair/typebox/errors';
+import { Check } from '@sinclair/typebox/value';
 import { ConfigError } from './errors.js';
 
 export const MAX_COUNT = 1_000_000_000;
@@ -7,10 +8,9 @@ export const MAX_DURATION_MS = 366 * 24 * 3_600_000;
 /** The longest delay a Node timer honours. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
-const LONE_SURROGATE = /\p{Surrogate}/u;
-
 /** Returns `value` if it fits `schema`, else throws a `ConfigError` naming the field. It never quotes the value. */
 export function validate<Schema extends TSchema>(schema: Schema, value: unknown, path = ''): Static<Schema> {
+  if (Check(schema, value)) return value;
   const error = mostTelling([...Errors(schema, value)]);
   if (error === undefined) return value as Static<Schema>;
   const steps = error.path.split('/').map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
@@ -73,7 +73,7 @@ function checkText(field: string, text: unknown, maxLength: number): string {
   // Length is counted in code points, which only differs from `length` for text that is already too long.
   const fits = typeof text === 'string' && (text.length <= maxLength || codePoints(text, maxLength) <= maxLength);
   if (!fits || text === '') throw new ConfigError(field, `must be a string of 1 to ${maxLength} characters`);
-  if (LONE_SURROGATE.test(text)) throw new ConfigError(field, 'must be well-formed Unicode');
+  if (!text.isWellFormed()) throw new ConfigError(field, 'must be well-formed Unicode');
   return text;
 }
 

@@ -1,0 +1,38 @@
+/** A Lua script, as the build expands it. */
+export interface Script {
+  readonly id: number;
+  readonly name: string;
+  readonly sha: string;
+  readonly source: string;
+}
+
+/** What a script's handler returned for one call. */
+export type Values = readonly (number | string)[];
+
+/** One decision or change, which may share a script call with others. See lua/lib/batch.lua. */
+export interface Call {
+  readonly script: Script;
+  /** Every key the call touches, all in one slot. */
+  readonly keys: readonly string[];
+  /** JSON. Calls with the same text share one copy on the wire, decoded once. */
+  readonly spec: string;
+  /** JSON. Read when the call is sent, and again if Redis ran nothing and it is sent again. */
+  readonly args: string;
+  /** `now` is the time the script decided at. Exactly one of `resolve` and `reject` is called; neither may throw. */
+  resolve(values: Values, now: number): void;
+  /** Gets a `RedisFailure`, or the `ConfigError` of a broken injected clock. */
+  reject(error: Error): void;
+}
+
+/** Redis gave no answer to a call. Policies turn this into their `whenRedisDown` behaviour; callers never see it. */
+export class RedisFailure extends Error {
+  override readonly name = 'RedisFailure';
+
+  constructor(
+    message: string,
+    /** The call was sent and no reply came, so it may have run. It cannot still run once its deadline is past. */
+    readonly mayHaveRun: boolean,
+  ) {
+    super(message);
+  }
+}

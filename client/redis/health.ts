@@ -1,0 +1,105 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Events } from '../core/events.js';
+import { Batch } from './batch.js';
+import { isDenied, isReplica } from './errors.js';
+import type { Keys } from './keys.js';
+import type { Lane } from './lane.js';
+import { scripts } from './scripts.generated.js';
+import type { Topology } from './topology.js';
+
+const PROBE_INTERVAL_MS = 100;
+
+interface HealthHost {
+  readonly topology: Topology;
+  readonly timeoutMs: number;
+  onUp(): void;
+}
+
+/** Brings lanes back up, and tells the application once an outage, however many nodes it touches. */
+export class Health {
+  /** The lanes that are down, each with a way to cut short its wait for the next probe. */
+  readonly #down = new Map<Lane, () => void>();
+  #degradedAt: number | undefined;
+  #stopped = false;
+
+  constructor(
+    private readonly host: HealthHost,
+    private readonly keys: Keys,
+    private readonly events: Events,
+  ) {}
+
+  get anyDown(): boolean {
+    return this.#down.size > 0;
+  }
+
+  /** Probes a lane that is down until it takes a write. */
+  async nurse(lane: Lane): Promise<void> {
+    const patienceMs = 1000 + 2 * this.host.timeoutMs;
+    let reconnectedAt = performance.now();
+    this.#down.set(lane, () => {});
+    // Lets the lane finish answering its calls first.
+    await null;
+    while (!this.#stopped) {
+      const problem = await this.#probe(lane);
+      if (problem === undefined) return this.#recover(lane);
+      this.host.topology.refresh();
+      // A black-holed socket looks open for minutes, and one to a demoted primary for ever.
+      const usefulAt = isReplica(problem) || isDenied(problem) ? 0 : lane.heardAt;
+      if (performance.now() - Math.max(usefulAt, reconnectedAt) > patienceMs) {
+        reconnectedAt = performance.now();
+        this.host.topology.reconnect(lane.address);
+      }
+      await new Promise<void>((wake) => {
+        this.#down.set(lane, wake);
+        void delay(PROBE_INTERVAL_MS, undefined, { ref: false }).then(wake);
+      });
+    }
+  }
+
+  /** Probes now, as a connection has just opened. */
+  hurry(): void {
+    for (const wake of this.#down.values()) wake();
+  }
+
+  announce(reason: string): void {
+    if (this.#stopped || this.#degradedAt !== undefined) return;
+    this.#degradedAt = performance.now();
+    this.events.log('error', { reason }, 'Redis is down: policies follow whenRedisDown');
+    this.events.emit('degraded', { reason });
+  }
+
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  /** Resolves to what is wrong, if anything is. A node that serves no slot any more has nothing to prove. */
+  #probe(lane: Lane): Promise<string | undefined> {
+    return new Promise((resolve) => {
+      const tag = this.host.topology.tagAt(lane.address);
+      if (tag === undefined) return resolve(undefined);
+      const batch = new Batch(scripts.fleetProbe, 0);
+      batch.withSource = true;
+      batch.calls.push({
+        script: batch.script,
+        keys: [this.keys.probe(tag)],
+        spec: '0',
+        args: '0',
+        resolve: () => resolve(undefined),
+        reject: (error) => resolve(error.message),
+      });
+      lane.enqueue(batch);
+    });
+  }
+
+  #recover(lane: Lane): void {
+    if (this.#stopped) return;
+    lane.failure = undefined;
+    this.#down.delete(lane);
+    this.host.onUp();
+    if (this.anyDown || this.#degradedAt === undefined) return;
+    const downMs = Math.round(performance.now() - this.#degradedAt);
+    this.#degradedAt = undefined;
+    this.events.log('info', { downMs }, 'Redis is back: policies are shared again');
+    this.events.emit('recovered', { downMs });
+  }
+}

@@ -1,0 +1,43 @@
+import type { PolicyKind } from '../core/events.js';
+
+const PLAIN = /^[A-Za-z0-9_.-]*$/;
+
+/** Percent-encodes everything outside `A-Za-z0-9_.-`, so that users' text never reads as a separator or a hash tag. */
+export function encode(text: string): string {
+  if (PLAIN.test(text)) return text;
+  return encodeURIComponent(text).replace(/[!'()*~]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+}
+
+/** Key and channel names for one namespace: `<namespace>:v1:<kind>:{<name>[:<subject>]}[:<part>]`. */
+export class Keys {
+  readonly prefix: string;
+
+  constructor(namespace: string) {
+    this.prefix = `${namespace}:v1`;
+  }
+
+  /** The stem of a policy's keys, or of one subject's. Append `:<part>`; all of them share a Cluster slot. */
+  of(kind: PolicyKind, name: string, subject?: string): string {
+    return subject === undefined ? `${this.prefix}:${kind}:{${encode(name)}}` : this.bySubject(kind, name)(subject);
+  }
+
+  /** `of` for many subjects of one policy. */
+  bySubject(kind: PolicyKind, name: string): (subject: string) => string {
+    const opening = `${this.prefix}:${kind}:{${encode(name)}:`;
+    return (subject) => `${opening}${encode(subject)}}`;
+  }
+
+  /** A key of the registry, the patches or the audit log, which share one slot. */
+  fleet(part: string): string {
+    return `${this.prefix}:fleet:{fleet}:${part}`;
+  }
+
+  probe(tag: number): string {
+    return `${this.prefix}:probe:{${tag}}`;
+  }
+
+  /** Channels are common to all of a server's databases, so the name has to tell them apart. */
+  channel(database: number): string {
+    return `${this.prefix}:events:${database}`;
+  }
+}

@@ -1,0 +1,43 @@
+import type { Redis } from 'ioredis';
+import type { Topology } from './topology.js';
+
+const ADDRESS = 'primary';
+
+/** One primary. Under Sentinel, ioredis finds the current one on each connect. */
+export class SingleTopology implements Topology {
+  readonly database: number;
+
+  constructor(readonly client: Redis) {
+    this.database = Number(client.options.db ?? 0);
+  }
+
+  slotOf(): number {
+    return 0;
+  }
+
+  addressOf(): string {
+    return ADDRESS;
+  }
+
+  tagAt(): number {
+    return 0;
+  }
+
+  primaries(): Redis[] {
+    return [this.client];
+  }
+
+  together(send: () => void): void {
+    send();
+  }
+
+  refresh(): void {}
+
+  reconnect(): void {
+    this.client.stream?.destroy();
+  }
+
+  onClose(listener: (address: string) => void): void {
+    this.client.on('close', () => listener(ADDRESS));
+  }
+}

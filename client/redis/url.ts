@@ -1,0 +1,86 @@
+import type { RedisOptions } from 'ioredis';
+import { ConfigError } from '../core/errors.js';
+
+interface Address {
+  host: string;
+  port: number;
+}
+
+/** Where to connect: a Cluster if `clusterNodes` is set, else what `options` names. */
+export interface Target {
+  options: RedisOptions;
+  clusterNodes?: Address[];
+}
+
+const URL_SHAPE = /^redis(s?)(?:\+(cluster|sentinel))?:\/\/(?:([^?]*)@)?([^/?]*)\/?([^?]*)(?:\?(.*))?$/i;
+const PARAMETERS = ['db', 'family', 'sentinelUsername', 'sentinelPassword'];
+
+/** The message never quotes the URL, which may hold a password. */
+function invalid(problem: string): ConfigError {
+  return new ConfigError('redis', problem);
+}
+
+export function parseRedisUrl(url: string): Target {
+  const match = URL_SHAPE.exec(url.trim());
+  if (!match) {
+    throw invalid("must be 'memory', or a URL starting redis://, rediss://, redis+cluster:// or redis+sentinel://");
+  }
+  const [, secure, scheme = '', credentials = '', hosts = '', path = '', query] = match;
+  const mode = scheme.toLowerCase();
+  const addresses = hosts
+    .split(',')
+    .filter((host) => host.trim() !== '')
+    .map((host) => parseAddress(host.trim(), mode === 'sentinel' ? 26379 : 6379));
+  if (addresses.length === 0) throw invalid('URL names no host');
+
+  const parameters = new URLSearchParams(query);
+  if ([...parameters.keys()].some((name) => !PARAMETERS.includes(name))) {
+    throw invalid(`URL takes only the parameters ${PARAMETERS.join(', ')}; pass an ioredis client for other settings`);
+  }
+  const segments = path.split('/').filter(Boolean).map(decode);
+  const master = mode === 'sentinel' ? segments.shift() : undefined;
+  const database = segments.join('/') || parameters.get('db') || '0';
+  if (!/^\d+$/.test(database)) throw invalid('URL has a database that is not a number');
+
+  const [username = '', ...password] = credentials.split(':');
+  const options: RedisOptions = {
+    db: Number(database),
+    family: Number(parameters.get('family')) || 0,
+    username: decode(username) || undefined,
+    password: decode(password.join(':')) || undefined,
+    tls: secure ? {} : undefined,
+  };
+
+  if (mode === 'cluster') {
+    if (options.db !== 0) throw invalid('URL names a database, and a Cluster has only database 0');
+    return { options, clusterNodes: addresses };
+  }
+  if (mode === 'sentinel') {
+    if (master === undefined) throw invalid("URL must end with the master's name: redis+sentinel://host:port/master");
+    const sentinel: RedisOptions = {
+      name: master,
+      sentinels: addresses,
+      sentinelUsername: parameters.get('sentinelUsername') ?? undefined,
+      sentinelPassword: parameters.get('sentinelPassword') ?? undefined,
+      sentinelTLS: secure ? {} : undefined,
+      enableTLSForSentinelMode: Boolean(secure),
+    };
+    return { options: { ...options, ...sentinel } };
+  }
+  if (addresses.length > 1) throw invalid('URL names several hosts: use redis+cluster:// or redis+sentinel://');
+  return { options: { ...options, ...addresses[0] } };
+}
+
+function parseAddress(text: string, defaultPort: number): Address {
+  if (!URL.canParse(`redis://${text}`)) throw invalid('URL has a host or port that is not valid');
+  const { hostname, port } = new URL(`redis://${text}`);
+  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || defaultPort) };
+}
+
+function decode(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    throw invalid('URL has a % that starts no escape: write a literal % as %25');
+  }
+}

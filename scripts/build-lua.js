@@ -1,0 +1,43 @@
+// Expands the includes of every script under lua/ into one TypeScript module, so nothing reads .lua at run time.
+// A script is a file that calls run_batch; every other file is only ever included.
+import { createHash } from 'node:crypto';
+import { readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const luaDir = fileURLToPath(new URL('../lua', import.meta.url));
+const target = fileURLToPath(new URL('../client/redis/scripts.generated.ts', import.meta.url));
+
+/** @type {(file: string) => string} */
+const read = (file) => readFileSync(join(luaDir, file), 'utf8');
+
+/** @type {(file: string, included: Set<string>) => string[]} */
+function expand(file, included) {
+  if (included.has(file)) return [];
+  included.add(file);
+  return read(file)
+    .split('\n')
+    .map((line) => line.trim())
+    .flatMap((line) => {
+      const include = /^--#include (\S+)$/.exec(line);
+      if (include) return expand(`${include[1]}.lua`, included);
+      return line === '' || line.startsWith('--') ? [] : [line];
+    });
+}
+
+const entries = readdirSync(luaDir, { recursive: true, encoding: 'utf8' })
+  .filter((file) => file.endsWith('.lua') && /^return run_batch\(/m.test(read(file)))
+  .sort()
+  .map((file, id) => {
+    const name = file.slice(0, -'.lua'.length).replace(/\W(\w)/g, (_, letter) => letter.toUpperCase());
+    const source = expand(file, new Set()).join('\n');
+    return `  ${name}: ${JSON.stringify({ id, name, sha: createHash('sha1').update(source).digest('hex'), source })},`;
+  });
+
+// Renamed into place, so that a test run starting meanwhile never reads half a file.
+const draft = `${target}.${process.pid}`;
+writeFileSync(
+  draft,
+  `// Generated from lua/ by scripts/build-lua.js.\nexport const scripts = {\n${entries.join('\n')}\n};\n`,
+);
+renameSync(draft, target);
