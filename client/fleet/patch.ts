@@ -1,0 +1,28 @@
+/** One option an operator has changed. Each lapses by itself, so one change never takes another with it. */
+export interface PatchField {
+  /** Where the option is in a declaration: `['rules', 'day', 'limit']`. */
+  path: string[];
+  value: number | boolean;
+  /** In Redis time; `null` for never. */
+  expiresAt: number | null;
+}
+
+/** A policy's live patch, as stored. Writers may add fields of their own to either level. */
+export interface Patch<Field extends PatchField = PatchField> {
+  fields: Field[];
+}
+
+export function fieldsInForce<Field extends PatchField>(patch: Patch<Field> | undefined, now: number): Field[] {
+  return patch?.fields.filter(({ expiresAt }) => expiresAt === null || expiresAt > now) ?? [];
+}
+
+/** A copy of `options` with the fields set. Whether the result makes sense is for the policy's schema to say. */
+export function applyFields(options: object, fields: readonly PatchField[]): object {
+  return fields.reduce((patched, { path, value }) => withValue(patched, path, value) as object, options);
+}
+
+function withValue(target: unknown, [step, ...rest]: readonly string[], value: unknown): unknown {
+  if (step === undefined) return value;
+  const fields = Object(target) as Record<string, unknown>;
+  return { ...fields, [step]: withValue(Object.hasOwn(fields, step) ? fields[step] : undefined, rest, value) };
+}
