@@ -11,8 +11,33 @@ export {
   SwitchgearError,
   TimeoutError,
 } from './core/errors.js';
+export type {
+  BreakerState,
+  Logger,
+  RefusedEvent,
+  StateChangeEvent,
+  SwitchgearEvents,
+  WarningEvent,
+} from './core/events.js';
+export type { SwitchgearOptions } from './core/options.js';
 export type { ExecuteOptions, ExecutionContext, Guarded, Policy } from './core/policy.js';
+export type { WhenRedisDown } from './core/schema.js';
+export { createSwitchgear, type Switchgear } from './gear.js';
 export { type ResilientFetchOptions, resilientFetch } from './http/fetch.js';
+export type {
+  Algorithm,
+  Cost,
+  Decision,
+  Limiter,
+  LimiterOptions,
+  PeekOptions,
+  RefusalReason,
+  Rule,
+  RuleDecision,
+  RuleLimits,
+  Subject,
+  TakeOptions,
+} from './limiter/types.js';
 export type { Backoff, Jitter } from './policies/backoff.js';
 export { type BulkheadSizeOptions, bulkheadSize } from './policies/bulkhead-size.js';
 export { type FallbackOptions, fallback } from './policies/fallback.js';

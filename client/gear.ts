@@ -1,0 +1,47 @@
+import type { SwitchgearEvents } from './core/events.js';
+import { checkOptions, type SwitchgearOptions } from './core/options.js';
+import type { Policy } from './core/policy.js';
+import { attachRuntime, Runtime } from './fleet/runtime.js';
+import { Limiters } from './limiter/limiters.js';
+import type { Limiter, LimiterOptions } from './limiter/types.js';
+import { namedPipeline } from './named-pipeline.js';
+import type { Substitutes } from './policies/pipeline.js';
+
+/** A client: one connection to Redis, and the policies declared on it. Make one for each process. */
+export interface Switchgear extends AsyncDisposable {
+  /** Declares a rate limit that every replica using this name shares. */
+  limiter(name: string, options: LimiterOptions): Limiter;
+  /** Like `pipeline`, and also logs and counts its retries, timeouts, fallbacks and sheds under `name`. */
+  pipeline<Policies extends Policy<unknown>[]>(name: string, ...policies: Policies): Policy<Substitutes<Policies>>;
+  /** Resolves once connected, with every policy declared so far registered. Rejects on wrong credentials. */
+  ready(): Promise<void>;
+  /** Adds a listener, and returns the function that removes it. */
+  on<Name extends keyof SwitchgearEvents>(
+    event: Name,
+    listener: (event: SwitchgearEvents[Name]) => unknown,
+  ): () => void;
+  /** Reports pending outcomes, releases permits and disconnects. Later calls are answered as if Redis were down. */
+  close(): Promise<void>;
+}
+
+/** Creates a client. It connects in the background, and throws only for bad options. */
+export function createSwitchgear(options: SwitchgearOptions): Switchgear {
+  checkOptions(options);
+  const runtime = new Runtime(options);
+  const limiters = new Limiters(runtime);
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => {
+    closing ??= runtime.close(() => Promise.all([]));
+    return closing;
+  };
+  const gear: Switchgear = {
+    limiter: (name, declaration) => limiters.declare(name, declaration),
+    pipeline: (name, ...policies) => namedPipeline(runtime, name, policies),
+    ready: () => runtime.ready(),
+    on: (event, listener) => runtime.events.on(event, listener),
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+  attachRuntime(gear, runtime);
+  return gear;
+}

@@ -1,0 +1,203 @@
+import { Context } from '../core/context.js';
+import { ConfigError, RateLimitedError, StoreUnavailableError } from '../core/errors.js';
+import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
+import { Duration, type WhenRedisDown } from '../core/schema.js';
+import { checkKnownFields, checkSignal, checkSubject, MAX_TIMER_MS, validate } from '../core/validate.js';
+import type { Registration } from '../fleet/registration.js';
+import { type Runtime, runtimeOf } from '../fleet/runtime.js';
+import { RedisFailure } from '../redis/call.js';
+import { type Ask, checkCosts, checkMember, costAt, makeAsk } from './ask.js';
+import { toDecision } from './decision.js';
+import type { LocalLimits } from './local.js';
+import type { LimiterCounter, LimiterSettings } from './options.js';
+import type { Outcome } from './outcome.js';
+import { Pacer } from './pacing.js';
+import * as redis from './redis-store.js';
+import { type Ticket, Ticketed } from './ticket.js';
+import type { Cost, Decision, Limiter, PeekOptions, Subject, TakeOptions } from './types.js';
+
+const PEEK_FIELDS = ['cost', 'limits', 'member'];
+const POLICY_FIELDS = [...PEEK_FIELDS, 'maxWaitMs'];
+const TAKE_FIELDS = [...POLICY_FIELDS, 'signal'];
+const NO_OPTIONS: TakeOptions = {};
+const MaxWait = Duration(0, MAX_TIMER_MS - 1);
+
+export class SharedLimiter implements Limiter {
+  readonly name: string;
+  readonly #runtime: Runtime;
+  readonly #registration: Registration<LimiterSettings, LimiterCounter>;
+  readonly #local: LocalLimits;
+  readonly #stemOf: (subject: string) => string;
+  #pacer: Pacer | undefined;
+
+  constructor(runtime: Runtime, registration: Registration<LimiterSettings, LimiterCounter>, local: LocalLimits) {
+    this.name = registration.name;
+    this.#runtime = runtime;
+    this.#registration = registration;
+    this.#local = local;
+    this.#stemOf = runtime.keys.bySubject('limiter', this.name);
+  }
+
+  take(subject: Subject, options = NO_OPTIONS): Promise<Decision> {
+    try {
+      if (options !== NO_OPTIONS) checkTakeOptions(options, TAKE_FIELDS);
+      const ask = this.#ask(subject, options, false);
+      const { maxWaitMs, signal } = options;
+      signal?.throwIfAborted();
+      if (!maxWaitMs) return this.#decide(ask, options, true);
+      this.#pacer ??= new Pacer();
+      const line = [ask.stem, ask.member, ask.costs, ask.plan.spec].join(' ');
+      const again = (): Promise<Decision> => this.#decide(this.#ask(subject, options, false), options, false);
+      return this.#pacer.take(line, again, maxWaitMs, signal).then((decision) => this.#count(decision, ask));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  async peek(subject: Subject, options: PeekOptions = NO_OPTIONS): Promise<Decision> {
+    checkKnownFields(options, PEEK_FIELDS);
+    return this.#decide(this.#ask(subject, options, true), options, false);
+  }
+
+  async reset(subject: Subject, options: { member?: Subject | undefined } = {}): Promise<void> {
+    checkKnownFields(options, ['member']);
+    const { plan } = this.#registration.settings;
+    const [stem, member] = [this.#stemOf(checkSubject(subject)), checkMember(plan, options.member)];
+    const { store } = this.#runtime;
+    const starting = this.#runtime.admit(this.name);
+    if (starting) await starting;
+    const shared = store && (await succeeds(redis.reset(store, plan, stem, member)));
+    this.#local.reset(plan, stem, member);
+    if (shared === false && this.#mode === 'deny') throw new StoreUnavailableError(this.name);
+  }
+
+  async settle(decision: Decision, actualCost: Cost): Promise<void> {
+    const ticket = Ticketed.of(decision);
+    if (ticket?.limiter !== this) {
+      throw new ConfigError('decision', "must be the very object that this limiter's take returned");
+    }
+    const { ask, outcome, heldBy } = ticket;
+    const actual = checkCosts(ask.plan, actualCost, 'actualCost', ask.costs);
+    ticket.heldBy = undefined;
+    const receipts = outcome.rules.map(({ rule, used, resetMs, mark }, index) => {
+      const change = costAt(actual, index) - costAt(ask.costs, index);
+      return { change, at: outcome.at, used, resetMs, windowMs: rule.windowMs, mark };
+    });
+    if (heldBy === undefined || receipts.every(({ change }) => change === 0)) return;
+    const { store } = this.#runtime;
+    if (heldBy === 'redis' && store && (await succeeds(redis.settle(store, ask, receipts)))) return;
+    // The twin finds no charge of Redis's to refund, but an overrun does count against this replica's share.
+    this.#local.settle(ask, receipts, this.#registration, this.#runtime.now());
+  }
+
+  for(subject: Subject, options: Omit<TakeOptions, 'signal'> = NO_OPTIONS): Policy {
+    checkTakeOptions(options, POLICY_FIELDS);
+    this.#ask(subject, options, false);
+    return {
+      execute: async <T>(fn: Guarded<T>, executeOptions?: ExecuteOptions): Promise<T> => {
+        const context = Context.of(fn, executeOptions);
+        const maxWaitMs = options.maxWaitMs && Math.min(options.maxWaitMs, context.remainingMs());
+        const decision = await this.take(subject, { ...options, maxWaitMs, signal: context.abortSignal });
+        if (decision.allowed) return fn(context);
+        if (decision.reason === 'store-unavailable') throw new StoreUnavailableError(this.name);
+        throw new RateLimitedError(this.name, decision.retryAfterMs);
+      },
+    };
+  }
+
+  get #mode(): WhenRedisDown {
+    if (this.#runtime.store === undefined) return 'local';
+    return this.#registration.settings.whenRedisDown ?? this.#runtime.whenRedisDown;
+  }
+
+  #ask(subject: Subject, options: PeekOptions, peek: boolean): Ask {
+    const text = checkSubject(subject);
+    return makeAsk(this.#registration.settings.plan, text, this.#stemOf(text), options, peek);
+  }
+
+  #decide(ask: Ask, options: PeekOptions, counted: boolean): Promise<Decision> {
+    const starting = this.#runtime.admit(this.name);
+    // A patch may arrive during start-up, so the question is put together again afterwards.
+    if (starting) return starting.then(() => this.#decide(this.#ask(ask.subject, options, ask.peek), options, counted));
+
+    return new Promise((resolve, reject) => {
+      const { store } = this.#runtime;
+      const answer = (outcome: Outcome, source: 'redis' | 'twin'): void => {
+        const decision = this.#present(outcome, ask, source);
+        resolve(counted ? this.#count(decision, ask) : decision);
+      };
+      const answerLocally = (): void => {
+        try {
+          answer(this.#local.take(ask, this.#mode, this.#registration, this.#runtime.now()), 'twin');
+        } catch (error) {
+          reject(error);
+        }
+      };
+      if (store === undefined || store.isDown(ask.stem)) return answerLocally();
+      redis.take(
+        store,
+        ask,
+        (outcome, control) => {
+          this.#local.seen.note(ask, outcome, control);
+          answer(outcome, 'redis');
+        },
+        (error) => (error instanceof RedisFailure ? answerLocally() : reject(error)),
+      );
+    });
+  }
+
+  #present(outcome: Outcome, ask: Ask, source: 'redis' | 'twin'): Decision {
+    const decision = toDecision(outcome, ask, source === 'twin' && this.#runtime.store !== undefined);
+    const charged = decision.allowed && !ask.peek && (source === 'redis' || this.#mode === 'local');
+    const ticket: Ticket = { limiter: this, ask, outcome, heldBy: charged ? source : undefined };
+    Ticketed.attach(decision, ticket);
+    if (this.#registration.settings.shadow && outcome.verdict !== 'banned') {
+      decision.allowed = true;
+      decision.retryAfterMs = 0;
+    }
+    return decision;
+  }
+
+  #count(decision: Decision, { subject }: Ask): Decision {
+    const { allowed, reason, retryAfterMs, degraded } = decision;
+    const { counts } = this.#registration;
+    if (degraded) counts.degraded++;
+    if (reason === null) {
+      counts.allowed++;
+      return decision;
+    }
+    counts[allowed ? 'shadowRefused' : 'refused']++;
+    const code = reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';
+    this.#runtime.events.emit('refused', {
+      kind: 'limiter',
+      name: this.name,
+      subject,
+      code,
+      retryAfterMs,
+      shadow: allowed,
+    });
+    return decision;
+  }
+}
+
+function checkTakeOptions(options: TakeOptions, fields: readonly string[]): void {
+  checkKnownFields(options, fields);
+  checkSignal(options.signal);
+  if (options.maxWaitMs !== undefined) validate(MaxWait, options.maxWaitMs, 'maxWaitMs');
+}
+
+/** Whether Redis answered. */
+async function succeeds(call: Promise<void>): Promise<boolean> {
+  try {
+    await call;
+    return true;
+  } catch (error) {
+    if (error instanceof RedisFailure) return false;
+    throw error;
+  }
+}
+
+/** Raises a warning on the client that a limiter belongs to. */
+export function warnOf(limiter: Limiter, code: string, message: string): void {
+  runtimeOf(limiter)?.events.warn(code, message);
+}

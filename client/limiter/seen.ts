@@ -1,0 +1,53 @@
+import { LRUCache } from 'lru-cache';
+import { type Ask, costAt } from './ask.js';
+import type { Control, Outcome } from './outcome.js';
+import { lockKey } from './plan.js';
+
+const MAX_SUBJECTS = 20_000;
+const ONE_EACH = { maxSize: MAX_SUBJECTS, sizeCalculation: (): number => 1 };
+
+/** What Redis has told this replica that should still hold if Redis goes down: refusals, bans and overrides. */
+export class Seen {
+  /** Apart from the refusals, so that a flood of those cannot push a ban out. */
+  readonly #controls = new LRUCache<string, Control>(ONE_EACH);
+  readonly #refusals = new LRUCache<string, { ask: Ask; outcome: Outcome }>(ONE_EACH);
+
+  note(ask: Ask, outcome: Outcome, control: Control | undefined): void {
+    if (control || this.#controls.size > 0) this.setControl(ask.stem, control);
+    if (outcome.verdict === 'limited' || outcome.verdict === 'locked') {
+      this.#refusals.set(refusalKey(ask.stem, ask.member), { ask, outcome });
+    } else if (outcome.verdict === 'allowed' && !ask.peek && this.#refusals.size > 0) {
+      this.forget(ask.stem, ask.member);
+    }
+  }
+
+  setControl(stem: string, control: Control | undefined): void {
+    if (control?.ban || control?.override) this.#controls.set(stem, control);
+    else this.#controls.delete(stem);
+  }
+
+  control(stem: string): Control | undefined {
+    return this.#controls.get(stem);
+  }
+
+  forget(stem: string, member: string | undefined): void {
+    this.#refusals.delete(refusalKey(stem, member));
+  }
+
+  /** Redis's last refusal as of `now`, if it would still refuse this call. */
+  refusal(ask: Ask, now: number): Outcome | undefined {
+    const seen = this.#refusals.get(refusalKey(ask.stem, ask.member));
+    if (seen?.ask.plan.spec !== ask.plan.spec) return undefined;
+    const left = (ms: number): number => Math.max(0, ms - Math.max(0, now - seen.outcome.at));
+    const rules = seen.outcome.rules.map((rule, index) => {
+      const asCostly = costAt(ask.costs, index) >= costAt(seen.ask.costs, index);
+      return { ...rule, waitMs: asCostly ? left(rule.waitMs) : 0, resetMs: left(rule.resetMs) };
+    });
+    const blockedMs = left(seen.outcome.blockedMs);
+    if (blockedMs === 0 && rules.every(({ waitMs }) => waitMs === 0)) return undefined;
+    return { verdict: blockedMs > 0 ? 'locked' : 'limited', at: now, rules, blockedMs };
+  }
+}
+
+const refusalKey = (stem: string, member: string | undefined): string =>
+  member === undefined ? stem : lockKey(stem, member);

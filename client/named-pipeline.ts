@@ -1,0 +1,35 @@
+import type { Activity, Observer, Policy } from './core/policy.js';
+import type { Kind } from './fleet/registration.js';
+import type { Runtime } from './fleet/runtime.js';
+import { observedPipeline, type Substitutes } from './policies/pipeline.js';
+
+const pipelineKind: Kind<undefined, Activity> = {
+  name: 'pipeline',
+  counters: ['retries', 'timeouts', 'fallbacks', 'sheds'],
+  resolve: () => undefined,
+};
+
+const MESSAGES: Record<Activity, string> = {
+  retries: 'Retrying a call',
+  timeouts: 'A call timed out',
+  fallbacks: 'A fallback answered a call',
+  sheds: 'A call was shed',
+};
+
+/** A pipeline that logs what its policies do, and adds it to the fleet's counters. Several may share a name. */
+export function namedPipeline<Policies extends readonly Policy<unknown>[]>(
+  { registry, events }: Runtime,
+  name: string,
+  policies: Policies,
+): Policy<Substitutes<Policies>> {
+  const observer = registry.declare<undefined, Activity, Observer>(pipelineKind, name, {}, ({ counts }) => {
+    return (activity, error) => {
+      counts[activity]++;
+      // An error's message and fields may hold URLs and headers, and so secrets. Its kind is enough to search by.
+      const { name: errorName, code } = Object(error) as NodeJS.ErrnoException;
+      const fields = { pipeline: name, activity, error: errorName, code };
+      events.log(activity === 'retries' ? 'info' : 'warn', fields, MESSAGES[activity]);
+    };
+  });
+  return observedPipeline(observer, policies);
+}

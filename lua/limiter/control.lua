@@ -1,0 +1,36 @@
+-- Reads, sets or lifts an operator's override or ban on one subject.
+--
+-- Keys   control
+-- Args   name, subject; to change something: part ('override' or 'ban'), value (absent to lift it), forMs?
+-- Reply  what was in force before, and what is now, as JSON
+
+--#include lib/ttl
+--#include lib/publish
+--#include limiter/in-force
+
+local function save(key, control, text, now)
+  local expires_at = now
+  for _, part in pairs(control) do expires_at = math.max(expires_at, part.expiresAt or math.huge) end
+  if expires_at == now then
+    redis.call('DEL', key)
+  elseif expires_at == math.huge then
+    redis.call('SET', key, text)
+  else
+    redis.call('SET', key, text, 'PX', ttl_ms(expires_at - now))
+  end
+end
+
+return run_batch(function(keys, _, args, now)
+  local key = keys[1]
+  local found = cjson.decode(redis.call('GET', key) or '{}')
+  local control = { override = in_force(found.override, now), ban = in_force(found.ban, now) }
+  local before = cjson.encode(control)
+  if not args.part then return { before, before } end
+
+  if args.value then args.value.at, args.value.expiresAt = now, args.forMs and now + args.forMs end
+  control[args.part] = args.value
+  local after = cjson.encode(control)
+  save(key, control, after, now)
+  publish({ type = 'limiter', name = args.name, subject = args.subject, control = control })
+  return { before, after }
+end)

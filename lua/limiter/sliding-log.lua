@@ -1,0 +1,107 @@
+-- A list with one entry a call, oldest first: its time, a running total of costs, its own cost, and a mark.
+-- With running totals, usage is a subtraction and a wait is a search, so no decision walks the log.
+--
+-- first   index of the oldest entry that still counts; those before it go at the next charge
+-- base    the running total before that entry
+-- newest  time of the last entry
+
+--#include limiter/shared
+
+local ENTRY = '<i6I4I3I2'
+-- Totals wrap. Differences between them are far smaller than this, so they stay exact.
+local TOTALS = 2 ^ 32
+local MARKS = 2 ^ 16
+
+local log = {}
+
+local function entry_at(key, index)
+  local packed = redis.call('LINDEX', key, index)
+  if packed then return struct.unpack(ENTRY, packed) end
+end
+
+-- The first index from `low` on whose entry passes `test(time, total)`, or the log's length.
+-- It doubles its stride and then halves it, so an answer near `low`, the usual case, takes a read or two.
+local function search(key, low, test)
+  local function passes(index)
+    local at, total = entry_at(key, index)
+    return not at or test(at, total)
+  end
+  local high, stride = low, 1
+  while not passes(high) do low, high, stride = high + 1, high + stride, stride * 2 end
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if passes(middle) then high = middle else low = middle + 1 end
+  end
+  return low
+end
+
+function log.load(key, rule, now)
+  local mark = new_mark() % MARKS
+  local newest, total = entry_at(key, -1)
+  if not newest or newest <= now - rule.windowMs then
+    return { key = key, used = 0, mark = mark, first = 0, base = 0, newest = now, stale = newest }
+  end
+
+  local rebased = stepped_far_back(newest, rule, now)
+  local cutoff = (rebased and newest or now) - rule.windowMs
+  local first, at, first_total, cost = 0, entry_at(key, 0)
+  if at <= cutoff then
+    first = search(key, 1, function(time) return time > cutoff end)
+    at, first_total, cost = entry_at(key, first)
+  end
+  local base = (first_total - cost) % TOTALS
+  local used = (total - base) % TOTALS
+  if rebased then
+    -- Everything that counted becomes one entry, made now.
+    return { key = key, used = used, mark = mark, first = 0, base = 0, newest = now, stale = true, rebased = true }
+  end
+  return { key = key, used = used, mark = mark, first = first, base = base, newest = newest, retimed = true }
+end
+
+function log.reset_ms(state, rule, now)
+  return state.used > 0 and state.newest + rule.windowMs - now or 0
+end
+
+function log.wait_ms(state, rule, excess, now)
+  if state.rebased then return rule.windowMs end
+  local frees_at
+  search(state.key, state.first, function(time, total)
+    local enough = (total - state.base) % TOTALS >= excess
+    if enough then frees_at = time end
+    return enough
+  end)
+  return frees_at + rule.windowMs - now
+end
+
+function log.charge(state, rule, cost, now)
+  state.used, state.newest = state.used + cost, math.max(now, state.newest)
+  local entry_cost = state.stale and state.used or cost
+  redis.call('RPUSH', state.key, struct.pack(ENTRY, state.newest, (state.base + state.used) % TOTALS, entry_cost, state.mark))
+  if state.stale or state.first > 0 then redis.call('LTRIM', state.key, state.stale and -1 or state.first, -1) end
+  local reset_ms = state.newest + rule.windowMs - now
+  redis.call('PEXPIRE', state.key, ttl_ms(reset_ms))
+  return reset_ms
+end
+
+-- Lowers the cost of the charge's own entry, if it still counts, and with it the total of every later one.
+function log.refund(state, rule, amount, receipt)
+  if state.stale or state.used == 0 then return end
+  local charged_at = receipt.at + receipt.resetMs - receipt.windowMs
+  local from = search(state.key, state.first, function(time) return time >= charged_at end)
+  local rewritten, refunded = {}, nil
+  for _, packed in ipairs(redis.call('LRANGE', state.key, from, -1)) do
+    local at, total, cost, mark = struct.unpack(ENTRY, packed)
+    if not refunded and at ~= charged_at then return end
+    if not refunded and mark == receipt.mark then
+      refunded = math.min(amount, cost)
+      cost = cost - refunded
+    end
+    if cost > 0 then rewritten[#rewritten + 1] = struct.pack(ENTRY, at, (total - (refunded or 0)) % TOTALS, cost, mark) end
+  end
+  if not refunded then return end
+
+  local ttl = redis.call('PTTL', state.key)
+  if from == 0 then redis.call('DEL', state.key) else redis.call('LTRIM', state.key, 0, from - 1) end
+  for i = 1, #rewritten, 1000 do redis.call('RPUSH', state.key, unpack(rewritten, i, math.min(i + 999, #rewritten))) end
+  redis.call('PEXPIRE', state.key, ttl_ms(ttl))
+end
