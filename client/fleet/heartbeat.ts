@@ -124,7 +124,7 @@ export class Heartbeat {
     const { id, fleetKeys: keys, events } = this.host;
     const [dataId, membership, revision, joined] = (await this.store.call(
       scripts.fleetBeat,
-      [keys.meta, keys.replicas, keys.profiles, keys.names, keys.seen, keys.marks, keys.markExpiry],
+      [keys.meta, keys.replicas, keys.profiles, keys.names, keys.seen, keys.marks, keys.markExpiry, keys.patches],
       { replicaTtlMs: REPLICA_TTL_MS, policyTtlMs: POLICY_TTL_MS },
       { id, profile: this.#profile(), dataId: randomUUID() },
     )) as [string, number, number, number];

@@ -1,6 +1,6 @@
 -- One replica's heartbeat. It also clears away, a few at a time, what has lapsed in the fleet's indexes.
 --
--- Keys   meta, replicas, profiles, names, seen, marks, mark-expiry
+-- Keys   meta, replicas, profiles, names, seen, marks, mark-expiry, patches
 -- Spec   replicaTtlMs, policyTtlMs
 -- Args   id, profile (JSON; absent for a client that declares nothing, which is not a replica), dataId (random)
 -- Reply  id of this data set, membership counter, patch revision, 1 if the replica was not a member until now
@@ -13,10 +13,13 @@ local function due(key, at)
   return redis.call('ZRANGEBYSCORE', key, '-inf', at, 'LIMIT', 0, REAP_LIMIT)
 end
 
-local function reap_marks(marks_key, expiry_key, now)
+-- A patch's mark lapses with its last field, and takes the patch with it.
+local function reap_marks(marks_key, expiry_key, patches_key, now)
   for _, mark in ipairs(due(expiry_key, now)) do
     redis.call('ZREM', marks_key, mark)
     redis.call('ZREM', expiry_key, mark)
+    local patched = mark:match('^([^:]+:[^:]+):patch$')
+    if patched then redis.call('HDEL', patches_key, patched) end
   end
 end
 
@@ -33,11 +36,11 @@ local function reap_policies(names_key, seen_key, marks_key, ttl_ms)
 end
 
 return run_batch(function(keys, spec, args, now)
-  local meta_key, replicas_key, profiles_key, names_key, seen_key, marks_key, mark_expiry_key = unpack(keys)
+  local meta_key, replicas_key, profiles_key, names_key, seen_key, marks_key, mark_expiry_key, patches_key = unpack(keys)
 
   redis.call('HSETNX', meta_key, 'id', args.dataId)
   for _, id in ipairs(due(replicas_key, redis_now)) do remove_replica(meta_key, replicas_key, profiles_key, id) end
-  reap_marks(marks_key, mark_expiry_key, now)
+  reap_marks(marks_key, mark_expiry_key, patches_key, now)
   reap_policies(names_key, seen_key, marks_key, spec.policyTtlMs)
 
   local joined = 0
