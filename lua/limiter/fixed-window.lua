@@ -39,7 +39,7 @@ function window.charge(state, rule, cost, now)
   state.used = state.used + cost
   local left_ms = state.start + rule.windowMs - now
   store(state.key, struct.pack(WINDOW, state.start, state.used, rule.windowMs, state.mark), left_ms)
-  return left_ms
+  return state.used > 0 and left_ms or 0
 end
 
 function window.refund(state, rule, amount, receipt, now)

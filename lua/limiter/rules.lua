@@ -35,10 +35,10 @@ local function under_control(rules, text, now)
   return effective, in_force(control.ban, now)
 end
 
--- Lists a member for as long as it has state, so that a reset of the subject can find its keys.
-local function index_member(members_key, member, ms, now)
-  redis.call('ZADD', members_key, 'GT', now + ms, member)
-  local lapsed = math.min(redis.call('ZCOUNT', members_key, '-inf', now), 16)
+-- Lists a member for as long as its keys live, so that a reset of the subject can find them.
+local function index_member(members_key, member, ms)
+  redis.call('ZADD', members_key, 'GT', redis_now + ttl_ms(ms), member)
+  local lapsed = math.min(redis.call('ZCOUNT', members_key, '-inf', redis_now), 16)
   if lapsed > 0 then redis.call('ZREMRANGEBYRANK', members_key, 0, lapsed - 1) end
   keep_at_least(members_key, ms)
 end

@@ -24,7 +24,7 @@ return run_batch(function(keys, spec, args, now)
       algorithm.refund(state, rule, -receipt.change, receipt, now)
     elseif overrun > 0 then
       local reset_ms = algorithm.charge(state, rule, overrun, now)
-      if rule.perMember then index_member(members_key, args.member, reset_ms, now) end
+      if rule.perMember then index_member(members_key, args.member, reset_ms) end
     end
   end
   return {}

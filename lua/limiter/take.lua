@@ -78,7 +78,7 @@ return run_batch(function(keys, spec, args, now)
     if rule.perMember and reset_ms > member_ms then member_ms = reset_ms end
     reply[4 * i - 2], reply[4 * i], reply[4 * i + 1] = state.used, reset_ms, state.mark
   end
-  if member and member_ms > 0 and not peek and not ban then index_member(members_key, member, member_ms, now) end
+  if member and member_ms > 0 and not peek and not ban then index_member(members_key, member, member_ms) end
 
   reply[1] = verdict
   if control or blocked_ms ~= 0 then reply[4 * count + 2], reply[4 * count + 3] = blocked_ms, control or '' end

@@ -1,0 +1,46 @@
+import { getEventListeners } from 'node:events';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect } from '../support/gear.js';
+import { startRedis } from '../support/redis.js';
+import { frozen, HOUR } from './timeline.js';
+
+test('waiting callers all pass, at a few calls to Redis each', async () => {
+  const redis = await startRedis();
+  onTestFinished(() => redis.close());
+  const limiter = (await connect({ redis: redis.url })).limiter('partner', {
+    algorithm: 'sliding-log',
+    limit: 1,
+    windowMs: 10,
+  });
+  const order = [];
+  const callers = Array.from({ length: 40 }, (_, index) => index);
+  await Promise.all(
+    callers.map(async (index) => (await limiter.take('all', { maxWaitMs: 20_000 })).allowed && order.push(index)),
+  );
+  expect(order.toSorted((a, b) => a - b)).toEqual(callers);
+  // Each take looks at the log's last entry once, and a refusal reads three entries. All asking each time would be 820 takes.
+  const reads = Number(/cmdstat_lindex:calls=(\d+)/.exec(await redis.command('INFO', 'commandstats'))[1]);
+  expect(reads).toBeLessThan(40 * 4 * 3);
+});
+
+test('a wait that cannot end in time is refused without waiting', async () => {
+  const { limiter } = await frozen(connect, { algorithm: 'fixed-window', limit: 1, windowMs: 2 * HOUR });
+  await limiter.take('all');
+  expect(await limiter.take('all', { maxWaitMs: HOUR })).toMatchObject({ allowed: false, retryAfterMs: 2 * HOUR });
+  expect(await limiter.take('all', { maxWaitMs: HOUR, cost: 2 })).toMatchObject({ allowed: false, reason: 'cost' });
+});
+
+test('an abort ends the wait with its own reason, spends nothing and leaves no listener', async () => {
+  const { limiter, clock } = await frozen(connect, { algorithm: 'fixed-window', limit: 1, windowMs: HOUR });
+  await limiter.take('all');
+  const controller = new AbortController();
+  const waits = [1, 2, 3].map(() =>
+    limiter.take('all', { maxWaitMs: 2 * HOUR, signal: controller.signal }).catch((error) => error),
+  );
+  await limiter.peek('all');
+  clock.advance(HOUR);
+  controller.abort('gave up');
+  expect(await Promise.all(waits)).toEqual(['gave up', 'gave up', 'gave up']);
+  expect(getEventListeners(controller.signal, 'abort')).toEqual([]);
+  expect((await limiter.peek('all')).remaining).toBe(1);
+});
