@@ -1,13 +1,14 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Events } from '../core/events.js';
 import { Batch } from './batch.js';
-import { isDenied, isReplica } from './errors.js';
+import { isReplica } from './errors.js';
 import type { Keys } from './keys.js';
 import type { Lane } from './lane.js';
 import { scripts } from './scripts.generated.js';
 import type { Topology } from './topology.js';
 
 const PROBE_INTERVAL_MS = 100;
+const RECONNECT_INTERVAL_MS = 1000;
 
 interface HealthHost {
   readonly topology: Topology;
@@ -34,7 +35,6 @@ export class Health {
 
   /** Probes a lane that is down until it takes a write. */
   async nurse(lane: Lane): Promise<void> {
-    const patienceMs = 1000 + 2 * this.host.timeoutMs;
     let reconnectedAt = performance.now();
     this.#down.set(lane, () => {});
     // Lets the lane finish answering its calls first.
@@ -44,8 +44,8 @@ export class Health {
       if (problem === undefined) return this.#recover(lane);
       this.host.topology.refresh();
       // A black-holed socket looks open for minutes, and one to a demoted primary for ever.
-      const usefulAt = isReplica(problem) || isDenied(problem) ? 0 : lane.heardAt;
-      if (performance.now() - Math.max(usefulAt, reconnectedAt) > patienceMs) {
+      const usefulUntil = isReplica(problem) ? 0 : Math.max(lane.heardAt, reconnectedAt) + 2 * this.host.timeoutMs;
+      if (performance.now() - Math.max(usefulUntil, reconnectedAt) > RECONNECT_INTERVAL_MS) {
         reconnectedAt = performance.now();
         this.host.topology.reconnect(lane.address);
       }
