@@ -3,7 +3,7 @@ import type { Kind } from './fleet/registration.js';
 import type { Runtime } from './fleet/runtime.js';
 import { observedPipeline, type Substitutes } from './policies/pipeline.js';
 
-const pipelineKind: Kind<undefined, Activity> = {
+export const pipelineKind: Kind<undefined, Activity> = {
   name: 'pipeline',
   counters: ['retries', 'timeouts', 'fallbacks', 'sheds'],
   resolve: () => undefined,

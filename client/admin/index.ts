@@ -1,0 +1,31 @@
+export { createAdmin } from './admin.js';
+export { NotFoundError } from './errors.js';
+export type {
+  AdminEvent,
+  AuditQuery,
+  AuditRecord,
+  BreakerDetail,
+  BreakerInfo,
+  BulkheadDetail,
+  BulkheadInfo,
+  ChangeBody,
+  Declaration,
+  HeldSubject,
+  LimiterInfo,
+  ListQuery,
+  LivePatch,
+  OverrideBody,
+  Page,
+  PageQuery,
+  PatchBody,
+  PatchedField,
+  PermitInfo,
+  PipelineInfo,
+  ReplicaInfo,
+  ReplicaList,
+  SubjectControls,
+  TimedBody,
+  Transition,
+  Usage,
+} from './schemas.js';
+export type { Admin, AdminOptions, BreakerAdmin, BulkheadAdmin, LimiterAdmin } from './types.js';

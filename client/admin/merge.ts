@@ -1,0 +1,70 @@
+import { ConfigError } from '../core/errors.js';
+import type { Entry, SignedField } from './catalog.js';
+import { everyRunning, type Family, misfit, undeclared } from './policy.js';
+
+/** As deep as `rules.<name>.limit`. */
+const MAX_DEPTH = 3;
+
+/** One option to set, or with `null` to take out of the patch. */
+export interface Edit {
+  path: string[];
+  value: number | boolean | null;
+}
+
+const fieldOf = (path: readonly string[]): string => ['options', ...path].join('.');
+
+const isUnder = (path: readonly string[], parent: readonly string[]): boolean =>
+  parent.every((step, depth) => path[depth] === step);
+
+export function editsOf(options: object, parent: string[] = []): Edit[] {
+  const entries = Object.entries(options).filter(([, value]) => value !== undefined);
+  if (entries.length === 0) throw new ConfigError(fieldOf(parent), 'must name at least one option');
+  return entries.flatMap(([step, value]): Edit[] => {
+    const path = [...parent, step];
+    if (value === null || typeof value === (path.join() === 'shadow' ? 'boolean' : 'number')) return [{ path, value }];
+    if (typeof value === 'object' && !Array.isArray(value) && path.length < MAX_DEPTH) return editsOf(value, path);
+    const problem =
+      step === 'shadow' ? 'must be true or false' : 'must be a number: only numbers and shadow can be patched';
+    throw new ConfigError(fieldOf(path), problem);
+  });
+}
+
+/** The policy's patch after the edits. Throws `ConfigError` unless it fits at least one declaration. */
+export function merge<Settings>(
+  family: Family<Settings>,
+  entry: Entry,
+  edits: readonly Edit[],
+  signature: Omit<SignedField, 'path' | 'value'>,
+): SignedField[] {
+  const [running] = everyRunning(family, entry);
+  const options = running && family.withDefaults(running);
+  let fields = entry.patch;
+  for (const { path: given, value } of edits) {
+    const path = (running && family.locate?.(given, running.options)) ?? given;
+    // A field is dropped under either spelling, in case the declaration changed form after it was set.
+    const kept = fields.filter((field) => !isUnder(field.path, path) && !isUnder(field.path, given));
+    if (value === null && kept.length === fields.length && options && !has(options, path)) {
+      throw new ConfigError(fieldOf(given), 'is not in the patch');
+    }
+    fields = value === null ? kept : [...kept, { path, value, ...signature }];
+  }
+
+  const problem = problemWith(family, entry, fields);
+  // A patch that already fits nothing can be taken apart one field at a time.
+  const tidying = edits.every(({ value }) => value === null) && problemWith(family, entry, entry.patch);
+  if (problem && !tidying) throw problem;
+  return fields;
+}
+
+function has(options: object, path: readonly string[]): boolean {
+  const found = path.reduce<unknown>((at, step) => Object.getOwnPropertyDescriptor(Object(at), step)?.value, options);
+  return found !== undefined;
+}
+
+function problemWith<Settings>(family: Family<Settings>, entry: Entry, fields: SignedField[]): ConfigError | undefined {
+  const misfits = entry.declarations.map(({ options }) => misfit(family.kind, options, fields));
+  if (misfits.includes(undefined)) return undefined;
+  const [first] = misfits;
+  if (!first) return undeclared('options', family.name);
+  return new ConfigError(fieldOf([first.field]), first.message.slice(first.field.length + 1));
+}

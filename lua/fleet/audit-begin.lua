@@ -1,0 +1,25 @@
+-- Appends a record to the audit log, and drops the one that no longer fits.
+--
+-- Keys   audit (hash: 'last' to the newest id, and each id to '<policy> <record>'),
+--        audit-index (sorted set in lexical order: '<policy>:<padded id>')
+-- Spec   how many records are kept
+-- Args   policy, record (JSON)
+-- Reply  the record's id
+
+--#include lib/batch
+--#include fleet/audit
+
+return run_batch(function(keys, kept, args)
+  local audit_key, index_key = unpack(keys)
+
+  local id = redis.call('HINCRBY', audit_key, 'last', 1)
+  store_record(audit_key, id, args.policy, args.record)
+  redis.call('ZADD', index_key, 0, index_entry(args.policy, id))
+
+  local oldest_policy = load_record(audit_key, id - kept)
+  if oldest_policy then
+    redis.call('HDEL', audit_key, id - kept)
+    redis.call('ZREM', index_key, index_entry(oldest_policy, id - kept))
+  end
+  return { id }
+end)

@@ -1,0 +1,23 @@
+-- The live replicas.
+--
+-- Keys   meta, replicas, profiles
+-- Reply  Redis's time, patch revision, membership counter,
+--        then for each replica: its id, when its heartbeat lapses, and its profile (JSON)
+
+--#include lib/batch
+
+return run_batch(function(keys)
+  local meta_key, replicas_key, profiles_key = unpack(keys)
+
+  local meta = redis.call('HMGET', meta_key, 'revision', 'membership')
+  local reply = { redis_now, tonumber(meta[1]) or 0, tonumber(meta[2]) or 0 }
+  local live = redis.call('ZRANGEBYSCORE', replicas_key, redis_now + 1, '+inf', 'WITHSCORES')
+  for i = 1, #live, 2 do
+    local profile = redis.call('HGET', profiles_key, live[i])
+    if profile then
+      local size = #reply
+      reply[size + 1], reply[size + 2], reply[size + 3] = live[i], tonumber(live[i + 1]), profile
+    end
+  end
+  return reply
+end)

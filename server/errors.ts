@@ -1,0 +1,38 @@
+import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
+import { NotFoundError } from '../client/admin/errors.js';
+import type { ErrorBody } from '../client/admin/schemas.js';
+import { ConfigError, SwitchgearError } from '../client/core/errors.js';
+
+export const MAX_BODY_BYTES = 64 * 1024;
+
+const STATUSES: Record<string, number> = {
+  INVALID_CONFIG: 400,
+  BAD_REQUEST: 400,
+  UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  CONFLICT: 409,
+  PAYLOAD_TOO_LARGE: 413,
+  STORE_UNAVAILABLE: 503,
+  OUTCOME_UNKNOWN: 503,
+  OVERLOADED: 503,
+};
+
+function describe(error: FastifyError | Error): ErrorBody['error'] {
+  const { message } = error;
+  if (error instanceof ConfigError) return { code: error.code, message, field: error.field };
+  if (error instanceof NotFoundError) return { code: error.code, message, suggestions: error.suggestions };
+  if (error instanceof SwitchgearError && error.code in STATUSES) return { code: error.code, message };
+  const { statusCode = 500 } = error as FastifyError;
+  if (statusCode === 413) return { code: 'PAYLOAD_TOO_LARGE', message: `The body is over ${MAX_BODY_BYTES} bytes` };
+  if (statusCode < 500) return { code: 'BAD_REQUEST', message };
+  return { code: 'INTERNAL', message: "The request failed; the server's log says why" };
+}
+
+export function sendError(error: FastifyError | Error, request: FastifyRequest, reply: FastifyReply): void {
+  const described = describe(error);
+  const status = STATUSES[described.code] ?? 500;
+  if (status === 500) request.log.error({ err: error }, 'A request failed');
+  if (status === 401) reply.header('www-authenticate', 'Bearer');
+  reply.code(status).send({ error: described });
+}

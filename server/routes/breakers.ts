@@ -1,0 +1,46 @@
+import {
+  BreakerDetail,
+  BreakerInfo,
+  ChangeBody,
+  HeldSubject,
+  PageOf,
+  PageQuery,
+  TimedBody,
+} from '../../client/admin/schemas.js';
+import { answers, Named, OptionalSubject, type Routes } from './common.js';
+import { policyRoutes } from './policies.js';
+
+const ACTIONS = [
+  { action: 'trip', body: TimedBody, summary: 'Hold the circuit open until reset, or for forMs and then half-open' },
+  { action: 'bypass', body: TimedBody, summary: 'Hold the circuit closed until reset, or for forMs' },
+  { action: 'reset', body: ChangeBody, summary: 'Close the circuit, and clear its hold and counts' },
+] as const;
+
+export function breakerRoutes(app: Routes): void {
+  const target = { params: Named, querystring: OptionalSubject };
+  policyRoutes(app, 'breaker', BreakerInfo, BreakerDetail);
+
+  app.get(
+    '/v1/breakers/:name',
+    { schema: { ...answers('breakers.get', "A breaker's state and history", BreakerDetail), ...target } },
+    ({ admin, params, query }) => admin.breakers.get(params.name, query),
+  );
+  app.get(
+    '/v1/breakers/:name/holds',
+    {
+      schema: {
+        ...answers('breakers.holds', 'List the subjects that an operator holds', PageOf(HeldSubject)),
+        params: Named,
+        querystring: PageQuery,
+      },
+    },
+    ({ admin, params, query }) => admin.breakers.holds(params.name, query),
+  );
+  for (const { action, body, summary } of ACTIONS) {
+    app.post(
+      `/v1/breakers/:name/${action}`,
+      { schema: { ...answers(`breakers.${action}`, summary, BreakerDetail), ...target, body } },
+      ({ admin, params, query, body }) => admin.breakers[action](params.name, { ...body, ...query }),
+    );
+  }
+}

@@ -1,0 +1,51 @@
+import { ConfigError } from '../client/core/errors.js';
+import { parseTokens, type Token } from './tokens.js';
+
+/** The flags of `switchgear serve`. Each beats its environment variable. */
+export interface ServeFlags {
+  /** Supply a Redis and a token, where the environment names none. */
+  dev?: boolean | undefined;
+  port?: number | string | undefined;
+  host?: string | undefined;
+}
+
+export interface Settings {
+  host: string;
+  port: number;
+  namespace: string;
+  logLevel: string;
+  /** Absent only under `--dev`. */
+  redisUrl: string | undefined;
+  /** Empty only under `--dev`. */
+  tokens: Token[];
+}
+
+const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
+
+/** A variable that is blank counts as unset, as Compose and Helm often leave them. */
+export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Settings {
+  const read = (name: string): string | undefined => env[name]?.trim() || undefined;
+
+  const port = String(flags.port ?? read('PORT') ?? 7420);
+  if (!/^\d+$/.test(port) || Number(port) > 65_535) {
+    throw new ConfigError(flags.port === undefined ? 'PORT' : '--port', 'must be a whole number from 0 to 65535');
+  }
+  const logLevel = read('SWITCHGEAR_LOG_LEVEL')?.toLowerCase() ?? 'info';
+  if (!LOG_LEVELS.includes(logLevel)) {
+    throw new ConfigError('SWITCHGEAR_LOG_LEVEL', `must be one of ${LOG_LEVELS.join(', ')}`);
+  }
+  const redisUrl = read('REDIS_URL');
+  if (redisUrl === undefined ? !flags.dev : !/^rediss?(\+\w+)?:\/\//i.test(redisUrl)) {
+    throw new ConfigError('REDIS_URL', 'must be set to a URL such as redis://127.0.0.1:6379, or left unset with --dev');
+  }
+  const tokens = parseTokens(read('SWITCHGEAR_TOKENS') ?? '');
+  if (tokens.length === 0 && !flags.dev) {
+    throw new ConfigError('SWITCHGEAR_TOKENS', 'must be set to name:role:secret, or left unset with --dev');
+  }
+  return {
+    host: flags.host || read('HOST') || '127.0.0.1',
+    port: Number(port),
+    namespace: read('SWITCHGEAR_NAMESPACE') ?? 'sg',
+    ...{ logLevel, redisUrl, tokens },
+  };
+}
