@@ -1,4 +1,10 @@
-import Fastify, { type FastifyBaseLogger, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import Fastify, {
+  type FastifyBaseLogger,
+  type FastifyInstance,
+  type FastifyReply,
+  type FastifyRequest,
+  LogController,
+} from 'fastify';
 import { NotFoundError } from '../client/admin/errors.js';
 import type { Switchgear } from '../client/gear.js';
 import { requireTokens } from './auth.js';
@@ -29,7 +35,7 @@ const REQUEST_TIMEOUT_MS = 30_000;
 export async function createApp({ gear, namespace, tokens, logger }: AppOptions): Promise<FastifyInstance> {
   const app = Fastify({
     loggerInstance: logger,
-    disableRequestLogging: true,
+    logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: MAX_BODY_BYTES,
     requestTimeout: REQUEST_TIMEOUT_MS,
     // A request that arrives while the server drains can still be answered: Redis is closed last.
