@@ -1,0 +1,69 @@
+import type { ErrorRequestHandler, Request, RequestHandler, Response } from 'express';
+import { type Answer, errorAnswer, JSON_TYPE } from './answers.js';
+import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
+import { type HealthOptions, healthProbes, probeFor } from './health.js';
+import { concurrencyStep, isForwarded, step } from './node.js';
+import { type Addressing, type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
+
+export * from './common.js';
+
+/** The options of `rateLimit`. `subject` defaults to `request.ip`. */
+export type RateLimitOptions = CommonRateLimitOptions<Request, Response>;
+
+/** The options of `concurrencyLimit`. */
+export type ConcurrencyLimitOptions = CommonConcurrencyLimitOptions<Request, Response>;
+
+const addressing: Addressing<Request> = {
+  address: (request) => request.ip,
+  ignoresForwarding: (request) => isForwarded(request) && request.ips.length === 0,
+  trustSetting: "Express's 'trust proxy'",
+};
+
+function send(response: Response, { status, headers, body }: Answer): void {
+  if (!response.headersSent) response.status(status).set(headers).type(JSON_TYPE).send(body);
+}
+
+/** Middleware that charges each request to a limiter, and answers 429 when it refuses. */
+export function rateLimit(options: RateLimitOptions): RequestHandler {
+  const charge = rateLimiter(options, addressing);
+  return step<Request, Response>(async (request, response) => {
+    const rejection = await charge(request, response);
+    // A timeout further out may have answered in the meantime.
+    if (response.headersSent) return rejection === undefined;
+    response.set(headersOf(request));
+    if (rejection === undefined) return true;
+
+    const { answer, decision } = rejection;
+    if (decision && options.onRefused) {
+      await options.onRefused(request, response.status(answer.status).set(answer.headers), decision);
+    }
+    send(response, answer);
+    return false;
+  });
+}
+
+/** Middleware that holds a bulkhead's permit until the response closes, and answers 503 when there is none. */
+export function concurrencyLimit(options: ConcurrencyLimitOptions): RequestHandler {
+  return step(concurrencyStep(options, (response) => response, send));
+}
+
+/** Error middleware that answers refusals with 429 or 503 and timeouts with 504. It passes other errors on. */
+export function errorHandler(): ErrorRequestHandler {
+  return (error, _request, response, next) => {
+    const answer = errorAnswer(error);
+    if (answer === undefined || response.headersSent) next(error);
+    else send(response, answer);
+  };
+}
+
+/** Middleware that serves liveness and readiness. Mount it before any limit or authentication. */
+export function healthChecks(options: HealthOptions = {}): RequestHandler {
+  const probes = healthProbes(options);
+  return (request, response, next) => {
+    const probe = probeFor(probes, request.method, request.path);
+    if (probe === undefined) return next();
+    probe()
+      .then((answer) => send(response, answer))
+      .catch(next);
+  };
+}

@@ -1,0 +1,127 @@
+import { Type } from '@sinclair/typebox';
+import { ConfigError } from '../core/errors.js';
+import { Strict } from '../core/schema.js';
+import { checkSubject, validate } from '../core/validate.js';
+import { warnOf } from '../limiter/limiter.js';
+import type { Cost, Decision, Limiter, PeekOptions, Subject } from '../limiter/types.js';
+import { CallbackSchema } from '../policies/recovery.js';
+import { addressSubject } from './address.js';
+import { type Answer, type HeaderFields, refusalAnswer } from './answers.js';
+import { type Charge, DIALECTS, type HeaderDialect, rateLimitHeaders } from './headers.js';
+import { type FromRequest, hasMethod, rejectionFor } from './options.js';
+
+/** What a header or query field may turn out to be. Anything but one valid subject is answered with a 400. */
+export type FoundSubject = Subject | readonly string[] | null | undefined;
+
+/** The options of `rateLimit` in every framework. */
+export interface CommonRateLimitOptions<Request, Context> {
+  limiter: Limiter;
+  /** Whose usage the request counts against. */
+  subject?: FromRequest<Request, Context, FoundSubject> | undefined;
+  /** Who, within the subject, `perMember` rules count. */
+  member?: FromRequest<Request, Context, FoundSubject> | undefined;
+  /** Default 1. */
+  cost?: Cost | FromRequest<Request, Context, Cost | undefined> | undefined;
+  /** The caller's plan, by rule name. */
+  limits?: PeekOptions['limits'] | FromRequest<Request, Context, PeekOptions['limits']>;
+  /** Lets a request through uncounted. */
+  skip?: FromRequest<Request, Context, boolean> | undefined;
+  /** Which rate-limit headers to send. Default `true`: every dialect. `Retry-After` is sent regardless. */
+  headers?: boolean | HeaderDialect | readonly HeaderDialect[] | undefined;
+  /** Called with each refused request. The standard answer is sent unless it has answered by the time it settles. */
+  onRefused?: ((request: Request, context: Context, decision: Decision) => unknown) | undefined;
+}
+
+/** How a framework knows who is calling. */
+export interface Addressing<Request> {
+  address(request: Request): string | undefined;
+  /** The request has an `X-Forwarded-For` that played no part in `address`. */
+  ignoresForwarding(request: Request): boolean;
+  /** The framework's name for trusting a proxy. */
+  trustSetting: string;
+}
+
+/** Why a request goes no further. There is no decision when the limiter could not be asked. */
+export interface Rejection {
+  answer: Answer;
+  decision?: Decision;
+}
+
+const OptionsSchema = Strict({
+  limiter: Type.Unknown(),
+  subject: Type.Optional(CallbackSchema),
+  member: Type.Optional(CallbackSchema),
+  cost: Type.Optional(Type.Union([Type.Integer({ minimum: 0 }), Type.Object({}), CallbackSchema])),
+  limits: Type.Optional(Type.Union([Type.Object({}), CallbackSchema])),
+  skip: Type.Optional(CallbackSchema),
+  headers: Type.Optional(Type.Unknown()),
+  onRefused: Type.Optional(CallbackSchema),
+});
+const DialectsSchema = Type.Array(Type.Union(DIALECTS.map((dialect) => Type.Literal(dialect))));
+
+/** For each request, what each `rateLimit` on its way decided. */
+const chargesByRequest = new WeakMap<object, Map<unknown, Charge>>();
+const warnedOfProxy = new WeakSet<Limiter>();
+
+/** The decision that `limiter` took for this request in `rateLimit`, for `settle` or to show what is left. */
+export function decisionOf(request: object, limiter: Limiter): Decision | undefined {
+  return [...(chargesByRequest.get(request)?.values() ?? [])].findLast((charge) => charge.limiter === limiter)
+    ?.decision;
+}
+
+export function headersOf(request: object): HeaderFields {
+  return rateLimitHeaders(chargesByRequest.get(request)?.values() ?? []);
+}
+
+/** Gives a function that charges a request, and resolves to nothing if the request may go on. */
+export function rateLimiter<Request extends object, Context>(
+  options: CommonRateLimitOptions<Request, Context>,
+  addressing?: Addressing<Request>,
+): (request: Request, context: Context) => Promise<Rejection | undefined> {
+  validate(OptionsSchema, options);
+  const { limiter, member, cost, limits, skip, headers = true } = options;
+  if (!hasMethod(limiter, 'take')) throw new ConfigError('limiter', 'must be a limiter from gear.limiter()');
+  const subject = options.subject ?? byAddress(limiter, addressing);
+  const dialects = headers === true ? DIALECTS : validate(DialectsSchema, [headers || []].flat(), 'headers');
+
+  const take = async (request: Request, context: Context): Promise<Decision> =>
+    limiter.take(checkSubject(await subject(request, context)), {
+      member: member && checkSubject(await member(request, context), 'member'),
+      cost: typeof cost === 'function' ? await cost(request, context) : cost,
+      limits: typeof limits === 'function' ? await limits(request, context) : limits,
+    });
+
+  return async (request, context) => {
+    if (skip !== undefined && (await skip(request, context))) return undefined;
+    let decision: Decision;
+    try {
+      decision = await take(request, context);
+    } catch (error) {
+      return { answer: rejectionFor(error) };
+    }
+    const charges = chargesByRequest.get(request) ?? new Map<unknown, Charge>();
+    chargesByRequest.set(request, charges.set(take, { limiter, decision, dialects, atMs: Date.now() }));
+    if (decision.allowed) return undefined;
+    const code = decision.reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';
+    return { answer: refusalAnswer({ code, retryAfterMs: decision.retryAfterMs }), decision };
+  };
+}
+
+function byAddress<Request>(
+  limiter: Limiter,
+  addressing: Addressing<Request> | undefined,
+): FromRequest<Request, unknown, FoundSubject> {
+  if (addressing === undefined) throw new ConfigError('subject', 'is required: a Request has no client address');
+  return (request) => {
+    if (!warnedOfProxy.has(limiter) && addressing.ignoresForwarding(request)) {
+      warnedOfProxy.add(limiter);
+      warnOf(
+        limiter,
+        'UNTRUSTED_PROXY',
+        `Limiter ${JSON.stringify(limiter.name)} ignored X-Forwarded-For from an untrusted address. ` +
+          `If that is your proxy, set ${addressing.trustSetting}, or all its clients share one limit.`,
+      );
+    }
+    return addressSubject(addressing.address(request));
+  };
+}

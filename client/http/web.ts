@@ -1,0 +1,123 @@
+import { isResponse } from '../core/status.js';
+import type { Decision } from '../limiter/types.js';
+import { type Answer, errorAnswer, type HeaderFields, JSON_TYPE } from './answers.js';
+import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';
+import { type HealthOptions, healthProbes, probeFor } from './health.js';
+import type { FromRequest } from './options.js';
+import { type CommonRateLimitOptions, type FoundSubject, headersOf, rateLimiter } from './rate-limit.js';
+import { type HonoContext, type Middleware, middleware, wrapper } from './web-middleware.js';
+
+export * from './common.js';
+export type { Middleware };
+
+/** The options of `rateLimit`. `Context` is Hono's context, or a wrapped handler's second argument. */
+export interface RateLimitOptions<Context = unknown> extends CommonRateLimitOptions<Request, Context> {
+  /** Whose usage the request counts against. There is no default, since a `Request` has no client address. */
+  subject: FromRequest<Request, Context, FoundSubject>;
+  /** Called with each refused request. A `Response` that it gives replaces the standard one, and gets its headers. */
+  onRefused?: ((request: Request, context: Context, decision: Decision) => unknown) | undefined;
+}
+
+/** The options of `concurrencyLimit`. */
+export type ConcurrencyLimitOptions<Context = unknown> = CommonConcurrencyLimitOptions<Request, Context>;
+
+/** The status that proxies log for a client that left before its answer. */
+const CLIENT_CLOSED_REQUEST = 499;
+
+function respond({ status, headers, body }: Answer): Response {
+  return new Response(body, { status, headers: { ...headers, 'Content-Type': JSON_TYPE } });
+}
+
+function withHeaders(response: Response, headers: HeaderFields): Response {
+  const setOn = (target: Response): Response => {
+    for (const [name, value] of Object.entries(headers)) target.headers.set(name, value);
+    return target;
+  };
+  try {
+    return setOn(response);
+  } catch {
+    // The headers of a fetched response or a redirect are immutable, and nothing but trying reveals it.
+    return setOn(new Response(response.body, response));
+  }
+}
+
+/** Middleware that charges each request to a limiter, and answers 429 when it refuses. */
+export function rateLimit<Context = unknown>(options: RateLimitOptions<Context>): Middleware {
+  const charge = rateLimiter(options);
+  return middleware<Context>(async (request, context, next) => {
+    const rejection = await charge(request, context);
+    if (rejection === undefined) return withHeaders(await next(), headersOf(request));
+
+    const { answer, decision } = rejection;
+    const custom = decision && (await options.onRefused?.(request, context, decision));
+    const response = isResponse(custom) ? custom : respond(answer);
+    return withHeaders(response, { ...headersOf(request), ...answer.headers });
+  });
+}
+
+/** Middleware that holds a bulkhead's permit until the response's body ends, and answers 503 when there is none. */
+export function concurrencyLimit<Context = unknown>(options: ConcurrencyLimitOptions<Context>): Middleware {
+  const admit = concurrencyLimiter(options);
+  return middleware<Context>(async (request, context, next) => {
+    const admission = await admit(request, context, request.signal);
+    if (admission.outcome === 'skipped') return next();
+    if (admission.outcome === 'rejected') return respond(admission.answer);
+    if (admission.outcome === 'abandoned') return new Response(null, { status: CLIENT_CLOSED_REQUEST });
+    try {
+      return whenSent(request, await next(), admission.release);
+    } catch (error) {
+      admission.release();
+      throw error;
+    }
+  });
+}
+
+function whenSent({ method, signal }: Request, response: Response, release: () => void): Response {
+  // A server drops the body of its answer to HEAD, or to a client that has left, without reading or cancelling it.
+  if (method === 'HEAD' || signal.aborted || response.body === null) {
+    release();
+    return response;
+  }
+  const done = (): void => {
+    signal.removeEventListener('abort', done);
+    release();
+  };
+  // Reading ahead lets a body of one chunk end, and free its permit, even if later middleware discards it.
+  const { readable, writable } = new TransformStream({}, {}, { highWaterMark: 2 });
+  response.body.pipeTo(writable).then(done, done);
+  signal.addEventListener('abort', done);
+  return new Response(readable, response);
+}
+
+/** The response for a refusal (429 or 503) or a timeout (504), and `undefined` for any other error. */
+export function errorResponse(error: unknown): Response | undefined {
+  const answer = errorAnswer(error);
+  return answer && respond(answer);
+}
+
+/** Middleware that answers refusals with 429 or 503 and timeouts with 504. It passes other errors on. */
+export function errorHandler(): Middleware {
+  const forHono = async (context: HonoContext, next: () => Promise<void>): Promise<void> => {
+    // Hono catches what a handler throws, and leaves it on the context.
+    await next();
+    const response = errorResponse(context.error);
+    if (response !== undefined) context.res = response;
+  };
+  const wrap = wrapper((request, _context, next) =>
+    next().catch((error) => {
+      const response = errorResponse(error);
+      if (response === undefined) throw error;
+      return withHeaders(response, headersOf(request));
+    }),
+  );
+  return Object.assign(forHono, { wrap });
+}
+
+/** Middleware that serves liveness and readiness. Mount it before any limit or authentication. */
+export function healthChecks(options: HealthOptions = {}): Middleware {
+  const probes = healthProbes(options);
+  return middleware(async (request, _context, next) => {
+    const probe = probeFor(probes, request.method, new URL(request.url).pathname);
+    return probe === undefined ? next() : respond(await probe());
+  });
+}
