@@ -1,4 +1,4 @@
-import type { ErrorRequestHandler, Request, RequestHandler, Response } from 'express';
+import type { ErrorRequestHandler, NextFunction, Request, RequestHandler, Response } from 'express';
 import { type Answer, errorAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
@@ -13,6 +13,13 @@ export type RateLimitOptions = CommonRateLimitOptions<Request, Response>;
 /** The options of `concurrencyLimit`. */
 export type ConcurrencyLimitOptions = CommonConcurrencyLimitOptions<Request, Response>;
 
+/** Middleware for an application or one route. It is generic so that a route's handlers keep their own types. */
+export type Middleware = <Params, Query>(
+  request: Request<Params, unknown, unknown, Query>,
+  response: Response,
+  next: NextFunction,
+) => void;
+
 const addressing: Addressing<Request> = {
   address: (request) => request.ip,
   ignoresForwarding: (request) => isForwarded(request) && request.ips.length === 0,
@@ -24,7 +31,7 @@ function send(response: Response, { status, headers, body }: Answer): void {
 }
 
 /** Middleware that charges each request to a limiter, and answers 429 when it refuses. */
-export function rateLimit(options: RateLimitOptions): RequestHandler {
+export function rateLimit(options: RateLimitOptions): Middleware {
   const charge = rateLimiter(options, addressing);
   return step<Request, Response>(async (request, response) => {
     const rejection = await charge(request, response);
@@ -39,12 +46,12 @@ export function rateLimit(options: RateLimitOptions): RequestHandler {
     }
     send(response, answer);
     return false;
-  });
+  }) as Middleware;
 }
 
 /** Middleware that holds a bulkhead's permit until the response closes, and answers 503 when there is none. */
-export function concurrencyLimit(options: ConcurrencyLimitOptions): RequestHandler {
-  return step(concurrencyStep(options, (response) => response, send));
+export function concurrencyLimit(options: ConcurrencyLimitOptions): Middleware {
+  return step(concurrencyStep(options, (response) => response, send)) as Middleware;
 }
 
 /** Error middleware that answers refusals with 429 or 503 and timeouts with 504. It passes other errors on. */
