@@ -1,0 +1,110 @@
+import { getEventListeners } from 'node:events';
+import Fastify from 'fastify';
+import { Hono } from 'hono';
+import { CircuitOpenError } from 'switchgear';
+import * as forFastify from 'switchgear/fastify';
+import { concurrencyLimit, errorHandler, errorResponse, healthChecks, rateLimit } from 'switchgear/web';
+import { describe, expect, test, vi } from 'vitest';
+import { connect } from '../support/gear.js';
+
+const limiterOf = async (limit: number) =>
+  (await connect()).limiter('api', { algorithm: 'fixed-window', limit, windowMs: 600_000 });
+const request = (path = '/', init = {}) => new Request(`http://app.test${path}`, init);
+
+describe('Fastify', () => {
+  test('a route’s response schema does not reshape a 429', async () => {
+    const schema = { response: { '4xx': { type: 'object', properties: { error: { type: 'string' } } } } };
+    const onRequest = forFastify.rateLimit({ limiter: await limiterOf(0) });
+    const app = Fastify().get('/', { schema, onRequest }, async () => 'ok');
+    expect((await app.inject('/')).json().error.code).toBe('RATE_LIMITED');
+  });
+
+  test('an onRefused that returns the reply unsent still gets the standard answer', async () => {
+    const onRefused = (_request, reply) => reply.header('link', '</plans>');
+    const onRequest = forFastify.rateLimit({ limiter: await limiterOf(0), onRefused });
+    const response = await Fastify()
+      .get('/', { onRequest }, async () => 'ok')
+      .inject('/');
+    expect([response.statusCode, response.headers.link]).toEqual([429, '</plans>']);
+  });
+
+  test('injected requests take and free permits', async () => {
+    const bulkhead = (await connect()).bulkhead('work', { maxConcurrent: 1 });
+    const app = Fastify().get('/', { onRequest: forFastify.concurrencyLimit({ bulkhead }) }, async () => 'ok');
+    expect([(await app.inject('/')).body, (await app.inject('/')).body]).toEqual(['ok', 'ok']);
+    await expect.poll(() => bulkhead.status()).toMatchObject({ active: 0 });
+  });
+
+  test('other errors reach the application’s own handler, or keep their status', async () => {
+    const teapot = () => Promise.reject(Object.assign(new Error('short and stout'), { statusCode: 418 }));
+    const answer = (handler) => Fastify().setErrorHandler(handler).get('/', teapot).inject('/');
+    expect((await answer(forFastify.errorHandler())).statusCode).toBe(418);
+    expect((await answer(forFastify.errorHandler(async ({ message }) => `own: ${message}`))).body).toBe(
+      'own: short and stout',
+    );
+  });
+});
+
+describe('web handlers', () => {
+  test('subject is required, since a Request has no address', async () => {
+    const limiter = await limiterOf(1);
+    expect(() => rateLimit({ limiter })).toThrow(expect.objectContaining({ name: 'ConfigError', field: 'subject' }));
+  });
+
+  test('a Next.js-style handler keeps its arguments, and callbacks see the second', async () => {
+    const limit = rateLimit({ limiter: await limiterOf(1), subject: async (_, { params }) => (await params).team });
+    const GET = limit.wrap(async (_request, { params }) => Response.json(await params));
+    const call = (team: string) => GET(request(), { params: Promise.resolve({ team }) });
+    expect(await (await call('red')).json()).toEqual({ team: 'red' });
+    expect([(await call('red')).status, (await call('blue')).status]).toEqual([429, 200]);
+  });
+
+  test('a response with immutable headers still gets the limit’s', async () => {
+    const limit = rateLimit({ limiter: await limiterOf(5), subject: () => 'ann' });
+    const redirect = () => Response.redirect('http://app.test/next', 302);
+    for (const handle of [limit.wrap(redirect), new Hono().use(limit).get('/', redirect).fetch]) {
+      const { status, headers } = await handle(request());
+      expect([status, headers.get('location'), headers.get('x-ratelimit-limit')]).toEqual([
+        302,
+        'http://app.test/next',
+        '5',
+      ]);
+    }
+  });
+
+  test('in Hono, callbacks see the context, and a refusal keeps the headers set before it', async () => {
+    const app = new Hono()
+      .use((c, next) => {
+        c.set('user', 'ann');
+        c.res.headers.set('access-control-allow-origin', '*');
+        return next();
+      })
+      .use(rateLimit({ limiter: await limiterOf(0), subject: (_, c) => c.get('user') }));
+    const { status, headers } = await app.request('/');
+    expect([status, headers.get('access-control-allow-origin')]).toEqual([429, '*']);
+  });
+
+  test('a permit is freed, and no listener left, even if nobody reads a plain body', async () => {
+    const bulkhead = (await connect()).bulkhead('work', { maxConcurrent: 1, leaseMs: 600_000 });
+    const incoming = request();
+    await concurrencyLimit({ bulkhead }).wrap(() => new Response('dropped'))(incoming);
+    await expect.poll(() => bulkhead.status()).toMatchObject({ active: 0 });
+    expect(getEventListeners(incoming.signal, 'abort')).toEqual([]);
+  });
+
+  test('errors other than refusals and timeouts pass through as they are', async () => {
+    const error = new Error('broken');
+    await expect(errorHandler().wrap(() => Promise.reject(error))(request())).rejects.toBe(error);
+    expect([errorResponse(error), errorResponse(new CircuitOpenError('db')).status]).toEqual([undefined, 503]);
+  });
+
+  test('readiness requests that overlap share one run of the checks', async () => {
+    const db = vi.fn(async () => {});
+    const handle = healthChecks({ required: { db } }).wrap(() => new Response());
+    const responses = await Promise.all([1, 2, 3].map(() => handle(request('/readyz'))));
+    expect(await Promise.all(responses.map((response) => response.json()))).toMatchObject(
+      Array(3).fill({ status: 'ok' }),
+    );
+    expect(db).toHaveBeenCalledTimes(1);
+  });
+});
