@@ -17,7 +17,8 @@ export interface Change<State> extends Pick<AuditRecord, 'action' | 'kind' | 'na
   subject?: string | undefined;
   /** What was asked for. */
   body: { reason?: string | undefined } & Record<string, unknown>;
-  before: State;
+  /** Read again after `apply`, which may have met a newer state. */
+  readonly before: State;
   apply(): Promise<unknown>;
   /** Runs once the change is made, and gives the new state. */
   conclude(): Promise<State>;
@@ -49,6 +50,7 @@ export async function audited<State>(desk: Desk, change: Change<State>): Promise
   try {
     await change.apply();
     record.outcome = 'applied';
+    record.before = change.summarise(change.before);
     const after = await change.conclude();
     record.after = change.summarise(after);
     return after;

@@ -52,8 +52,10 @@ export function merge<Settings>(
   const problem = problemWith(family, entry, fields);
   // A patch that already fits nothing can be taken apart one field at a time.
   const tidying = edits.every(({ value }) => value === null) && problemWith(family, entry, entry.patch);
-  if (problem && !tidying) throw problem;
-  return fields;
+  if (!problem || tidying) return fields;
+  // The schema would complain of what an undeclared rule lacks, rather than of its name.
+  const stray = options && fields.map(({ path }) => path.slice(0, -1)).find((parent) => !has(options, parent));
+  throw stray ? new ConfigError(fieldOf(stray), `is not in the ${family.name}'s declaration`) : problem;
 }
 
 function has(options: object, path: readonly string[]): boolean {

@@ -48,7 +48,10 @@ async function rewrite<Settings>(
   let entry = await findEntry(desk, kind, name);
   let fields = fieldsFor(entry);
   return audited(desk, {
-    ...{ action, kind, name, body, before: entry },
+    ...{ action, kind, name, body },
+    get before() {
+      return entry;
+    },
     async apply() {
       for (let attempt = 1; !(await replace(desk, entry, fields)); attempt++) {
         if (attempt === MAX_ATTEMPTS)
