@@ -1,0 +1,93 @@
+import type { AdminEvent } from 'switchgear/admin';
+import { describe, expect, test } from 'vitest';
+import { rawRedis, sharedStores } from '../support/gear.js';
+import { FIVE_A_MINUTE, setUp } from './setup.js';
+
+describe.each(sharedStores)('on $name', (store) => {
+  async function withPolicies() {
+    const fleet = await setUp(store);
+    fleet.gear.breaker('payments');
+    fleet.gear.limiter('api', FIVE_A_MINUTE);
+    await fleet.gear.ready();
+    return fleet;
+  }
+
+  test('a record has who, what, why, before and after, and the newest is first', async () => {
+    const { admin, clock } = await withPolicies();
+    await admin.limiters.patch('api', { options: { limit: 9 }, reason: 'sale' });
+    await admin.breakers.trip('payments', { forMs: 1000 });
+    const common = { at: clock(), actor: 'alice', subject: null, outcome: 'applied', error: null };
+    expect((await admin.audit()).items).toEqual([
+      {
+        ...{
+          ...common,
+          id: 2,
+          action: 'trip',
+          kind: 'breaker',
+          name: 'payments',
+          reason: null,
+          request: { forMs: 1000 },
+        },
+        before: { state: 'closed', hold: null },
+        after: { state: 'open', hold: expect.objectContaining({ type: 'trip' }) },
+      },
+      {
+        ...{ ...common, id: 1, action: 'patch', kind: 'limiter', name: 'api', reason: 'sale' },
+        ...{ request: { options: { limit: 9 } }, before: {}, after: { limit: 9 } },
+      },
+    ]);
+  });
+
+  test('it is read a page at a time, whole or for one policy', async () => {
+    const { admin } = await withPolicies();
+    for (let round = 0; round < 6; round++) {
+      await admin.breakers.reset('payments');
+      await admin.limiters.clearUsage('api', 'u');
+    }
+    async function pages(query: object, cursor?: string): Promise<number[][]> {
+      const { items, nextCursor } = await admin.audit({ ...query, cursor });
+      return [items.map(({ id }) => id), ...(nextCursor === null ? [] : await pages(query, nextCursor))];
+    }
+    expect(await pages({ limit: 6 })).toEqual([
+      [12, 11, 10, 9, 8, 7],
+      [6, 5, 4, 3, 2, 1],
+    ]);
+    expect(await pages({ limit: 4, kind: 'breaker', name: 'payments' })).toEqual([
+      [11, 9, 7, 5],
+      [3, 1],
+    ]);
+    await expect(admin.audit({ name: 'payments' })).rejects.toMatchObject({ field: 'kind' });
+  });
+
+  test('the last 10,000 records are kept', async () => {
+    const { admin, namespace } = await withPolicies();
+    const redis = rawRedis(await store.url());
+    await admin.breakers.reset('payments');
+    await admin.breakers.reset('payments');
+    await redis.hset(`${namespace}:v1:fleet:{fleet}:audit`, 'last', 10_000);
+    await admin.breakers.reset('payments');
+    expect((await admin.audit({ kind: 'breaker', name: 'payments' })).items).toMatchObject([{ id: 10_001 }, { id: 2 }]);
+    expect(await redis.zcard(`${namespace}:v1:fleet:{fleet}:audit-index`)).toBe(2);
+  });
+
+  test('no record, no change', async () => {
+    const { admin, namespace } = await withPolicies();
+    await rawRedis(await store.url()).set(`${namespace}:v1:fleet:{fleet}:audit`, 'not a hash');
+    await expect(admin.breakers.trip('payments')).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+    expect((await admin.breakers.get('payments')).state).toBe('closed');
+  });
+
+  test('listeners hear of changes and transitions, whatever another listener throws', async () => {
+    const { admin } = await withPolicies();
+    const events: AdminEvent[] = [];
+    admin.events(() => Promise.reject(new Error('broken')));
+    admin.events((event) => events.push(event));
+    await admin.breakers.trip('payments');
+    await expect
+      .poll(() => events.find(({ type }) => type === 'audit'))
+      .toMatchObject({ record: { id: 1, action: 'trip' } });
+    await expect
+      .poll(() => events.filter(({ type }) => type === 'stateChange'))
+      .toMatchObject([{ name: 'payments', subject: null, from: 'closed', to: 'open' }]);
+  });
+});

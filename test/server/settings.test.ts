@@ -1,0 +1,41 @@
+import { expect, test } from 'vitest';
+import { readSettings } from '../../server/settings.js';
+
+const env = { REDIS_URL: 'redis://127.0.0.1:6379', SWITCHGEAR_TOKENS: 'ops:operator:hunter2' };
+
+test('flags beat the environment, which beats the defaults; a blank variable is unset', () => {
+  expect(readSettings({}, { ...env, PORT: '', HOST: ' ' })).toMatchObject({
+    host: '127.0.0.1',
+    port: 7420,
+    namespace: 'sg',
+  });
+  const set = { ...env, PORT: ' 80 ', HOST: '::1', SWITCHGEAR_NAMESPACE: 'prod' };
+  expect(readSettings({}, set)).toMatchObject({ host: '::1', port: 80, namespace: 'prod' });
+  expect(readSettings({ port: 0, host: 'localhost' }, set)).toMatchObject({ host: 'localhost', port: 0 });
+});
+
+test('a token list may have spaces, line breaks, a trailing comma, and colons in a secret', () => {
+  const SWITCHGEAR_TOKENS = ' on call : Operator : a:b== ,\n grafana:viewer:xyz,\r\n';
+  expect(readSettings({}, { ...env, SWITCHGEAR_TOKENS }).tokens).toEqual([
+    { name: 'on call', role: 'operator', secret: 'a:b==' },
+    { name: 'grafana', role: 'viewer', secret: 'xyz' },
+  ]);
+});
+
+test.each([
+  [{ REDIS_URL: undefined }, 'REDIS_URL must be set'],
+  [{ REDIS_URL: 'memory' }, 'REDIS_URL must be set to a URL'],
+  [{ REDIS_URL: 'http://:hunter2@host' }, 'REDIS_URL must be set to a URL'],
+  [{ SWITCHGEAR_TOKENS: ' , ' }, 'SWITCHGEAR_TOKENS must be set'],
+  [{ SWITCHGEAR_TOKENS: 'hunter2' }, 'entry 1 must be name:role:secret'],
+  [{ SWITCHGEAR_TOKENS: 'a:viewer:x,ops:hunter2:operator' }, 'entry 2 must have the role viewer or operator'],
+  [{ SWITCHGEAR_TOKENS: 'a:viewer:hunter2 b:operator:x' }, 'entry 1 has a secret with a space'],
+  [{ SWITCHGEAR_TOKENS: 'a:viewer:hunter2,b:operator:hunter2' }, 'entry 2 has the same secret'],
+  [{ PORT: '65536' }, 'PORT must be a whole number'],
+  [{ PORT: 'tcp://host:80' }, 'PORT must be a whole number'],
+  [{ SWITCHGEAR_LOG_LEVEL: 'loud' }, 'SWITCHGEAR_LOG_LEVEL must be one of'],
+])('%j is refused with its cause, and no secret', (change, message) => {
+  const read = () => readSettings({}, { ...env, ...change });
+  expect(read).toThrow(message);
+  expect(read).not.toThrow('hunter2');
+});
