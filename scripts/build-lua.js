@@ -1,12 +1,12 @@
 // Expands the includes of every script under lua/ into one TypeScript module, so nothing reads .lua at run time.
 // A script is a file that calls run_batch; every other file is only ever included.
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { writeAtomically } from './lib/project.js';
 
 const luaDir = fileURLToPath(new URL('../lua', import.meta.url));
-const target = fileURLToPath(new URL('../client/redis/scripts.generated.ts', import.meta.url));
 
 /** @type {(file: string) => string} */
 const read = (file) => readFileSync(join(luaDir, file), 'utf8');
@@ -34,10 +34,7 @@ const entries = readdirSync(luaDir, { recursive: true, encoding: 'utf8' })
     return `  ${name}: ${JSON.stringify({ id, name, sha: createHash('sha1').update(source).digest('hex'), source })},`;
   });
 
-// Renamed into place, so that a test run starting meanwhile never reads half a file.
-const draft = `${target}.${process.pid}`;
-writeFileSync(
-  draft,
+writeAtomically(
+  'client/redis/scripts.generated.ts',
   `// Generated from lua/ by scripts/build-lua.js.\nexport const scripts = {\n${entries.join('\n')}\n};\n`,
 );
-renameSync(draft, target);

@@ -8,6 +8,7 @@ import Fastify, {
 import { NotFoundError } from '../client/admin/errors.js';
 import type { Switchgear } from '../client/gear.js';
 import { requireTokens } from './auth.js';
+import { dashboard } from './dashboard/index.js';
 import { MAX_BODY_BYTES, sendError } from './errors.js';
 import { readInput } from './input.js';
 import { describeRoutes } from './openapi.js';
@@ -55,6 +56,7 @@ export async function createApp({ gear, namespace, tokens, logger }: AppOptions)
 
   await describeRoutes(app);
   healthRoutes(app, gear);
+  await app.register(dashboard);
   await app.register(async (scope) => {
     requireTokens(scope, gear, tokens);
     breakerRoutes(scope);

@@ -1,12 +1,19 @@
 // Runs before the npm dependencies exist, so it imports only Node's own modules.
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 
 export const readJson = (path) => JSON.parse(readFileSync(join(root, path), 'utf8'));
+
+/** Renames the file into place, so that a test run starting meanwhile never reads half of it. */
+export function writeAtomically(path, text) {
+  const draft = join(root, `${path}.${process.pid}`);
+  writeFileSync(draft, text);
+  renameSync(draft, join(root, path));
+}
 
 /** Exits with the command's status if it fails. Its output goes to stderr, which keeps `npm pack --json` clean. */
 function run(program, args) {
@@ -36,5 +43,5 @@ export function installDependencies() {
 /** Writes the git-ignored `*.generated.ts` modules. */
 export function generate() {
   runNode('scripts/build-lua.js');
-  if (existsSync(join(root, 'scripts/build-dashboard.js'))) runNode('scripts/build-dashboard.js');
+  runNode('scripts/build-dashboard.js');
 }

@@ -8,7 +8,7 @@ import { startCluster, startRedis } from './redis.js';
 const root = fileURLToPath(new URL('../..', import.meta.url));
 
 export default async function setup() {
-  execFileSync(process.execPath, [join(root, 'scripts/build-lua.js')], { stdio: 'inherit' });
+  execFileSync(process.execPath, [join(root, 'scripts/generate.js')], { stdio: 'inherit' });
 
   const home = join(root, '.switchgear');
   await mkdir(home, { recursive: true });

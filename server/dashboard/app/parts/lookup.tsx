@@ -1,0 +1,34 @@
+import type { JSX } from 'preact';
+import { linkTo, type Target } from '../data/route.js';
+
+/** Goes to one subject's page, or with a blank subject back to the policy's own. */
+export function Lookup({ target, withMember = false }: { target: Target; withMember?: boolean }): JSX.Element {
+  function submit(event: Event): void {
+    event.preventDefault();
+    const form = new FormData(event.currentTarget as HTMLFormElement);
+    const read = (name: 'subject' | 'member'): string | null | undefined => {
+      const typed = String(form.get(name) ?? '');
+      // A subject reached by a link may hold what cannot be typed here, such as a line break or an outer space.
+      return typed === target[name]?.replace(/[\r\n]/g, '') ? target[name] : typed.trim();
+    };
+    location.hash = linkTo({ ...target, subject: read('subject'), member: read('member') });
+  }
+  const input = (name: 'subject' | 'member', label: string): JSX.Element => (
+    <input
+      key={`${name}:${target[name]}`}
+      name={name}
+      aria-label={label}
+      placeholder={label}
+      defaultValue={target[name] ?? ''}
+      autocapitalize="off"
+      spellcheck={false}
+    />
+  );
+  return (
+    <form class="lookup" onSubmit={submit}>
+      {input('subject', 'Subject')}
+      {withMember && input('member', 'Member')}
+      <button type="submit">Look up</button>
+    </form>
+  );
+}

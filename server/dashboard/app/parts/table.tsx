@@ -1,0 +1,102 @@
+import type { ComponentChildren, JSX } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Page } from '../../../../client/admin/schemas.js';
+import type { Resource, Turns } from '../data/hooks.js';
+import { number } from '../model/format.js';
+import { Empty, Pending } from './basics.js';
+
+const PAGE_SIZE = 25;
+
+export interface Column<Item> {
+  title: string;
+  cell(item: Item): ComponentChildren;
+  /** How it is laid out: see styles/table.css. */
+  is?: 'lead' | 'figure' | 'fact' | 'prose' | 'trend' | 'buttons' | 'tight';
+}
+
+interface TableProps<Item> {
+  columns: Column<Item>[];
+  items: readonly Item[];
+  keyOf(item: Item): string | number;
+  empty: ComponentChildren;
+}
+
+export function Table<Item>({ columns, items, keyOf, empty }: TableProps<Item>): JSX.Element {
+  if (items.length === 0) return <Empty>{empty}</Empty>;
+  return (
+    <table>
+      <thead>
+        <tr>
+          {columns.map(({ title, is }) => (
+            <th key={title} scope="col" class={is}>
+              <span class={is === 'buttons' ? 'unseen' : undefined}>{title}</span>
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {items.map((item) => (
+          <tr key={keyOf(item)}>
+            {columns.map(({ title, cell, is }) => (
+              <td key={title} class={is} data-title={title}>
+                {cell(item)}
+              </td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+function Pager({ previous, next, children }: Turns & { children?: ComponentChildren }): JSX.Element | null {
+  if (!previous && !next) return null;
+  return (
+    <footer class="pager">
+      <span class="muted">{children}</span>
+      <button type="button" disabled={!previous} onClick={previous}>
+        Previous
+      </button>
+      <button type="button" disabled={!next} onClick={next}>
+        Next
+      </button>
+    </footer>
+  );
+}
+
+/** For a list that the page holds whole. */
+export function PagedTable<Item>({
+  pageSize = PAGE_SIZE,
+  ...props
+}: TableProps<Item> & { pageSize?: number }): JSX.Element {
+  const [wanted, setPage] = useState(0);
+  const total = props.items.length;
+  const last = Math.max(0, Math.ceil(total / pageSize) - 1);
+  const page = Math.min(wanted, last);
+  const [start, end] = [page * pageSize, Math.min(total, (page + 1) * pageSize)];
+  return (
+    <>
+      <Table {...props} items={props.items.slice(start, end)} />
+      <Pager
+        previous={page > 0 ? () => setPage(page - 1) : undefined}
+        next={page < last ? () => setPage(page + 1) : undefined}
+      >
+        {number(start + 1)}–{number(end)} of {number(total)}
+      </Pager>
+    </>
+  );
+}
+
+/** For a list that the server pages. */
+export function RemoteTable<Item>({
+  pages: { data, error, previous, next },
+  ...props
+}: Omit<TableProps<Item>, 'items'> & { pages: Resource<Page<Item>> & Turns }): JSX.Element {
+  const empty = previous || next ? 'Nothing on this page.' : props.empty;
+  return (
+    <>
+      {data ? <Table {...props} items={data.items} empty={empty} /> : <Pending error={error} />}
+      <Pager previous={previous} next={next} />
+    </>
+  );
+}

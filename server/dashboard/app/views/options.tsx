@@ -1,0 +1,85 @@
+import type { JSX } from 'preact';
+import type { Declaration } from '../../../../client/admin/schemas.js';
+import { useFleet } from '../data/hooks.js';
+import { patch, unpatch } from '../model/changes.js';
+import { settingsOf, valueText } from '../model/format.js';
+import type { Kind, Policies } from '../model/status.js';
+import { patchUptake } from '../model/uptake.js';
+import { Actions, Badge, Empty, Panel } from '../parts/basics.js';
+import { Provenance } from '../parts/provenance.js';
+import { patchedOf } from './patches.js';
+
+interface Props {
+  kind: Kind;
+  info: Policies[Kind];
+}
+
+export function OptionsPanel({ kind, info }: Props): JSX.Element {
+  const patched = patchedOf(kind, info);
+  const others = settingsOf(info.options).filter(({ field }) => !patched.some((one) => one.field === field));
+  return (
+    <Panel
+      title="Options"
+      aside={<Actions changes={[info.options && patch({ kind, name: info.name }, info.options)]} />}
+    >
+      <ul class="feed options">
+        {patched.map((one) => (
+          <li key={one.field} class="patched">
+            <p class="spread">
+              <bdi>{one.field}</bdi>
+              <span>
+                {one.declared && <s class="muted">{valueText(one.declared)}</s>} <strong>{valueText(one)}</strong>
+              </span>
+            </p>
+            <div class="spread">
+              <div>{one.signed && <Provenance {...one.signed} />}</div>
+              <Actions changes={[unpatch(one.target, one)]} />
+            </div>
+          </li>
+        ))}
+        {others.map((setting) => (
+          <li key={setting.field} class="spread">
+            <bdi class="muted">{setting.field}</bdi>
+            {valueText(setting)}
+          </li>
+        ))}
+      </ul>
+      {!info.options && <Empty>No declaration is known.</Empty>}
+    </Panel>
+  );
+}
+
+/** The options on which a declaration disagrees with any other. */
+function differences({ options }: Declaration, all: Declaration[]): string {
+  const textsOf = (given: object): Map<string, string> =>
+    new Map(settingsOf(given).map((setting) => [setting.field, valueText(setting)]));
+  const [own, every] = [textsOf(options), all.map((other) => textsOf(other.options))];
+  return [...new Set(every.flatMap((texts) => [...texts.keys()]))]
+    .filter((field) => every.some((texts) => texts.get(field) !== own.get(field)))
+    .map((field) => `${field} ${own.get(field) ?? 'not set'}`)
+    .join(', ');
+}
+
+export function Declarations({ info: { declarations, replicas: live } }: Props): JSX.Element {
+  const { replicas: list } = useFleet();
+  const differ = declarations.length > 1;
+  const chip = (label: string, { patchIgnored }: Declaration): JSX.Element => {
+    const replica = list?.items.find((one) => one.label === label);
+    const { tone = 'idle', text = '' } = list && replica ? patchUptake(replica, list, patchIgnored) : {};
+    return <Badge tone={tone} label={tone === 'ok' || !text ? label : `${label}: ${text}`} />;
+  };
+  return (
+    <Panel title="Replicas" aside={live > 0 && differ && <span class="tag">declarations differ</span>}>
+      {live === 0 && <Empty>No live replica declares it.</Empty>}
+      <ul class="feed">
+        {live > 0 &&
+          declarations.map((declaration) => (
+            <li key={JSON.stringify(declaration.options)}>
+              {differ && <p class="declared">{differences(declaration, declarations)}</p>}
+              <p class="chips">{declaration.replicas.map((label) => chip(label, declaration))}</p>
+            </li>
+          ))}
+      </ul>
+    </Panel>
+  );
+}

@@ -1,0 +1,156 @@
+import type { JSX } from 'preact';
+import type { AuditRecord, BreakerInfo, Page } from '../../../../client/admin/schemas.js';
+import { type Row, worstFirst } from '../data/catalog.js';
+import type { Fleet } from '../data/fleet.js';
+import { useFleet, useResource } from '../data/hooks.js';
+import { linkTo } from '../data/route.js';
+import { count, number } from '../model/format.js';
+import { KINDS, type Kind, needsAttention } from '../model/status.js';
+import { Ago, Badge, Empty, Heading, Panel, Pending, Reason, TargetLink } from '../parts/basics.js';
+import { Chart } from '../parts/chart.js';
+import { BreakerActions, COLUMNS, Why } from '../parts/policy-columns.js';
+import { Table } from '../parts/table.js';
+import { Deed } from './audit.js';
+import { replicaStatus } from './replicas.js';
+
+const MAX_CARDS = 6;
+const MAX_ROWS = 6;
+const MAX_CHANGES = 4;
+const TITLES = { breaker: 'Breakers', bulkhead: 'Bulkheads', limiter: 'Limiters' };
+
+function headline(fleet: Fleet, troubled: number): string {
+  if (fleet.problem) return 'The current state is unknown';
+  if (troubled > 0) return `${count(troubled, 'policy needs', 'policies need')} attention`;
+  if (!fleet.complete) return 'Reading the fleet…';
+  if (fleet.rows.length === 0) return 'No policies yet';
+  return fleet.replicas?.items.length === 0 ? 'No replica is live' : 'Nothing needs attention';
+}
+
+function Card({ row }: { row: Row }): JSX.Element {
+  const { kind, info, status } = row;
+  return (
+    <article class={`panel card ${status.tone}`} aria-label={`${kind} ${info.name}`}>
+      <header>
+        <h2>
+          <TargetLink kind={kind} name={info.name} /> <span class="muted">{kind}</span>
+        </h2>
+        <Badge {...status} />
+      </header>
+      <div class="why">
+        <Why {...status} />
+      </div>
+      <Chart row={row} />
+      <footer>
+        {kind === 'breaker' && <BreakerActions {...(info as BreakerInfo)} />}
+        <a href={linkTo({ kind, name: info.name })}>Details</a>
+      </footer>
+    </article>
+  );
+}
+
+function Summary<K extends Kind>({ kind }: { kind: K }): JSX.Element | null {
+  const { rows } = useFleet().catalogs[kind];
+  if (rows.length === 0) return null;
+  // The cards above give the cause and the buttons, so these rows keep to one line.
+  const columns = COLUMNS[kind].filter(({ title }) => !['Why', 'Actions'].includes(title));
+  return (
+    <Panel title={TITLES[kind]} aside={<a href={`#/${kind}s`}>All {number(rows.length)}</a>}>
+      <Table columns={columns} items={rows.slice(0, MAX_ROWS)} keyOf={({ info }) => info.name} empty="" />
+    </Panel>
+  );
+}
+
+function Replicas(): JSX.Element {
+  const { replicas } = useFleet();
+  const rows = replicas?.items.map((replica) => ({ ...replica, status: replicaStatus(replica, replicas) })) ?? [];
+  rows.sort(worstFirst);
+  return (
+    <Panel title="Replicas" aside={rows.length > 0 && <a href="#/replicas">All {number(rows.length)}</a>}>
+      {!replicas && <Pending />}
+      {replicas && rows.length === 0 && <Empty>None is live.</Empty>}
+      <ul class="feed">
+        {rows.slice(0, MAX_ROWS).map(({ id, label, status }) => (
+          <li key={id} class="spread">
+            <bdi>{label}</bdi>
+            <Badge {...status} />
+          </li>
+        ))}
+      </ul>
+    </Panel>
+  );
+}
+
+function RecentChanges(): JSX.Element {
+  const { data, error } = useResource<Page<AuditRecord>>('audit', { limit: MAX_CHANGES });
+  return (
+    <Panel title="Recent changes" aside={<a href="#/audit">Audit log</a>}>
+      {!data && <Pending error={error} />}
+      {data?.items.length === 0 && <Empty>Nobody has changed anything.</Empty>}
+      <ul class="feed">
+        {data?.items.map((record) => (
+          <li key={record.id}>
+            <p class="spread">
+              <span>
+                <bdi>{record.actor}</bdi> <Deed record={record} />
+              </span>
+              <Ago at={record.at} />
+            </p>
+            <p class="muted brief">
+              <Reason text={record.reason} />
+            </p>
+          </li>
+        ))}
+      </ul>
+    </Panel>
+  );
+}
+
+export function Overview(): JSX.Element {
+  const fleet = useFleet();
+  const { rows, complete } = fleet;
+  const troubled = rows.filter(({ status }) => needsAttention(status)).sort(worstFirst);
+  const patched = rows.filter(({ info }) => info.patch).length;
+  return (
+    <>
+      <Heading title={headline(fleet, troubled.length)}>
+        {rows.length > 0 && (
+          <p class="muted">
+            {count(rows.length, 'policy', 'policies')}
+            {!complete && ' read so far'}
+            {troubled.length > MAX_CARDS && `; the worst ${MAX_CARDS} are here, and each list starts with the rest`}
+            {patched > 0 && ' · '}
+            {patched > 0 && <a href="#/patches">{number(patched)} patched</a>}
+          </p>
+        )}
+      </Heading>
+      <div class="cards">
+        {troubled.slice(0, MAX_CARDS).map((row) => (
+          <Card key={`${row.kind}:${row.info.name}`} row={row} />
+        ))}
+      </div>
+      <div class="columns">
+        <div class="stack">
+          {KINDS.map((kind) => (
+            <Summary key={kind} kind={kind} />
+          ))}
+          {rows.length === 0 && (
+            <Panel title="Policies">
+              {complete ? (
+                <Empty>
+                  A breaker, bulkhead or limiter appears here as soon as a replica declares it on this Redis, in the
+                  namespace <code>{fleet.identity.namespace}</code>.
+                </Empty>
+              ) : (
+                <Pending />
+              )}
+            </Panel>
+          )}
+        </div>
+        <div class="stack">
+          <Replicas />
+          <RecentChanges />
+        </div>
+      </div>
+    </>
+  );
+}
