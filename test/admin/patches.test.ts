@@ -109,7 +109,7 @@ describe.each(sharedStores)('on $name', (store) => {
       ['limiters', 'api', {}, 'options'],
       ['breakers', 'payments', { openMs: 90_000 }, 'options.maxOpenMs'],
       ['breakers', 'payments', { trip: { consecutiveFailures: 0 } }, 'options.trip.consecutiveFailures'],
-      ['breakers', 'payments', { trip: { failures: 3 } }, 'options.trip.failures'],
+      ['breakers', 'payments', { trip: { failures: 3 } }, 'options.trip.windowMs'],
       ['bulkheads', 'db', { maxQueue: 5, maxConcurrent: -1 }, 'options.maxConcurrent'],
     ] as const;
     for (const [group, name, options, field] of cases) {
