@@ -1,3 +1,7 @@
+import { Breakers } from './breaker/breakers.js';
+import type { Breaker, BreakerOptions } from './breaker/types.js';
+import { Bulkheads } from './bulkhead/bulkheads.js';
+import type { Bulkhead, BulkheadOptions } from './bulkhead/types.js';
 import type { SwitchgearEvents } from './core/events.js';
 import { checkOptions, type SwitchgearOptions } from './core/options.js';
 import type { Policy } from './core/policy.js';
@@ -9,8 +13,12 @@ import type { Substitutes } from './policies/pipeline.js';
 
 /** A client: one connection to Redis, and the policies declared on it. Make one for each process. */
 export interface Switchgear extends AsyncDisposable {
+  /** Declares a circuit breaker that every replica using this name shares. */
+  breaker(name: string, options?: BreakerOptions): Breaker;
   /** Declares a rate limit that every replica using this name shares. */
   limiter(name: string, options: LimiterOptions): Limiter;
+  /** Declares a cap on concurrent calls that every replica using this name shares. */
+  bulkhead(name: string, options: BulkheadOptions): Bulkhead;
   /** Like `pipeline`, and also logs and counts its retries, timeouts, fallbacks and sheds under `name`. */
   pipeline<Policies extends Policy<unknown>[]>(name: string, ...policies: Policies): Policy<Substitutes<Policies>>;
   /** Resolves once connected, with every policy declared so far registered. Rejects on wrong credentials. */
@@ -28,14 +36,18 @@ export interface Switchgear extends AsyncDisposable {
 export function createSwitchgear(options: SwitchgearOptions): Switchgear {
   checkOptions(options);
   const runtime = new Runtime(options);
+  const breakers = new Breakers(runtime);
   const limiters = new Limiters(runtime);
+  const bulkheads = new Bulkheads(runtime);
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => {
-    closing ??= runtime.close(() => Promise.all([]));
+    closing ??= runtime.close(() => Promise.all([breakers.close(), bulkheads.close()]));
     return closing;
   };
   const gear: Switchgear = {
+    breaker: (name, declaration) => breakers.declare(name, declaration),
     limiter: (name, declaration) => limiters.declare(name, declaration),
+    bulkhead: (name, declaration) => bulkheads.declare(name, declaration),
     pipeline: (name, ...policies) => namedPipeline(runtime, name, policies),
     ready: () => runtime.ready(),
     on: (event, listener) => runtime.events.on(event, listener),

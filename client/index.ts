@@ -1,3 +1,23 @@
+export type {
+  Breaker,
+  BreakerCircuit,
+  BreakerHold,
+  BreakerOptions,
+  BreakerPermit,
+  BreakerStatus,
+  BreakerTrip,
+  CallOutcome,
+  CallResult,
+  TripRule,
+} from './breaker/types.js';
+export type {
+  AcquireOptions,
+  Bulkhead,
+  BulkheadOptions,
+  BulkheadPermit,
+  BulkheadStatus,
+  SubjectBulkhead,
+} from './bulkhead/types.js';
 export {
   BulkheadFullError,
   CircuitOpenError,

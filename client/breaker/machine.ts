@@ -8,6 +8,8 @@ let lastId = 0;
 /** Unique in this process, and unlike any generation or probe that Redis gives. */
 export const localId = (): string => `local.${++lastId}`;
 
+export const isLocalId = (id: string): boolean => id.startsWith('local.');
+
 /** A circuit's state machine in memory: the twin of lua/breaker/record.lua and exchange.lua. */
 export class Machine {
   /** Transitions made, for the owner to take. */

@@ -12,7 +12,7 @@ import { Heartbeat } from './heartbeat.js';
 import { FleetKeys } from './keys.js';
 import { Registry } from './registry.js';
 
-const MAX_PENDING_CALLS = 100_000;
+export const MAX_PENDING_CALLS = 100_000;
 /** First calls wait 2 s for the first connection. Counted in ticks, so a slow start-up does not use the time up. */
 const START_TICKS = 20;
 const START_TICK_MS = 100;
@@ -67,9 +67,10 @@ export class Runtime {
   /**
    * The door for new work that may go to Redis. Throws `OverloadedError` if too much is pending. During start-up it
    * returns a promise to wait for before reading `settings`, so that no call runs ahead of an operator's patch.
+   * `gathered` counts pending calls that the store does not see one by one.
    */
-  admit(policy: string): Promise<void> | undefined {
-    const pending = this.#starting ? ++this.#waitingToStart : (this.store?.pending ?? 0) + 1;
+  admit(policy: string, gathered = 0): Promise<void> | undefined {
+    const pending = this.#starting ? ++this.#waitingToStart : (this.store?.pending ?? 0) + gathered + 1;
     if (pending > MAX_PENDING_CALLS) throw new OverloadedError(policy);
     return this.#starting;
   }
