@@ -41,11 +41,11 @@ export function Shell({ fleet, onSignOut }: { fleet: Fleet; onSignOut(): void })
   const [receipt, setReceipt] = useState<Receipt>();
   useEffect(() => fleet.start(() => setFrame((frame) => frame + 1)), [fleet]);
 
-  // Following a link removes it from the page, and the keyboard's place would be lost with it.
+  // A link that was followed, or a button whose trouble is over, leaves the page and takes the keyboard's place with it.
   useEffect(() => {
     if (document.activeElement === document.body) main.current?.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }, [route.page, route.name]);
+  }, [route.page, route.name, route.subject, change]);
+  useEffect(() => void scrollTo(0, 0), [route.page, route.name]);
 
   const troubled = fleet.rows.filter(({ status }) => needsAttention(status)).length;
   const flag = fleet.problem ? '(?) ' : troubled > 0 && `(${troubled}) `;

@@ -1,0 +1,60 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { operatorToken } from '../support/admin.js';
+
+const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
+const onPath = (process.env.PATH ?? '').split(delimiter).flatMap((dir) => NAMES.map((name) => join(dir, name)));
+
+export const executablePath = process.env.SWITCHGEAR_TEST_BROWSER || onPath.find((path) => existsSync(path));
+
+/** Starts one browser for the calling suite, and gives a function that opens a tab in a fresh profile. */
+export function useBrowser() {
+  let browser: Browser;
+  beforeAll(async () => {
+    const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
+    browser = await chromium.launch({ executablePath, args });
+  });
+  afterAll(() => browser?.close());
+
+  /** Signs in unless `token` is `null`. The test fails if the page throws or breaks its content security policy. */
+  return async (url: string, token: string | null = operatorToken) => {
+    const page = await browser.newPage();
+    const faults: string[] = [];
+    page.setDefaultTimeout(20_000);
+    page.on('pageerror', (error) => faults.push(error.message));
+    page.on('console', (message) => {
+      if (message.type() === 'error' && !message.text().startsWith('Failed to load')) faults.push(message.text());
+    });
+    onTestFinished(async () => {
+      await page.close();
+      expect(faults).toEqual([]);
+    });
+    await page.goto(url);
+    if (token !== null) await signIn(page, token);
+    return page;
+  };
+}
+
+export async function signIn(page: Page, token: string) {
+  await page.getByLabel('Token').fill(token);
+  await page.keyboard.press('Enter');
+}
+
+/** Waits until the locator's matches, taken together, hold the text. */
+export const shows = (locator: Locator, text: string | RegExp) =>
+  expect.poll(async () => (await locator.allTextContents()).join('\n'), { interval: 50 }).toMatch(text);
+
+export const panel = (page: Page, name: string) => page.getByRole('region', { name, exact: true });
+
+/** Presses a change's button, fills in its dialog, and sends it. */
+export async function change(page: Page, button: string | RegExp, fields: Record<string, string> = {}) {
+  await page.getByRole('button', { name: button }).first().click();
+  await submit(page, { Reason: 'drill', ...fields });
+}
+
+export async function submit(page: Page, fields: Record<string, string>) {
+  for (const [label, value] of Object.entries(fields)) await page.getByLabel(label, { exact: true }).fill(value);
+  await page.keyboard.press('Enter');
+}

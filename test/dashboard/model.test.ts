@@ -1,0 +1,86 @@
+import { describe, expect, test } from 'vitest';
+import { Traffic } from '../../server/dashboard/app/data/traffic.js';
+import { trip, unpatch } from '../../server/dashboard/app/model/changes.js';
+import { readFields } from '../../server/dashboard/app/model/fields.js';
+import { statusOf } from '../../server/dashboard/app/model/status.js';
+import { uptakeOf } from '../../server/dashboard/app/model/uptake.js';
+
+function trafficOf(...readings: [at: number, totals: Record<string, number>][]) {
+  const traffic = new Traffic();
+  for (const [at, totals] of readings) traffic.add(at, totals);
+  return traffic;
+}
+
+describe('a rate', () => {
+  test('is unknown after one reading, and then the difference over the time between', () => {
+    expect(trafficOf([0, { allowed: 500 }]).rate('allowed')).toBeUndefined();
+    expect(trafficOf([0, { allowed: 500 }], [2000, { allowed: 560 }]).rate('allowed')).toBe(30);
+  });
+
+  test('is unknown again, never negative, once Redis has lost its totals', () => {
+    const traffic = trafficOf([0, { allowed: 500 }], [2000, { allowed: 560 }], [4000, { allowed: 3 }]);
+    expect(traffic.rate('allowed')).toBeUndefined();
+  });
+
+  test('is kept for five minutes', () => {
+    const traffic = new Traffic();
+    for (let at = 0; at <= 3_600_000; at += 2000) traffic.add(at, { allowed: at / 100 });
+    expect(traffic.rates).toHaveLength(151);
+    expect(traffic.rate('allowed')).toBe(10);
+  });
+});
+
+describe('a closed breaker that refuses calls', () => {
+  const traffic = trafficOf([10_000, { refused: 0 }], [12_000, { refused: 8 }]);
+  const closed = { state: 'closed', hold: null, lastTrip: null, declarations: [], replicas: 1, now: 12_000 };
+
+  test("needs attention, since some subjects' circuits are open", () => {
+    expect(statusOf('breaker', { ...closed, since: null }, traffic)).toMatchObject({ tone: 'warn', label: 'Refusing' });
+  });
+
+  test('does not if the refusals may date from before it closed', () => {
+    expect(statusOf('breaker', { ...closed, since: 11_000 }, traffic)).toMatchObject({ tone: 'ok', label: 'Closed' });
+  });
+});
+
+describe('a change made at 10,000', () => {
+  const target = { kind: 'breaker', name: 'payments' } as const;
+  const changes = { trip: trip(target), patch: unpatch(target, { path: ['openMs'], field: 'openMs', value: 1 }) };
+
+  test.each([
+    ['trip', 11_000, { lastSeenAt: 10_400 }, 'checked in since'],
+    ['trip', 11_000, { lastSeenAt: 9900 }, 'waiting'],
+    ['trip', 15_000, { lastSeenAt: 9900 }, 'not heard from'],
+    ['trip', 25_000, { id: 'another' }, 'has left, or lost Redis'],
+    ['patch', 11_000, {}, 'on revision 7'],
+    ['patch', 11_000, { revision: 6 }, 'still on revision 6'],
+    ['patch', 11_000, { ignoredPatches: [target] }, 'ignores the patch'],
+  ] as const)('%s, at %d, on a replica with %j: %s', (which, now, replica, text) => {
+    const items = [{ id: 'one', lastSeenAt: 10_500, revision: 7, ignoredPatches: [], ...replica }];
+    expect(uptakeOf({ change: changes[which], at: 10_000 }, 'one', { items, revision: 7, now }).text).toBe(text);
+  });
+});
+
+describe('a typed number', () => {
+  function read(text: string) {
+    const form = new FormData();
+    form.set('options.trip.failures', text);
+    return readFields('options', [{ path: ['trip', 'failures'], initial: 5 }], form);
+  }
+
+  test.each([
+    [' 12 ', 12],
+    ['30,000', 30_000],
+    ['1_000_000', 1_000_000],
+    ['.5', 0.5],
+    ['0', 0],
+  ])('%j is %d', (text, failures) => expect(read(text)).toEqual({ trip: { failures } }));
+
+  test.each(['0,5', '0,500', '10s', '-1', '.'])('%j is refused', (text) => {
+    expect(() => read(text)).toThrow('trip.failures must be a number');
+  });
+
+  test.each(['5', ''])("%j changes nothing, so it is not sent over a colleague's patch", (text) => {
+    expect(read(text)).toBeUndefined();
+  });
+});
