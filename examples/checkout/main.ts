@@ -1,0 +1,27 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createSwitchgear } from 'switchgear';
+import { checkout } from './app.js';
+
+const { REDIS_URL = 'memory', PORT = '3000', DOWN = '' } = process.env;
+
+const gear = createSwitchgear({ redis: REDIS_URL });
+gear.on('stateChange', ({ name, from, to }) => console.log(`${name}: ${from} -> ${to}`));
+
+// Stand-ins for a payment provider and a durable queue.
+const app = checkout(gear, {
+  provider: {
+    async charge(_order, { signal }) {
+      await sleep(50, undefined, { signal });
+      if (DOWN.includes('payments')) throw Object.assign(new Error('The provider is down'), { statusCode: 502 });
+      return { status: 'paid' };
+    },
+  },
+  queue: {
+    async add(order) {
+      console.log(`Queued order ${JSON.stringify(order.id)}`);
+      return { status: 'queued' };
+    },
+  },
+});
+
+console.log(`Checkout is at ${await app.listen({ host: '127.0.0.1', port: Number(PORT) })}/checkout`);

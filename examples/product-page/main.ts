@@ -1,0 +1,23 @@
+import { once } from 'node:events';
+import type { AddressInfo } from 'node:net';
+import { createSwitchgear } from 'switchgear';
+import { productPage } from './app.js';
+
+const { REDIS_URL = 'memory', PORT = '3000', DOWN = '' } = process.env;
+
+const gear = createSwitchgear({ redis: REDIS_URL });
+gear.on('stateChange', ({ name, from, to }) => console.log(`${name}: ${from} -> ${to}`));
+
+/** A stand-in for a service. One that is down never answers, which is the costly way to fail. */
+function standIn<Value>(name: string, value: Value): () => Promise<Value> {
+  return async () => (DOWN.includes(name) ? new Promise(() => {}) : value);
+}
+
+const server = productPage(gear, {
+  catalog: standIn('catalog', { name: 'Desk lamp', priceCents: 3900 }),
+  reviews: standIn('reviews', ['Bright enough to solder by']),
+  stock: standIn('stock', 12),
+}).listen(Number(PORT), '127.0.0.1');
+
+await once(server, 'listening');
+console.log(`The page is at http://127.0.0.1:${(server.address() as AddressInfo).port}/products/lamp`);
