@@ -2,7 +2,9 @@ import { Context } from '../core/context.js';
 import type { ExecuteOptions, Guarded, Observer, Policy } from '../core/policy.js';
 import { adopt, checkPolicy } from './nesting.js';
 
-type SubstituteOf<Member> = Member extends Policy<infer Substitute> ? Substitute : never;
+// A handle that extends `Policy`, such as a breaker, substitutes nothing, but inference alone gives it `unknown`.
+type SubstituteOf<Member> =
+  Member extends Policy<infer Substitute> ? (keyof Member extends keyof Policy ? Substitute : never) : never;
 
 /** Everything that the fallbacks among `Policies` may return. */
 export type Substitutes<Policies extends readonly Policy<unknown>[]> = SubstituteOf<Policies[number]>;
