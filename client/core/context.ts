@@ -5,12 +5,16 @@ import { checkKnownFields, checkSignal } from './validate.js';
 /** A function stands for a signal that is only built if someone asks, since building one is slow. */
 type SignalSource = AbortSignal | (() => AbortSignal) | undefined;
 
+/** Told of work that may run on after its caller has been answered. */
+type Tracker = (work: Promise<unknown>) => void;
+
 interface Changes {
   signal?: SignalSource;
   attempt?: number;
   deadline?: number;
   observer?: Observer;
   repeatable?: boolean;
+  track?: Tracker;
 }
 
 /** Lets a budget cascade into a call that was handed only the signal. */
@@ -30,6 +34,8 @@ export class Context implements ExecutionContext {
     readonly observer: Observer | undefined,
     /** False for work that must not run twice, such as a POST: `retry` then makes one attempt. */
     readonly repeatable = true,
+    /** Lets an enclosing bulkhead hold its permit for work that a timeout has given up on. */
+    readonly track: Tracker | undefined = undefined,
   ) {
     this.#source = source;
   }
@@ -76,6 +82,7 @@ export class Context implements ExecutionContext {
       this.priority,
       changes.observer ?? this.observer,
       changes.repeatable ?? this.repeatable,
+      changes.track ?? this.track,
     );
   }
 }

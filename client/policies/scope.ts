@@ -21,7 +21,9 @@ export class Scope {
             else discard(result);
           };
         const inner = outer.with({ signal: () => this.#controller.signal, deadline });
-        Promise.resolve(fn(inner)).then(endWith<T>(resolve), endWith(reject));
+        const work = Promise.resolve(fn(inner));
+        outer.track?.(work);
+        work.then(endWith<T>(resolve), endWith(reject));
       });
     } finally {
       unwatch();

@@ -1,0 +1,73 @@
+import type { Runtime } from '../fleet/runtime.js';
+import { Compartment } from './compartment.js';
+import type { Address } from './declared.js';
+import { BulkheadHandle, type Gate } from './handle.js';
+import { bulkheadKind } from './options.js';
+import { Ticket } from './ticket.js';
+import type { Bulkhead, BulkheadOptions, BulkheadStatus } from './types.js';
+
+/** The bulkheads of one client. */
+export class Bulkheads implements Gate {
+  /** By stem. Only those with calls in them, or releases to deliver, so idle subjects cost nothing. */
+  readonly #compartments = new Map<string, Compartment>();
+  readonly #backlog = { calls: 0 };
+  #serial = 0;
+  #closed = false;
+
+  constructor(private readonly runtime: Runtime) {
+    const refreshAll = (): void => {
+      for (const compartment of this.#compartments.values()) compartment.refresh();
+    };
+    runtime.store?.on('up', refreshAll).on('subscribed', refreshAll);
+    runtime.store?.on('message', ({ type, name, ids }) => {
+      if (type === 'bulkhead' && Array.isArray(ids)) this.#compartments.get(name as string)?.wake(ids);
+    });
+  }
+
+  declare(name: string, options: BulkheadOptions): Bulkhead {
+    const { runtime } = this;
+    return runtime.registry.declare(bulkheadKind, name, options, (registration) => {
+      registration.onPatch = () => {
+        for (const compartment of this.#compartments.values()) {
+          if (compartment.address.registration === registration) compartment.refresh();
+        }
+      };
+      return new BulkheadHandle(this, { runtime, registration, backlog: this.#backlog });
+    });
+  }
+
+  enter(address: Address, signal: AbortSignal | undefined): Promise<Ticket> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const starting = this.runtime.admit(address.registration.name, this.#backlog.calls);
+      const compartment = this.#compartmentAt(address);
+      const id = `${this.runtime.id}-${++this.#serial}`;
+      compartment.enter(new Ticket(id, compartment, resolve, reject), signal, starting);
+    });
+  }
+
+  async status(address: Address): Promise<BulkheadStatus> {
+    const starting = this.runtime.admit(address.registration.name);
+    if (starting) await starting;
+    return this.#compartmentAt(address).status();
+  }
+
+  /** Refuses the waiters and releases every permit. Later calls are decided as if Redis were down. */
+  async close(): Promise<void> {
+    const compartments = [...this.#compartments.values()];
+    this.#closed = true;
+    this.#compartments.clear();
+    await Promise.all(compartments.map((compartment) => compartment.close()));
+  }
+
+  #compartmentAt(address: Address): Compartment {
+    const { stem } = address;
+    const existing = this.#compartments.get(stem);
+    if (existing) return existing;
+    const compartment: Compartment = new Compartment(address, this.#closed ? undefined : this.runtime.store, () => {
+      if (this.#compartments.get(stem) === compartment) this.#compartments.delete(stem);
+    });
+    this.#compartments.set(stem, compartment);
+    return compartment;
+  }
+}
