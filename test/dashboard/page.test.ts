@@ -28,9 +28,10 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
   test('signs in behind a path prefix, and keeps the token out of URLs and lasting storage', async () => {
     const { url } = await start();
     const paths: string[] = [];
+    let withdrawn = {};
     const proxy = createServer(({ url: path = '', method, headers }, reply) => {
       paths.push(path);
-      request(url + path.replace('/ops/gear', ''), { method, headers }, (answer) => {
+      request(url + path.replace('/ops/gear', ''), { method, headers: { ...headers, ...withdrawn } }, (answer) => {
         answer.on('error', () => reply.destroy()).pipe(reply.writeHead(answer.statusCode ?? 502, answer.headers));
       })
         .on('error', () => reply.destroy())
@@ -51,6 +52,12 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
     await page.getByRole('button', { name: 'Sign out' }).click();
     await page.getByLabel('Token').waitFor();
     expect(await page.evaluate('[sessionStorage.length, localStorage.length, document.cookie]')).toEqual([0, 0, '']);
+
+    await signIn(page, operatorToken);
+    await shows(page.locator('h1'), 'No policies yet');
+    withdrawn = { authorization: 'Bearer withdrawn' };
+    await page.evaluate("location.hash = '#/audit'");
+    await shows(page.getByRole('alert'), 'no longer accepts your token');
   });
 
   test('shows what opened and why, and follows a reset made by keyboard to every replica', async () => {

@@ -1,6 +1,6 @@
 import type { BreakerInfo, BulkheadInfo, LimiterInfo } from '../../../../client/admin/schemas.js';
 import type { Traffic } from '../data/traffic.js';
-import { count, ending, number, percent, period, span } from './format.js';
+import { count, ending, number, percent, span } from './format.js';
 
 export interface Policies {
   breaker: BreakerInfo;
@@ -131,8 +131,4 @@ export function statusOf<K extends Kind>(kind: K, info: Policies[K], traffic?: T
     label: kind === 'limiter' ? 'Shadow' : status.label,
     next: 'Shadow mode lets calls through',
   };
-}
-
-export function ruleText({ limit, windowMs, burst }: LimiterInfo['rules'][string]): string {
-  return `${number(limit)} per ${period(windowMs)}${burst === undefined || burst === limit ? '' : `, burst ${number(burst)}`}`;
 }

@@ -11,6 +11,8 @@ const MIN_SPAN_MS = 60_000;
 const TICKS_MS = [10, 15, 30, 60, 120, 300].map((seconds) => seconds * 1000);
 const SPARK = { width: 96, height: 22, spanMs: 60_000 };
 
+const occurs = (rates: Rates[], counter: string): boolean => rates.some(({ perSecond }) => perSecond[counter]);
+
 /** Read at each draw, so that a chart follows the theme. */
 const colour =
   (name: string, alpha = '') =>
@@ -59,7 +61,7 @@ export function Chart({ row: { kind, info, traffic } }: { row: Row }): JSX.Eleme
   const frame = useRef<HTMLDivElement>(null);
   const [plot, setPlot] = useState<uPlot>();
   const [pointed, setPointed] = useState<number>();
-  const series = SERIES[kind].filter(({ rare, counter }) => !rare || rates.some(({ perSecond }) => perSecond[counter]));
+  const series = SERIES[kind].filter(({ rare, counter }) => !rare || occurs(rates, counter));
 
   useEffect(() => {
     const element = frame.current as HTMLDivElement;
@@ -78,7 +80,11 @@ export function Chart({ row: { kind, info, traffic } }: { row: Row }): JSX.Eleme
   }, [series.map(({ counter }) => counter).join()]);
 
   useEffect(() => {
-    const columns = series.map(({ counter }) => rates.map((point) => sumOf(point, [counter])));
+    const columns = series.map(({ counter }, index) => {
+      // A line of zeros for failures or refusals would colour the axis, as though there were some.
+      const drawn = index === 0 || occurs(rates, counter);
+      return rates.map((point) => (drawn ? sumOf(point, [counter]) : null));
+    });
     if (rates.length > 0 && plot?.series.length === series.length + 1)
       plot.setData([rates.map(({ at }) => at), ...columns]);
   }, [plot, info]);
@@ -92,7 +98,7 @@ export function Chart({ row: { kind, info, traffic } }: { row: Row }): JSX.Eleme
             {label} <b>{rate(shown?.perSecond[counter])}</b>
           </span>
         ))}
-        <span class="muted unit">{shown && pointed !== undefined ? clockTime(shown.at) : 'a second'}</span>
+        <span class="muted unit">{shown && pointed !== undefined ? clockTime(shown.at) : 'calls/s'}</span>
       </figcaption>
       <div ref={frame} class="plot" aria-hidden="true" />
       {rates.length < 2 && <p class="measuring">Measuring…</p>}

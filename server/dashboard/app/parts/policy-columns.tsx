@@ -3,8 +3,9 @@ import type { BreakerInfo } from '../../../../client/admin/schemas.js';
 import type { Row } from '../data/catalog.js';
 import { bypass, reset, trip } from '../model/changes.js';
 import { rate } from '../model/format.js';
+import { ruleText, tripText } from '../model/rules.js';
 import { SERIES } from '../model/series.js';
-import { type Kind, ruleText, type Status } from '../model/status.js';
+import type { Kind, Status } from '../model/status.js';
 import { Actions, Badge, Meter, Reason, TargetLink } from './basics.js';
 import { Sparkline } from './chart.js';
 import type { Column } from './table.js';
@@ -79,4 +80,10 @@ export const COLUMNS: { [K in Kind]: Column<Row<K>>[] } = {
     { title: 'Rules', is: 'prose', cell: ({ info }) => Object.values(info.rules).map(ruleText).join('; ') },
     ...traffic('limiter'),
   ],
+};
+
+/** One line a policy, for the overview, whose cards give the causes and the buttons. */
+export const BRIEF_COLUMNS: typeof COLUMNS = {
+  ...COLUMNS,
+  breaker: [...identity, { title: 'Opens at', is: 'prose', cell: ({ info }) => tripText(info) }, ...traffic('breaker')],
 };

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useRef } from 'preact/hooks';
+import { useEffect, useRef } from 'preact/hooks';
 import { useFleet } from '../data/hooks.js';
 import { clockTime, count, period } from '../model/format.js';
 import { TONES } from '../model/status.js';
@@ -7,11 +7,19 @@ import { type Receipt, type Uptake, uptakeOf } from '../model/uptake.js';
 import { Badge, TargetLink } from './basics.js';
 
 const MAX_REPLICAS_SHOWN = 8;
+/** By now every healthy replica has sent a heartbeat, so there is no need to wait for the next poll. */
+const RECHECK_MS = 1100;
 
 /** Says that a change was stored, and follows it to each replica. */
 export function ReceiptBar({ receipt, onDismiss }: { receipt: Receipt; onDismiss(): void }): JSX.Element {
-  const { replicas: list } = useFleet();
+  const fleet = useFleet();
+  const { replicas: list } = fleet;
   const { change, at, forMs } = receipt;
+  useEffect(() => {
+    const timer = setTimeout(() => fleet.changed(change.target.kind, change.target.name), RECHECK_MS);
+    return () => clearTimeout(timer);
+  }, []);
+
   // A replica that had the change stays counted, even if it later shuts down.
   const reached = useRef(new Map<string, Uptake>()).current;
   const replicas = receipt.replicas.map(({ id, label }) => {

@@ -36,7 +36,7 @@ export function ListPage<K extends Kind>({ kind }: { kind: K }): JSX.Element {
           type="search"
           aria-label="Filter by name or state"
           aria-keyshortcuts="/"
-          placeholder="Filter by name or state  ( / )"
+          placeholder="Filter by name or state"
           onInput={(event) => setFilter(event.currentTarget.value)}
         />
       </Heading>

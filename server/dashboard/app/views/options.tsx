@@ -9,12 +9,7 @@ import { Actions, Badge, Empty, Panel } from '../parts/basics.js';
 import { Provenance } from '../parts/provenance.js';
 import { patchedOf } from './patches.js';
 
-interface Props {
-  kind: Kind;
-  info: Policies[Kind];
-}
-
-export function OptionsPanel({ kind, info }: Props): JSX.Element {
+export function OptionsPanel({ kind, info }: { kind: Kind; info: Policies[Kind] }): JSX.Element {
   const patched = patchedOf(kind, info);
   const others = settingsOf(info.options).filter(({ field }) => !patched.some((one) => one.field === field));
   return (
@@ -28,7 +23,8 @@ export function OptionsPanel({ kind, info }: Props): JSX.Element {
             <p class="spread">
               <bdi>{one.field}</bdi>
               <span>
-                {one.declared && <s class="muted">{valueText(one.declared)}</s>} <strong>{valueText(one)}</strong>
+                {one.declared && <span class="muted">{valueText(one.declared)} →</span>}{' '}
+                <strong>{valueText(one)}</strong>
               </span>
             </p>
             <div class="spread">
@@ -56,11 +52,11 @@ function differences({ options }: Declaration, all: Declaration[]): string {
   const [own, every] = [textsOf(options), all.map((other) => textsOf(other.options))];
   return [...new Set(every.flatMap((texts) => [...texts.keys()]))]
     .filter((field) => every.some((texts) => texts.get(field) !== own.get(field)))
-    .map((field) => `${field} ${own.get(field) ?? 'not set'}`)
+    .map((field) => `${field} ${own.get(field) ?? 'default'}`)
     .join(', ');
 }
 
-export function Declarations({ info: { declarations, replicas: live } }: Props): JSX.Element {
+export function Declarations({ declarations, replicas: live }: Policies[Kind]): JSX.Element {
   const { replicas: list } = useFleet();
   const differ = declarations.length > 1;
   const chip = (label: string, { patchIgnored }: Declaration): JSX.Element => {

@@ -1,14 +1,15 @@
 import type { JSX } from 'preact';
-import type { AuditRecord, BreakerInfo, Page } from '../../../../client/admin/schemas.js';
+import type { AuditRecord, Page } from '../../../../client/admin/schemas.js';
 import { type Row, worstFirst } from '../data/catalog.js';
 import type { Fleet } from '../data/fleet.js';
 import { useFleet, useResource } from '../data/hooks.js';
 import { linkTo } from '../data/route.js';
+import { patch } from '../model/changes.js';
 import { count, number } from '../model/format.js';
 import { KINDS, type Kind, needsAttention } from '../model/status.js';
-import { Ago, Badge, Empty, Heading, Panel, Pending, Reason, TargetLink } from '../parts/basics.js';
+import { Actions, Ago, Badge, Empty, Heading, Panel, Pending, Reason, TargetLink } from '../parts/basics.js';
 import { Chart } from '../parts/chart.js';
-import { BreakerActions, COLUMNS, Why } from '../parts/policy-columns.js';
+import { BRIEF_COLUMNS, BreakerActions, Why } from '../parts/policy-columns.js';
 import { Table } from '../parts/table.js';
 import { Deed } from './audit.js';
 import { replicaStatus } from './replicas.js';
@@ -41,7 +42,11 @@ function Card({ row }: { row: Row }): JSX.Element {
       </div>
       <Chart row={row} />
       <footer>
-        {kind === 'breaker' && <BreakerActions {...(info as BreakerInfo)} />}
+        {kind === 'breaker' ? (
+          <BreakerActions name={info.name} subject={null} />
+        ) : (
+          <Actions changes={[info.options && patch({ kind, name: info.name }, info.options)]} />
+        )}
         <a href={linkTo({ kind, name: info.name })}>Details</a>
       </footer>
     </article>
@@ -51,11 +56,9 @@ function Card({ row }: { row: Row }): JSX.Element {
 function Summary<K extends Kind>({ kind }: { kind: K }): JSX.Element | null {
   const { rows } = useFleet().catalogs[kind];
   if (rows.length === 0) return null;
-  // The cards above give the cause and the buttons, so these rows keep to one line.
-  const columns = COLUMNS[kind].filter(({ title }) => !['Why', 'Actions'].includes(title));
   return (
     <Panel title={TITLES[kind]} aside={<a href={`#/${kind}s`}>All {number(rows.length)}</a>}>
-      <Table columns={columns} items={rows.slice(0, MAX_ROWS)} keyOf={({ info }) => info.name} empty="" />
+      <Table columns={BRIEF_COLUMNS[kind]} items={rows.slice(0, MAX_ROWS)} keyOf={({ info }) => info.name} empty="" />
     </Panel>
   );
 }

@@ -69,7 +69,7 @@ export function PolicyPage<Info extends Policies[Kind]>(props: PolicyPageProps<I
           </div>
           <div class="stack">
             <OptionsPanel kind={kind} info={info} />
-            <Declarations kind={kind} info={info} />
+            <Declarations {...info} />
           </div>
         </div>
       ) : (
