@@ -1,0 +1,44 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import type { AuditRecord, Identity, PipelineInfo, ReplicaList } from '../../../client/admin/schemas.js';
+import { call, list, send } from '../api.js';
+import { type Flags, kindArgument, reading } from '../input.js';
+import { print, show } from '../output.js';
+import { auditTable, pipelineTable, replicaTable } from '../views/fleet.js';
+
+function parseCount(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('It must be a whole number, at least 1.');
+  return Number(text);
+}
+
+export function addFleet(program: Command): void {
+  reading(program, 'replicas', 'who is live, and on which revision').action(async (flags: Flags) =>
+    show(flags, await call<ReplicaList>('GET', '/v1/replicas'), replicaTable),
+  );
+  reading(program, 'pipelines', 'retries, timeouts, fallbacks and sheds').action(async (flags: Flags) =>
+    show(flags, await list<PipelineInfo>('/v1/pipelines'), pipelineTable),
+  );
+  reading(program, 'audit', 'who did what and why, newest first')
+    .addArgument(kindArgument('[kind]'))
+    .argument('[name]', "with kind: one policy's records")
+    .option('-n, --limit <count>', 'the most records to show', parseCount, 20)
+    .action(async (kind: string | undefined, name: string | undefined, flags: Flags & { limit: number }) =>
+      show(flags, await list<AuditRecord>('/v1/audit', { kind, name }, flags.limit), auditTable),
+    );
+  reading(program, 'whoami', "the token's name and role").action(async (flags: Flags) =>
+    show(flags, await call<Identity>('GET', '/v1/whoami'), ({ name, role, namespace }) => [
+      `${name}, ${role} in namespace ${namespace}`,
+    ]),
+  );
+  reading(program, 'health', 'check the server and its Redis').action(async (flags: Flags) => {
+    await call('GET', '/healthz');
+    show(flags, await call('GET', '/readyz'), () => ['The server is up, and Redis takes writes.']);
+  });
+  program
+    .command('metrics')
+    .description("the fleet's metrics, as Prometheus reads them")
+    .action(async () => print((await (await send('GET', '/metrics')).text()).trimEnd().split('\n')));
+  program
+    .command('openapi')
+    .description("the API's OpenAPI document")
+    .action(async () => show({ json: true }, await call('GET', '/openapi.json'), () => []));
+}

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import type { ReplicaList } from '../../../client/admin/schemas.js';
+import { call, Failure, pathOf } from '../api.js';
+import { bodyOf, changing, type Flags, forOption, kindArgument, nest, parseSetting } from '../input.js';
+import { print, say, show } from '../output.js';
+import { counted, type PolicyInfo, patchTable } from '../views/common.js';
+
+const ROLLOUT_MS = 5000;
+const POLL_MS = 100;
+
+/** The labels of the policy's replicas that still run an older revision when the wait ends. */
+async function stragglers({ declarations }: PolicyInfo): Promise<string[]> {
+  const labels = new Set(declarations.flatMap(({ replicas }) => replicas));
+  const deadline = performance.now() + ROLLOUT_MS;
+  let wanted: number | undefined;
+  for (;;) {
+    const fleet = await call<ReplicaList>('GET', '/v1/replicas');
+    wanted ??= fleet.revision;
+    const behind = fleet.items.filter(({ label, revision }) => labels.has(label) && revision < Number(wanted));
+    if (behind.length === 0 || performance.now() > deadline) return behind.map(({ label }) => label);
+    await sleep(POLL_MS);
+  }
+}
+
+/** The change is stored whatever this finds, so a slow replica is a warning and never a failure. */
+async function confirm(policy: PolicyInfo, flags: Flags): Promise<void> {
+  show(flags, policy, () =>
+    policy.patch ? patchTable(policy) : [`${policy.name} has no patch: it runs as declared.`],
+  );
+  const behind = await stragglers(policy).catch((error: Error) =>
+    say(`warning: stored, but not confirmed: ${error.message}`),
+  );
+  if (!behind) return;
+  const ignoring = policy.declarations.flatMap(({ replicas, patchIgnored }) => (patchIgnored ? replicas : []));
+  if (behind.length > 0) say(`warning: not yet on ${behind.join(', ')}. Follow it with \`switchgear replicas\`.`);
+  if (ignoring.length > 0) say(`warning: ignored by ${ignoring.join(', ')}, whose declaration it does not fit.`);
+  const running = policy.replicas - new Set([...behind, ...ignoring]).size;
+  if (!flags.json) print([`In effect on ${running} of ${counted(policy.replicas, 'live replica')}.`]);
+}
+
+/** Only the named options are sent, and the server merges them, so a colleague's changes stay. */
+async function merge(kind: string, name: string, options: object, flags: Flags): Promise<void> {
+  await confirm(await call('PATCH', pathOf(kind, name, 'config'), { body: { ...bodyOf(flags), options } }), flags);
+}
+
+export function addPatches(program: Command): void {
+  changing(program, 'patch', 'change options on every replica, and keep the rest of the patch')
+    .addArgument(kindArgument('<kind>'))
+    .argument('<name>')
+    .argument('<settings...>', 'such as openMs=1m trip.consecutiveFailures=10 shadow=true')
+    .addOption(forOption())
+    .action((kind: string, name: string, typed: string[], flags: Flags) =>
+      merge(kind, name, nest(typed.map(parseSetting)), flags),
+    );
+
+  changing(program, 'clear-patch', 'return options to what the code declares')
+    .addArgument(kindArgument('<kind>'))
+    .argument('<name>')
+    .argument('[fields...]', 'such as openMs')
+    .option('--all', "remove the whole patch, colleagues' changes included")
+    .action(async (kind: string, name: string, paths: string[], flags: Flags & { all?: boolean }) => {
+      if (paths.length > 0 === Boolean(flags.all))
+        throw new Failure('USAGE', 'Name the options to clear, or give --all alone');
+      if (!flags.all) return merge(kind, name, nest(paths.map((path) => [path, null])), flags);
+      await confirm(await call('DELETE', pathOf(kind, name, 'config'), { body: bodyOf(flags) }), flags);
+    });
+}
