@@ -12,6 +12,7 @@ const CAUSES: Record<string, string> = {
   'failure-rate': 'failure rate too high',
   'slow-call-rate': 'too many slow calls',
   'probe-failed': 'a probe failed',
+  'probe-slow': 'a probe was slow',
   'probes-succeeded': 'probes succeeded',
   'open-elapsed': 'the open period ended',
   'hold-expired': 'the hold expired',
@@ -29,8 +30,8 @@ export function stateOf({ state, hold }: Pick<BreakerInfo, 'state' | 'hold'>): L
 
 export const needsAttention = ({ state, hold }: BreakerInfo): boolean => state !== 'closed' || hold !== null;
 
-function held({ type, by, since, ...hold }: HeldSubject['hold'], now: number): Line {
-  return Line.of(causeOf(type), ' ', signed({ ...hold, actor: by, at: since }, now));
+function held({ type, since, ...hold }: HeldSubject['hold'], now: number): Line {
+  return Line.of(causeOf(type), ' ', signed({ ...hold, at: since }, now));
 }
 
 function lastTrip({ lastTrip: trip, now }: BreakerInfo): Part {

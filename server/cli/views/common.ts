@@ -6,7 +6,7 @@ import { joined, Line, type Part, quoted, styled } from '../text.js';
 export type PolicyInfo = Omit<LimiterInfo, 'rules'>;
 
 export interface Provenance {
-  actor: string | null;
+  by: string | null;
   reason: string | null;
   at: number | null;
   expiresAt: number | null;
@@ -20,8 +20,8 @@ export const ago = (at: number, now: number): string => `${roughly(now - at)} ag
 
 export const titled = (name: string, subject?: string | null): string => (subject ? `${name} [${subject}]` : name);
 
-export function signed({ actor, reason, at, expiresAt }: Provenance, now: number): Line {
-  const who = joined([actor && `by ${actor}`, at !== null && ago(at, now)], ' ');
+export function signed({ by, reason, at, expiresAt }: Provenance, now: number): Line {
+  const who = joined([by && `by ${by}`, at !== null && ago(at, now)], ' ');
   const until = expiresAt === null ? 'no expiry' : `${roughly(expiresAt - now)} left`;
   return Line.of(joined([who, until]), reason && `: ${quoted(reason)}`);
 }
