@@ -1,0 +1,46 @@
+// Usage: npm run demo [-- --keep]
+import { once } from 'node:events';
+import { parseArgs } from 'node:util';
+import { clearStage, type Stage, setStage } from './stage.js';
+import { tellStory } from './story.js';
+
+const OUTAGE_EVERY_MS = 20_000;
+
+async function keepGoing({ service, replicas, url, token }: Stage): Promise<void> {
+  service.broken.add('/reviews');
+  setInterval(() => service.broken.delete('/search') || service.broken.add('/search'), OUTAGE_EVERY_MS).unref();
+  await Promise.all(replicas.map((ask) => ask('traffic')));
+  console.log(`
+Traffic is flowing: reviews is down, search comes and goes, and reports queue. Ctrl-C stops everything.
+
+  Dashboard  ${url}
+  Token      ${token}
+
+For the CLI: export SWITCHGEAR_URL=${url} SWITCHGEAR_TOKEN=${token}`);
+  await new Promise(() => {});
+}
+
+async function demo(): Promise<void> {
+  const { keep } = parseArgs({ options: { keep: { type: 'boolean' } } }).values;
+  const stage = await setStage();
+  console.log(
+    `Started a Redis, the admin server and three replicas (processes ${stage.pids.filter(Boolean).join(', ')}).`,
+  );
+  await tellStory(stage);
+  console.log('\nEvery figure above was checked.');
+  if (keep) await keepGoing(stage);
+  else console.log('For live traffic and the dashboard: npm run demo -- --keep');
+}
+
+const signals = ['SIGINT', 'SIGTERM'];
+// These stay in place, since Ctrl-C under npm delivers its signal twice.
+for (const signal of signals) process.on(signal, () => {});
+
+try {
+  await Promise.race([demo(), ...signals.map((signal) => once(process, signal))]);
+} catch (error) {
+  console.error(`\nThe demo failed: ${(error as Error).message}`);
+  process.exitCode = 1;
+}
+await clearStage();
+process.exit();

@@ -1,0 +1,34 @@
+// One copy of an application. It is a process of its own, and shares nothing with the others but Redis.
+import { createSwitchgear, isRefusal } from '../../client/index.js';
+import { startTraffic } from './traffic.js';
+
+export type Order = 'pay' | 'browse' | 'traffic';
+
+const [replica, redis, service] = process.argv.slice(2) as [string, string, string];
+
+const gear = createSwitchgear({ redis, replica, timeoutMs: 10_000 });
+// Strict, so that the story's counts are exact. The default answers from memory, and may be a call or two late.
+const payments = gear.breaker('payments', { trip: { consecutiveFailures: 5 }, openMs: 30_000, consistency: 'strict' });
+const api = gear.limiter('api', { algorithm: 'sliding-log', limit: 10, windowMs: 60_000 });
+
+const orders: Record<Order, () => Promise<string>> = {
+  pay: () =>
+    payments
+      .execute(() => fetch(`${service}/payments`))
+      .then(
+        ({ ok }) => (ok ? 'ok' : 'failed'),
+        (error) => (isRefusal(error) ? 'refused' : String(error)),
+      ),
+  browse: async () => ((await api.take('user-42')).allowed ? 'ok' : 'refused'),
+  async traffic() {
+    startTraffic(gear, service, { payments, api });
+    await gear.ready();
+    return 'ok';
+  },
+};
+
+process.on('message', async ({ id, order }: { id: number; order: Order }) =>
+  process.send?.({ id, result: await orders[order]() }),
+);
+await gear.ready();
+process.send?.({ id: 0 });
