@@ -1,0 +1,70 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import type { IncomingMessage } from 'node:http';
+import { expect, onTestFinished, test } from 'vitest';
+import { until } from '../support/until.js';
+import { setUp, startCli } from './support.js';
+
+test('every route in the OpenAPI document has a command that works', async () => {
+  const { admin, cli, slots } = await setUp();
+  const requests: string[] = [];
+  const record = (message: unknown) => {
+    const { method, url } = (message as { request: IncomingMessage }).request;
+    requests.push(`${method} ${url?.split('?')[0]}`);
+  };
+  subscribe('http.server.request.start', record);
+  onTestFinished(() => void unsubscribe('http.server.request.start', record));
+  const permit = await slots.acquire();
+
+  const stories: Record<string, RegExp>[] = [
+    {
+      'trip payments --subject eu': /payments \[eu\] is OPEN: tripped by alice/,
+      'holds payments': /eu +OPEN/,
+      'bypass payments --forever': /BYPASSED.*no expiry/,
+      'reset payments': /payments is closed/,
+      'patch breaker payments trip.consecutiveFailures=9': /trip.consecutiveFailures=9/,
+      'breakers payments': /closed -> closed +alice +bypassed/,
+      'clear-patch breaker payments --all': /has no patch/,
+      'audit breaker payments -n 1': /^.*\n.*alice +clear-patch breaker payments\n$/,
+    },
+    {
+      'override api u/1 limit=1,000 --for 1h': /1,000 of 1,000/,
+      'ban api u/1': /BANNED/,
+      'overrides api': /u\/1 +by alice.*default.limit=1000/,
+      'clear-ban api u/1': /is allowed/,
+      'clear-override api u/1': /2 of 2/,
+      'usage api u/1': /2 of 2/,
+      'clear-usage api u/1': /2 of 2/,
+      'patch limiter api windowMs=90s': /windowMs=1m30s/,
+      'limiters api': /2 per 1m 30s/,
+      'clear-patch limiter api --all': /has no patch/,
+    },
+    {
+      'bulkheads slots': new RegExp(`1 of 1 FULL[\\s\\S]*${permit.id} +web-1`),
+      [`revoke slots ${permit.id}`]: /active 0 of 1/,
+      'patch bulkhead slots maxQueue=3': /maxQueue=3/,
+      'clear-patch bulkhead slots --all': /has no patch/,
+      status: /1 live replica/,
+      pipelines: /No named pipelines/,
+      health: /Redis takes writes/,
+      metrics: /# TYPE/,
+    },
+  ];
+  const watcher = await startCli(admin.url, ['watch']);
+  await until(() => watcher.printed.stdout.includes('watching'));
+  await Promise.all(
+    stories.map(async (story) => {
+      for (const [command, output] of Object.entries(story))
+        expect(await cli(...command.split(' ')), command).toMatch(output);
+    }),
+  );
+  await expect.poll(() => watcher.printed.stdout).toMatch(/payments \[eu\]: closed -> OPEN/);
+
+  const { paths } = JSON.parse(await cli('openapi'));
+  const routes = Object.entries(paths).flatMap(([path, methods]) =>
+    Object.keys(methods as object).map((method) => `${method.toUpperCase()} ${path}`),
+  );
+  const wasCalled = (route: string) =>
+    requests.some((request) => new RegExp(`^${route.replace(/{\w+}/g, '[^/]+')}$`).test(request));
+  expect(routes.length).toBeGreaterThan(25);
+  expect(routes.filter((route) => !wasCalled(route))).toEqual([]);
+}, 120_000);
