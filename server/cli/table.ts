@@ -3,7 +3,7 @@ import { Line, type Part, styled } from './text.js';
 
 const GAP = 2;
 /** A longer cell pushes along its own row only. */
-const MAX_COLUMN_WIDTH = 48;
+const MAX_COLUMN_WIDTH = 64;
 
 /** Rows with their columns lined up. A row's last cell is never padded or cut. */
 export function columns(rows: readonly Part[][]): Line[] {

@@ -35,6 +35,7 @@ test('a mistake exits 1 with its cause and fix, shows no secret, and changes not
     { command: 'status', token: 'a-wrong-secret-for-tests', says: /does not accept/ },
     { command: 'status', url: `http://127.0.0.1:${unused.port}`, says: /ECONNREFUSED[\s\S]*SWITCHGEAR_URL/ },
     { command: 'status', url: admin.url.replace('//', '//me:secret-for-tests@'), says: /no password/ },
+    { command: 'audit breaker', says: /Name the breaker too/ },
     { command: 'serve', says: /REDIS_URL must be set/ },
   ];
   for (const { command, url = admin.url, token, says } of cases) {

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { AuditRecord, Identity, PipelineInfo, ReplicaList } from '../../../client/admin/schemas.js';
-import { call, list, send } from '../api.js';
+import { call, Failure, list, send } from '../api.js';
 import { type Flags, kindArgument, reading } from '../input.js';
 import { print, show } from '../output.js';
 import { auditTable, pipelineTable, replicaTable } from '../views/fleet.js';
@@ -21,9 +21,11 @@ export function addFleet(program: Command): void {
     .addArgument(kindArgument('[kind]'))
     .argument('[name]', "with kind: one policy's records")
     .option('-n, --limit <count>', 'the most records to show', parseCount, 20)
-    .action(async (kind: string | undefined, name: string | undefined, flags: Flags & { limit: number }) =>
-      show(flags, await list<AuditRecord>('/v1/audit', { kind, name }, flags.limit), auditTable),
-    );
+    .action(async (kind: string | undefined, name: string | undefined, flags: Flags & { limit: number }) => {
+      if (kind && name === undefined)
+        throw new Failure('USAGE', `Name the ${kind} too, or leave both out for every record`);
+      show(flags, await list<AuditRecord>('/v1/audit', { kind, name }, flags.limit), auditTable);
+    });
   reading(program, 'whoami', "the token's name and role").action(async (flags: Flags) =>
     show(flags, await call<Identity>('GET', '/v1/whoami'), ({ name, role, namespace }) => [
       `${name}, ${role} in namespace ${namespace}`,

@@ -26,7 +26,9 @@ async function stragglers({ declarations }: PolicyInfo): Promise<string[]> {
 /** The change is stored whatever this finds, so a slow replica is a warning and never a failure. */
 async function confirm(policy: PolicyInfo, flags: Flags): Promise<void> {
   show(flags, policy, () =>
-    policy.patch ? patchTable(policy) : [`${policy.name} has no patch: it runs as declared.`],
+    policy.patch
+      ? [`${policy.name} is patched.`, ...patchTable(policy)]
+      : [`${policy.name} has no patch: it runs as declared.`],
   );
   const behind = await stragglers(policy).catch((error: Error) =>
     say(`warning: stored, but not confirmed: ${error.message}`),

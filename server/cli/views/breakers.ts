@@ -79,7 +79,10 @@ export function breakerDetail(breaker: BreakerDetail): Part[] {
   const { calls, failures, slow } = breaker.window;
   const window = calls > 0 && `${count(calls)} calls, ${count(failures)} failed, ${count(slow)} slow`;
   return sections(
-    [...breakerSummary(breaker), ...facts({ 'Last trip': lastTrip(breaker), Window: window })],
+    [
+      ...breakerSummary(breaker),
+      ...facts({ 'Last trip': (breaker.state === 'closed' || breaker.hold) && lastTrip(breaker), Window: window }),
+    ],
     policyDetail(breaker),
     table(breaker.history.slice(0, HISTORY_SHOWN), {
       TIME: ({ at }) => timestamp(at),
