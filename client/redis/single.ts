@@ -9,6 +9,10 @@ export class SingleTopology implements Topology {
 
   constructor(readonly client: Redis) {
     this.database = Number(client.options.db ?? 0);
+    // ioredis would carry on in database 0, among someone else's keys.
+    client.on('error', ({ command }: { command?: { name: string } } & Error) => {
+      if (command?.name === 'select') this.reconnect();
+    });
   }
 
   slotOf(): number {
