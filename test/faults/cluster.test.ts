@@ -1,0 +1,75 @@
+import calculateSlot from 'cluster-key-slot';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect, recordEvents } from '../support/gear.js';
+import { startCluster } from '../support/redis.js';
+import { until } from '../support/until.js';
+import { SILENCE, startTraffic, yearly } from './traffic.js';
+
+const masterOf = (tag) => [5461, 10_923, 16_384].findIndex((end) => calculateSlot(tag) < end);
+
+async function ownCluster(options) {
+  const cluster = await startCluster(options);
+  onTestFinished(() => cluster.close());
+  return cluster;
+}
+
+test.each([
+  ['killed', (node) => node.kill(), (node) => node.start()],
+  ['frozen', (node) => node.freeze(), (node) => node.thaw()],
+])('a %s master degrades only its own keys', async (_, fail, mend) => {
+  const cluster = await ownCluster({ args: ['--cluster-require-full-coverage', 'no'] });
+  const gear = await connect({ redis: cluster.url, ...SILENCE });
+  const events = [recordEvents(gear, 'degraded'), recordEvents(gear, 'recovered')];
+  const limiter = gear.limiter('api', yearly(1e6));
+  const subjects = Array.from({ length: 60 }, (_, index) => index);
+  const degradedSubjects = async () => {
+    const decisions = await Promise.all(subjects.map((subject) => limiter.take(subject)));
+    return subjects.filter((subject) => decisions[subject].degraded);
+  };
+  expect(await degradedSubjects()).toEqual([]);
+
+  // The master that also holds the fleet's own keys.
+  const victim = masterOf('fleet');
+  await fail(cluster.masters[victim]);
+  for (let round = 0; round < 3; round++) {
+    expect(await degradedSubjects()).toEqual(subjects.filter((subject) => masterOf(`api:${subject}`) === victim));
+  }
+  await mend(cluster.masters[victim]);
+  await expect.poll(degradedSubjects).toEqual([]);
+  expect(events.map(({ length }) => length)).toEqual([1, 1]);
+});
+
+test('a replica takes over from a master that was killed', async () => {
+  const cluster = await ownCluster({ replicas: 1, args: ['--cluster-node-timeout', '1500'] });
+  const traffic = await startTraffic({ redis: cluster.url });
+  const victim = masterOf('tripped');
+  await until(async () => (await cluster.nodes[victim + 3].command('KEYS', '*{tripped}*')).length > 0);
+  await cluster.masters[victim].kill();
+  await traffic.degraded();
+  await traffic.recovered();
+  await traffic.finish({ dataKept: false });
+  expect(traffic.seen.passedTrip).toBe(0);
+});
+
+test('slots moved under load lose nothing and degrade nothing', async () => {
+  const { url, masters } = await ownCluster({});
+  const ids = await Promise.all(masters.map((node) => node.command('CLUSTER', 'MYID')));
+  const traffic = await startTraffic({ redis: url });
+
+  for (const tag of ['quota:everyone', 'slots', 'healthy', 'tripped', 'fleet']) {
+    const [slot, from] = [calculateSlot(tag), masterOf(tag)];
+    const to = (from + 1) % 3;
+    await masters[to].command('CLUSTER', 'SETSLOT', slot, 'IMPORTING', ids[from]);
+    await masters[from].command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', ids[to]);
+    const keys = await masters[from].command('CLUSTER', 'GETKEYSINSLOT', slot, 1000);
+    if (keys.length > 0)
+      await masters[from].command('MIGRATE', '127.0.0.1', masters[to].port, '', 0, 5000, 'KEYS', ...keys);
+    for (const index of [to, from, 3 - to - from])
+      await masters[index].command('CLUSTER', 'SETSLOT', slot, 'NODE', ids[to]);
+    await traffic.keepGoing(12);
+  }
+
+  const charges = await traffic.finish({ outages: 0 });
+  expect(charges.filter(({ allowed }) => !allowed)).toEqual([]);
+  expect(traffic.seen.shared).toBe(20);
+});

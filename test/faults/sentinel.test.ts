@@ -1,0 +1,38 @@
+import { expect, test } from 'vitest';
+import { until } from '../support/until.js';
+import { ownRedis, startTraffic } from './traffic.js';
+
+async function startSentinel() {
+  const master = await ownRedis(['--repl-diskless-sync-delay', '0']);
+  const replica = await ownRedis(['--replicaof', '127.0.0.1', String(master.port)]);
+  await until(async () => (await replica.command('INFO', 'replication')).includes('master_link_status:up'));
+  const config = [`sentinel monitor main 127.0.0.1 ${master.port} 1`, 'sentinel down-after-milliseconds main 1500'];
+  const sentinel = await ownRedis(['--sentinel'], config.join('\n'));
+  await until(async () => (await sentinel.command('SENTINEL', 'REPLICAS', 'main'))[0]?.includes('ok'));
+  const traffic = await startTraffic({ redis: `redis+sentinel://127.0.0.1:${sentinel.port}/main` });
+  // The trip must have reached the replica to outlive the master.
+  await until(async () => (await replica.command('KEYS', '*{tripped}*')).length > 0);
+  return { master, replica, sentinel, traffic };
+}
+
+async function expectSharedOn(replica, traffic) {
+  await traffic.recovered();
+  await traffic.finish({ dataKept: false });
+  expect(traffic.seen.passedTrip).toBe(0);
+  await traffic.replicas[0].quota.take('afterwards');
+  expect(await traffic.replicas[1].quota.peek('afterwards')).toMatchObject({ remaining: 19, degraded: false });
+  expect(await replica.command('KEYS', '*{quota:afterwards}*')).toHaveLength(1);
+}
+
+test('Sentinel replaces a master that was killed', async () => {
+  const { master, replica, traffic } = await startSentinel();
+  await master.kill();
+  await traffic.degraded();
+  await expectSharedOn(replica, traffic);
+});
+
+test('Sentinel fails over from a master that is still taking writes', async () => {
+  const { replica, sentinel, traffic } = await startSentinel();
+  await until(() => sentinel.command('SENTINEL', 'FAILOVER', 'main'));
+  await expectSharedOn(replica, traffic);
+});
