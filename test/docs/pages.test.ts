@@ -1,0 +1,53 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { expect, test } from 'vitest';
+import { runDir } from '../support/redis.js';
+import { blocksOf, pages, readPage, root } from './blocks.js';
+
+const pathOf = (file) => fileURLToPath(new URL(file, root));
+
+test('every TypeScript example compiles', { timeout: 120_000 }, () => {
+  const dir = mkdtempSync(join(runDir(), 'docs-'));
+  const blocks = pages.flatMap((page) => blocksOf(page).map((block) => ({ page, ...block })));
+  for (const { page, line, code } of blocks) {
+    writeFileSync(join(dir, `${page.replace('/', '-')}-${line}.ts`), `${code}\nexport {};\n`);
+  }
+  const compilerOptions = { noEmit: true, declaration: false, rootDir: pathOf('.') };
+  writeFileSync(
+    join(dir, 'tsconfig.json'),
+    JSON.stringify({ extends: pathOf('tsconfig.json'), compilerOptions, include: ['.'], exclude: [] }),
+  );
+  const { stdout, status } = spawnSync(pathOf('node_modules/.bin/tsc'), ['-p', dir], { encoding: 'utf8' });
+  expect(blocks.length).toBeGreaterThan(30);
+  expect([stdout, status]).toEqual(['', 0]);
+});
+
+test('every link between pages leads to a file and a heading', () => {
+  const anchor = (heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-');
+  const leadsNowhere = (page, link) => {
+    const target = new URL(link, new URL(page, root));
+    if (target.protocol !== 'file:') return false;
+    if (!existsSync(target)) return true;
+    return (
+      target.hash !== '' &&
+      ![...readPage(target).matchAll(/^#+ (.*)/gm)].some((match) => `#${anchor(match[1])}` === target.hash)
+    );
+  };
+  const links = pages.flatMap((page) =>
+    [...readPage(page).matchAll(/\]\(([^)\s]+)\)/g)].map((match) => [page, match[1]]),
+  );
+  expect(links.length).toBeGreaterThan(30);
+  expect(links.filter(([page, link]) => leadsNowhere(page, link))).toEqual([]);
+});
+
+test('every test that the guarantees cite exists', () => {
+  const cited = [...readPage('docs/guarantees.md').matchAll(/\[([^\]]+)\]\(\.\.\/(test\/[^)]+)\)/g)];
+  expect(cited.length).toBeGreaterThan(20);
+  expect(cited.filter(([, title, file]) => !readPage(file).includes(title)).map(([link]) => link)).toEqual([]);
+});
