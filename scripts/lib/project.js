@@ -16,8 +16,8 @@ export function writeAtomically(path, text) {
 }
 
 /** Exits with the command's status if it fails. Its output goes to stderr, which keeps `npm pack --json` clean. */
-function run(program, args) {
-  const { status, error } = spawnSync(program, args, { cwd: root, stdio: ['ignore', 2, 2] });
+function run(program, args, dir = '.') {
+  const { status, error } = spawnSync(program, args, { cwd: join(root, dir), stdio: ['ignore', 2, 2] });
   if (error) throw error;
   if (status !== 0) process.exit(status ?? 1);
 }
@@ -26,18 +26,18 @@ export function runNode(script, ...args) {
   run(process.execPath, [script, ...args]);
 }
 
-/** Runs `npm ci` when a dependency is absent, or is not the version in the lock file. */
-export function installDependencies() {
-  const { dependencies, devDependencies } = readJson('package.json');
-  const { packages } = readJson('package-lock.json');
+/** Runs `npm ci` in `dir` when a dependency is absent, or is not the version in the lock file. */
+export function installDependencies(dir = '.') {
+  const { dependencies, devDependencies } = readJson(`${dir}/package.json`);
+  const { packages } = readJson(`${dir}/package-lock.json`);
   const isCurrent = (name) => {
-    const manifest = `node_modules/${name}/package.json`;
+    const manifest = `${dir}/node_modules/${name}/package.json`;
     return existsSync(join(root, manifest)) && readJson(manifest).version === packages[`node_modules/${name}`]?.version;
   };
   if (Object.keys({ ...dependencies, ...devDependencies }).every(isCurrent)) return;
 
   console.error('Installing npm dependencies.');
-  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']);
+  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'], dir);
 }
 
 /** Writes the git-ignored `*.generated.ts` modules. */

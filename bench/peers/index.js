@@ -1,0 +1,10 @@
+// The peers are installed here, so that they are no dependency of the product.
+export { default as fastifyRateLimit } from '@fastify/rate-limit';
+export { default as AsyncRateLimiter } from 'async-ratelimiter';
+export { default as autocannon } from 'autocannon';
+export { Redis } from 'ioredis';
+export { default as Opossum } from 'opossum';
+export { RateLimiterRedis, RateLimiterUnion } from 'rate-limiter-flexible';
+export { createClient } from 'redis';
+export { default as gcra } from 'redis-gcra';
+export { Semaphore } from 'redis-semaphore';

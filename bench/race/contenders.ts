@@ -1,0 +1,135 @@
+import { createSwitchgear, type Decision, type LimiterOptions, type Switchgear } from 'switchgear';
+import type { Caller } from '../lib/drive.js';
+import * as peers from '../peers/index.js';
+import type { ContenderName, Entry } from './field.js';
+
+export interface Contender extends Caller {
+  close(): unknown;
+}
+
+const work = async (): Promise<boolean> => true;
+
+function isTrue(answer: unknown): boolean {
+  if (answer instanceof Error) throw answer;
+  return answer === true;
+}
+
+async function switchgear(url: string, declare: (gear: Switchgear) => Caller): Promise<Contender> {
+  const gear = createSwitchgear({ redis: url });
+  const caller = declare(gear);
+  let outage: string | undefined;
+  gear.on('degraded', ({ reason }) => {
+    outage = reason;
+  });
+  await gear.ready();
+  const close = async (): Promise<void> => {
+    await gear.close();
+    if (outage) throw new Error(`Switchgear was degraded: ${outage}`);
+  };
+  return { ...caller, close };
+}
+
+function limiter(url: string, options: LimiterOptions): Promise<Contender> {
+  return switchgear(url, (gear) => {
+    const api = gear.limiter('api', options);
+    return {
+      call: (subject) => api.take(subject),
+      passed(answer) {
+        if (answer instanceof Error) throw answer;
+        if ((answer as Decision).degraded) throw new Error('A decision was degraded');
+        return (answer as Decision).allowed;
+      },
+    };
+  });
+}
+
+async function ioredis({ url, setting }: Entry): Promise<InstanceType<typeof peers.Redis>> {
+  const client = new peers.Redis(url, { enableAutoPipelining: setting === 'auto-pipelining', lazyConnect: true });
+  await client.connect();
+  return client;
+}
+
+/** One limiter, or the union of several. It rejects with its result, not an error, to refuse. */
+async function flexible(entry: Entry, prefixes: string[]): Promise<Contender> {
+  const useRedisPackage = entry.setting === 'node-redis';
+  const storeClient = useRedisPackage ? await peers.createClient({ url: entry.url }).connect() : await ioredis(entry);
+  const options = { storeClient, useRedisPackage, points: entry.limit, duration: entry.windowMs / 1000 };
+  const blocking = entry.setting === 'in-memory block' ? { inMemoryBlockOnConsumed: entry.limit } : {};
+  const limiters = prefixes.map((keyPrefix) => new peers.RateLimiterRedis({ ...options, ...blocking, keyPrefix }));
+  const limiter = limiters.length === 1 ? limiters[0] : new peers.RateLimiterUnion(...limiters);
+  const yes = (): boolean => true;
+  return { call: (subject) => limiter.consume(subject).then(yes), passed: isTrue, close: () => storeClient.quit() };
+}
+
+/** A bucket that refills slowly, so that its key lasts as a busy user's does. */
+const bucketRule = ({ limit }: Entry) =>
+  ({ algorithm: 'token-bucket', limit: Math.ceil(limit / 1000), windowMs: 3_600_000, burst: limit }) as const;
+const windowRule = ({ limit, windowMs }: Entry) => ({ algorithm: 'fixed-window', limit, windowMs }) as const;
+
+export const CONTENDERS: Record<ContenderName, (entry: Entry) => Promise<Contender>> = {
+  'Switchgear bucket': (entry) => limiter(entry.url, bucketRule(entry)),
+  'Switchgear window': (entry) => limiter(entry.url, windowRule(entry)),
+  'Switchgear log': ({ url, limit, windowMs }) => limiter(url, { algorithm: 'sliding-log', limit, windowMs }),
+  'Switchgear rules': (entry) => limiter(entry.url, { rules: { a: windowRule(entry), b: windowRule(entry) } }),
+
+  'Switchgear bulkhead': ({ url, limit, subjects }) =>
+    switchgear(url, (gear) => {
+      const slots = gear.bulkhead('api', { maxConcurrent: limit });
+      const call = async (subject: string): Promise<boolean> => {
+        const permit = await (subjects > 1 ? slots.for(subject) : slots).acquire();
+        await permit.release();
+        return true;
+      };
+      return { call, passed: isTrue };
+    }),
+
+  'Switchgear breaker': ({ url }) =>
+    switchgear(url, (gear) => {
+      const circuit = gear.breaker('api');
+      return { call: () => circuit.execute(work), passed: isTrue };
+    }),
+
+  'rate-limiter-flexible': (entry) => flexible(entry, ['api']),
+  'rate-limiter-flexible union': (entry) => flexible(entry, ['a', 'b']),
+
+  async 'redis-gcra'(entry) {
+    const redis = await ioredis(entry);
+    const { limit: rate, windowMs: period, burst } = bucketRule(entry);
+    const limiter = peers.gcra({ redis, keyPrefix: 'api', burst, rate, period });
+    return {
+      call: (key) => limiter.limit({ key }),
+      passed: (answer) => isTrue(answer instanceof Error ? answer : !(answer as { limited: boolean }).limited),
+      close: () => redis.quit(),
+    };
+  },
+
+  async 'async-ratelimiter'(entry) {
+    const db = await ioredis(entry);
+    const limiter = new peers.AsyncRateLimiter({ db, max: entry.limit, duration: entry.windowMs, namespace: 'api' });
+    return {
+      call: (id) => limiter.get({ id }),
+      passed: (answer) => isTrue(answer instanceof Error ? answer : (answer as { remaining: number }).remaining > 0),
+      close: () => db.quit(),
+    };
+  },
+
+  async 'redis-semaphore'(entry) {
+    const redis = await ioredis(entry);
+    const call = async (subject: string): Promise<boolean> => {
+      const semaphore = new peers.Semaphore(redis, subject, entry.limit);
+      await semaphore.acquire();
+      await semaphore.release();
+      return true;
+    };
+    return { call, passed: isTrue, close: () => redis.quit() };
+  },
+
+  async opossum() {
+    const circuit = new peers.Opossum(work, {
+      timeout: false,
+      rollingPercentilesEnabled: false,
+      enableSnapshots: false,
+    });
+    return { call: () => circuit.fire(), passed: isTrue, close: () => circuit.shutdown() };
+  },
+};

@@ -1,0 +1,25 @@
+import { serve } from '../../test/support/worker.js';
+import { type Driven, drive, subjectsOf } from '../lib/drive.js';
+import { CONTENDERS, type Contender } from './contenders.js';
+import type { ContenderName, Entry } from './field.js';
+
+let turn: { contender: Contender; entry: Entry; subjects: string[] };
+
+const methods = serve({
+  async prepare(name: ContenderName, entry: Entry): Promise<void> {
+    const [contender, subjects] = [await CONTENDERS[name](entry), subjectsOf(entry.subjects)];
+    turn = { contender, entry, subjects };
+    await drive(contender, { subjects, inFlight: 64, expected: undefined, calls: entry.spent * entry.subjects });
+  },
+
+  run(seconds: number): Promise<Driven> {
+    const { contender, entry, subjects } = turn;
+    return drive(contender, { subjects, inFlight: entry.inFlight, expected: entry.allowed, seconds });
+  },
+
+  async finish(): Promise<void> {
+    await turn.contender.close();
+  },
+});
+
+export type Runner = typeof methods;
