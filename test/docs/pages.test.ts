@@ -51,3 +51,12 @@ test('every test that the guarantees cite exists', () => {
   expect(cited.length).toBeGreaterThan(20);
   expect(cited.filter(([, title, file]) => !readPage(file).includes(title)).map(([link]) => link)).toEqual([]);
 });
+
+test.each(['breaker', 'limiter', 'bulkhead', 'retry', 'timeout', 'fallback', 'load-shedding'])(
+  'the page on %s keeps to the outline of a policy',
+  (policy) => {
+    const outline = ['Use', 'Options', 'Choosing values', 'Events', 'Mistakes to avoid'];
+    const headings = [...readPage(`docs/${policy}.md`).matchAll(/^## (.*)/gm)].map((match) => match[1]);
+    expect(headings.filter((heading) => outline.includes(heading))).toEqual(outline);
+  },
+);
