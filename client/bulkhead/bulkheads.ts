@@ -3,14 +3,15 @@ import { Compartment } from './compartment.js';
 import type { Address } from './declared.js';
 import { BulkheadHandle, type Gate } from './handle.js';
 import { bulkheadKind } from './options.js';
+import { Roster } from './roster.js';
 import { Ticket } from './ticket.js';
 import type { Bulkhead, BulkheadOptions, BulkheadStatus } from './types.js';
 
 /** The bulkheads of one client. */
 export class Bulkheads implements Gate {
-  /** By stem. Only those with calls in them, or releases to deliver, so idle subjects cost nothing. */
+  /** By key. Only those with calls in them, or releases to deliver, so idle subjects cost nothing. */
   readonly #compartments = new Map<string, Compartment>();
-  readonly #backlog = { calls: 0 };
+  readonly #roster = new Roster();
   #serial = 0;
   #closed = false;
 
@@ -19,8 +20,13 @@ export class Bulkheads implements Gate {
       for (const compartment of this.#compartments.values()) compartment.refresh();
     };
     runtime.store?.on('up', refreshAll).on('subscribed', refreshAll);
-    runtime.store?.on('message', ({ type, name, ids }) => {
-      if (type === 'bulkhead' && Array.isArray(ids)) this.#compartments.get(name as string)?.wake(ids);
+    runtime.events.on('degraded', refreshAll);
+    runtime.store?.on('message', ({ type, ids }) => {
+      if (type !== 'bulkhead' || !Array.isArray(ids)) return;
+      for (const id of ids) {
+        const ticket = this.#roster.find(String(id));
+        ticket?.owner.wake(ticket);
+      }
     });
   }
 
@@ -32,17 +38,18 @@ export class Bulkheads implements Gate {
           if (compartment.address.registration === registration) compartment.refresh();
         }
       };
-      return new BulkheadHandle(this, { runtime, registration, backlog: this.#backlog });
+      return new BulkheadHandle(this, { runtime, registration, roster: this.#roster });
     });
   }
 
   enter(address: Address, signal: AbortSignal | undefined): Promise<Ticket> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
-      const starting = this.runtime.admit(address.registration.name, this.#backlog.calls);
+      const starting = this.runtime.admit(address.registration.name, this.#roster.unseenByStore);
       const compartment = this.#compartmentAt(address);
-      const id = `${this.runtime.id}-${++this.#serial}`;
-      compartment.enter(new Ticket(id, compartment, resolve, reject), signal, starting);
+      const serial = ++this.#serial;
+      const ticket = new Ticket(`${this.runtime.id}-${serial}`, serial, compartment, resolve, reject);
+      compartment.enter(ticket, signal, starting);
     });
   }
 
@@ -61,13 +68,13 @@ export class Bulkheads implements Gate {
   }
 
   #compartmentAt(address: Address): Compartment {
-    const { stem } = address;
-    const existing = this.#compartments.get(stem);
+    const { key } = address;
+    const existing = this.#compartments.get(key);
     if (existing) return existing;
     const compartment: Compartment = new Compartment(address, this.#closed ? undefined : this.runtime.store, () => {
-      if (this.#compartments.get(stem) === compartment) this.#compartments.delete(stem);
+      if (this.#compartments.get(key) === compartment) this.#compartments.delete(key);
     });
-    this.#compartments.set(stem, compartment);
+    this.#compartments.set(key, compartment);
     return compartment;
   }
 }

@@ -3,7 +3,7 @@ import { RedisFailure } from '../redis/call.js';
 import type { Store } from '../redis/store.js';
 import { Alarm } from './alarm.js';
 import type { Address } from './declared.js';
-import type { Occupancy } from './exchange.js';
+import type { Answer } from './exchange.js';
 import { Ledger } from './ledger.js';
 import { Link } from './link.js';
 import type { Ticket } from './ticket.js';
@@ -14,7 +14,8 @@ import type { BulkheadStatus } from './types.js';
 const RENEWALS_A_LEASE = 3;
 /** How often waiters ask, in case a message was lost, and how often a failed release is tried again. */
 const POLL_MS = 500;
-const MIN_POLL_MS = 20;
+/** No more than the cap can have been promoted, however many wait. Under a huge cap, the next poll carries on. */
+const MAX_POLLED = 256;
 const DONE = Promise.resolve();
 
 /** One cap, for as long as this replica has calls in it. It picks who decides, Redis or the twin, and keeps time. */
@@ -24,6 +25,7 @@ export class Compartment {
   readonly #alarm = new Alarm(() => this.#onAlarm());
   #renewAt = Infinity;
   #pollAt = Infinity;
+  #graceEndsAt = Infinity;
   /** The client is starting, and has yet to learn of any patch. */
   #starting: Promise<void> | undefined;
   #closed = false;
@@ -72,20 +74,17 @@ export class Compartment {
     return { name: registration.name, subject, active, queued, maxConcurrent, maxQueue, degraded };
   }
 
-  /** Another client has promoted or revoked these tickets. */
-  wake(ids: unknown[]): void {
-    for (const id of ids) {
-      const ticket = this.#ledger.tickets.get(id as string);
-      if (ticket) this.#link?.check(ticket);
-    }
+  wake(ticket: Ticket): void {
+    this.#link?.outbox.check(ticket);
     this.#advance();
   }
 
-  /** Goes over every ticket afresh, as Redis is back, messages were missed or the settings have changed. */
+  /** Goes over every ticket afresh, as Redis is down or back, messages were missed or the settings have changed. */
   refresh(): void {
     const ledger = this.#ledger;
     if (this.address.registration.settings.shadow) for (const ticket of ledger.waiting.front()) ledger.queue(ticket);
-    this.#renew();
+    this.#link?.outbox.checkAll();
+    this.#renewAt = Infinity;
     this.#advance();
   }
 
@@ -98,9 +97,10 @@ export class Compartment {
     if (this.#link && !this.#link.isIdle && !this.#link.isDown) await this.#link.synced();
   }
 
-  onReply({ nextExpiryMs }: Occupancy): void {
+  onReply({ queueMovesInMs, graceEndsAt }: Answer): void {
     // Nobody announces a holder's death, so waiters ask again when a lease is due to run out.
-    if (nextExpiryMs > 0) this.#pollWithin(Math.max(nextExpiryMs, MIN_POLL_MS));
+    if (queueMovesInMs > 0 && this.#ledger.waiting.size > 0) this.#pollWithin(queueMovesInMs);
+    this.#graceEndsAt = Math.min(this.#graceEndsAt, graceEndsAt);
     this.#link?.send();
     this.#schedule();
   }
@@ -126,7 +126,7 @@ export class Compartment {
       this.#link.send();
     } else {
       // Redis hears of all this before it is asked for anything new.
-      this.#link?.checkAll();
+      this.#link?.outbox.checkAll();
       decideLocally(this.#ledger);
     }
     this.#schedule();
@@ -136,20 +136,15 @@ export class Compartment {
     while (this.#ledger.nextUnplaced) this.#ledger.refuse(this.#ledger.nextUnplaced, cause);
   }
 
-  #renew(): void {
-    this.#link?.checkAll();
-    this.#renewAt = Infinity;
-  }
-
   #pollWithin(ms: number): void {
-    this.#pollAt = Math.min(this.#pollAt, performance.now() + ms);
+    this.#pollAt = Math.min(this.#pollAt, performance.now() + Math.min(ms, POLL_MS));
   }
 
   #schedule(): void {
     if (this.#closed) return;
-    const { tickets, waiting } = this.#ledger;
+    const { isEmpty, waiting } = this.#ledger;
     const link = this.#link;
-    if (tickets.size === 0 && (link?.isIdle ?? true)) {
+    if (isEmpty && (link?.isIdle ?? true)) {
       this.#alarm.clear();
       this.onIdle();
       return;
@@ -157,8 +152,9 @@ export class Compartment {
     if (link && this.#renewAt === Infinity) {
       this.#renewAt = performance.now() + this.address.registration.settings.leaseMs / RENEWALS_A_LEASE;
     }
-    if (link && this.#pollAt === Infinity && (waiting.size > 0 || link.owesReleases)) this.#pollWithin(POLL_MS);
-    this.#alarm.set(Math.min(this.#renewAt, this.#pollAt, this.#waitEndsAt, this.#holdEndsAt), waiting.size > 0);
+    if (link && this.#pollAt === Infinity && (waiting.size > 0 || link.outbox.owesReleases)) this.#pollWithin(POLL_MS);
+    const dueAt = Math.min(this.#renewAt, this.#graceEndsAt, this.#pollAt, this.#waitEndsAt, this.#holdEndsAt);
+    this.#alarm.set(dueAt, waiting.size > 0);
   }
 
   /** Lines are in order of time, so their first ticket is the first due. */
@@ -176,11 +172,14 @@ export class Compartment {
     const now = performance.now();
     while (waiting.first && this.#waitEndsAt <= now) ledger.refuse(waiting.first, 'full');
     while (holding.first && this.#holdEndsAt <= now) ledger.lose(holding.first, 'max-hold');
-    if (this.#renewAt <= now) this.#renew();
+    if (Math.min(this.#renewAt, this.#graceEndsAt) <= now) {
+      this.#renewAt = this.#graceEndsAt = Infinity;
+      this.#link?.outbox.renewAll();
+    }
     if (this.#pollAt <= now) {
       this.#pollAt = Infinity;
-      // No more than the cap can have been promoted, however many wait.
-      for (const ticket of waiting.front(this.address.registration.settings.maxConcurrent)) this.#link?.check(ticket);
+      const polled = Math.min(this.address.registration.settings.maxConcurrent, MAX_POLLED);
+      for (const ticket of waiting.front(polled)) this.#link?.outbox.check(ticket);
     }
     this.#advance();
   }

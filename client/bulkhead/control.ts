@@ -2,10 +2,6 @@ import { ConfigError } from '../core/errors.js';
 import type { Runtime } from '../fleet/runtime.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
-import { bulkheadKeys } from './keys.js';
-
-/** The oldest holders are picked from about this many, so that a huge bulkhead does not hold Redis up. */
-const MAX_HOLDERS_READ = 1000;
 
 export interface BulkheadHolder {
   id: string;
@@ -34,17 +30,15 @@ export async function inspectBulkhead(
   subject?: string,
   maxHolders = 0,
 ): Promise<BulkheadInspection> {
-  const keys = bulkheadKeys(runtime.keys.of('bulkhead', name, subject));
-  const wanted = maxHolders > 0 ? MAX_HOLDERS_READ : 0;
-  const [active, queued, ...rows] = await storeOf(runtime).call(scripts.bulkheadInspect, keys, 0, wanted);
+  const key = runtime.keys.of('bulkhead', name, subject);
+  const [active, queued, ...rows] = await storeOf(runtime).call(scripts.bulkheadInspect, [key], 0, maxHolders);
   const holders: BulkheadHolder[] = [];
   for (let i = 0; i < rows.length; i += 3) {
     const id = String(rows[i]);
     const replica = id.slice(0, id.indexOf('-'));
     holders.push({ id, replica, acquiredAt: Number(rows[i + 1]), leaseExpiresAt: Number(rows[i + 2]) });
   }
-  holders.sort((a, b) => a.acquiredAt - b.acquiredAt);
-  return { active: Number(active), queued: Number(queued), holders: holders.slice(0, maxHolders) };
+  return { active: Number(active), queued: Number(queued), holders };
 }
 
 /** Frees a permit's place and tells its holder. Resolves to whether it was held. Rejects with `RedisFailure`. */
@@ -54,7 +48,7 @@ export async function revokePermit(
   subject: string | undefined,
   id: string,
 ): Promise<boolean> {
-  const stem = runtime.keys.of('bulkhead', name, subject);
-  const [held] = await storeOf(runtime).call(scripts.bulkheadRevoke, bulkheadKeys(stem), 0, { name: stem, id });
+  const key = runtime.keys.of('bulkhead', name, subject);
+  const [held] = await storeOf(runtime).call(scripts.bulkheadRevoke, [key], 0, id);
   return held === 1;
 }

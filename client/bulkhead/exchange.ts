@@ -1,103 +1,122 @@
 import type { Values } from '../redis/call.js';
 import type { Ledger } from './ledger.js';
+import type { Load, Outbox } from './outbox.js';
 import type { Ticket } from './ticket.js';
 
 const GRANTED = 'g';
 const QUEUED = 'q';
+const FULL = 'f';
 const REVOKED = 'r';
+/** Where a reply's promoted ids begin. */
+const PROMOTED = 4;
 
-/** Permit ids are plain, so they need no escaping. */
-function idList(tickets: Ticket[]): string {
-  let list = '';
-  for (const { id } of tickets) list += list === '' ? `"${id}"` : `,"${id}"`;
-  return `[${list}]`;
+/** Adds a list to the fields of a JSON object. Permit ids are plain, so they need no escaping. */
+function withList(fields: string, opening: string, tickets: Ticket[]): string {
+  if (tickets.length === 0) return fields;
+  let text = fields === '' ? opening : `${fields},${opening}`;
+  for (let i = 0; i < tickets.length; i++) text += (i === 0 ? '"' : '","') + (tickets[i] as Ticket).id;
+  return `${text}"]`;
 }
 
-/** What a reply says of the whole fleet. */
-export interface Occupancy {
-  active: number;
-  queued: number;
-  /** Until a lease next runs out. 0 if nobody waits. */
-  nextExpiryMs: number;
+export interface Answer {
+  /** Across the fleet. */
+  readonly active: number;
+  readonly queued: number;
+  /** Until the queue may move with no release, as when a lease runs out. 0 if nobody waits. */
+  readonly queueMovesInMs: number;
+  /** When a running call that has no place must be asked about again, on the `performance.now()` clock. */
+  readonly graceEndsAt: number;
 }
 
 /** One call of lua/bulkhead/sync.lua. Its tickets may have moved on by the time it is answered. */
 export class Exchange {
   readonly args: string;
   readonly #sentAt = performance.now();
-  readonly #hold: Ticket[];
-  readonly #unplaced: Ticket[];
 
   constructor(
     private readonly ledger: Ledger,
-    readonly release: Ticket[],
-    check: Ticket[],
-    acquire: Ticket[],
+    private readonly outbox: Outbox,
+    private readonly load: Load,
   ) {
-    const wait = check.filter(({ line }) => line === ledger.waiting);
-    this.#hold = check.filter(({ line }) => line === ledger.holding);
-    this.#unplaced = wait.concat(acquire);
-    for (const ticket of acquire) ledger.asking.add(ticket);
-    this.args =
-      `{"name":"${ledger.address.stem}","release":${idList(release)},"hold":${idList(this.#hold)},` +
-      `"wait":${idList(wait)},"acquire":${idList(acquire)}}`;
+    let fields = withList('', '"release":[', load.release);
+    fields = withList(fields, '"hold":[', load.hold);
+    fields = withList(fields, '"wait":[', load.wait);
+    this.args = `{${withList(fields, '"acquire":[', load.acquire)}}`;
   }
 
-  /** The script ran, or may have, so each of these tickets is released in Redis when it ends. */
-  markKnown(): void {
-    for (const ticket of this.#hold) ticket.known = true;
-    for (const ticket of this.#unplaced) ticket.known = true;
-  }
-
-  /** Moves the tickets as the reply says. `askAgain` is given those that it does not settle. */
-  apply(values: Values, askAgain: (ticket: Ticket) => void): Occupancy {
+  /** Moves the tickets as the reply says. `overtook` is true if a call sent before this one is still to be answered. */
+  apply(values: Values, overtook: boolean): Answer {
     const { ledger } = this;
-    const [active, queued, nextExpiryMs, outcomes, ...promoted] = values as [
-      number,
-      number,
-      number,
-      string,
-      ...string[],
-    ];
+    const { hold, wait, acquire } = this.load;
+    const letters = values[2] as string;
+    const unplaced = wait.length === 0 ? acquire : wait.concat(acquire);
     const now = performance.now();
-    // This process was paused for so long that a place granted in this reply may be someone else's by now.
-    const outdated = now - this.#sentAt >= ledger.address.registration.settings.leaseMs;
-    const grant = (ticket: Ticket): void => {
-      ticket.degraded = false;
-      if (outdated) {
-        ledger.queue(ticket);
-        askAgain(ticket);
-      } else {
-        ledger.grant(ticket, now);
-      }
-    };
 
+    // All land before any moves, since moving one runs listeners that may end another.
     let at = 0;
-    for (const ticket of this.#hold) this.#renewed(ticket, outcomes[at++], now);
-    for (const id of promoted) {
-      const ticket = ledger.tickets.get(id);
-      if (ticket?.line === ledger.waiting) grant(ticket);
-    }
-    for (const ticket of this.#unplaced) {
-      const outcome = outcomes[at++];
-      ticket.known = outcome === GRANTED || outcome === QUEUED;
+    for (const ticket of hold) this.#land(ticket, letters[at++] !== FULL);
+    for (const ticket of unplaced) this.#land(ticket, letters[at++] !== FULL);
+
+    at = 0;
+    let graceEndsAt = Infinity;
+    for (const ticket of hold) graceEndsAt = Math.min(graceEndsAt, this.#renewed(ticket, letters[at++], now));
+    for (let i = PROMOTED; i < values.length; i++) this.#promoted(values[i] as string, now);
+    for (const ticket of unplaced) {
+      const letter = letters[at++];
       if (!ledger.isUnplaced(ticket)) continue;
-      if (outcome === GRANTED) grant(ticket);
-      else if (outcome === QUEUED) ledger.queue(ticket);
+      if (letter === GRANTED) this.#grant(ticket, now);
+      else if (letter === QUEUED) ledger.queue(ticket);
+      // The call that it overtook may release the very place it needs.
+      else if (overtook && ticket.line === ledger.asking) ledger.arriving.add(ticket);
       else ledger.refuse(ticket, 'full');
     }
-    return { active, queued, nextExpiryMs };
+    const queueMovesInMs = (values[3] ?? 0) as number;
+    return { active: values[0] as number, queued: values[1] as number, queueMovesInMs, graceEndsAt };
   }
 
-  #renewed(ticket: Ticket, outcome: string | undefined, now: number): void {
-    if (ticket.line !== this.ledger.holding) return;
-    if (outcome === GRANTED) {
+  /** There is no reply. If the script may have run, each of these tickets is released in Redis when it ends. */
+  fail(mayHaveRun: boolean): void {
+    const { release, hold, wait, acquire } = this.load;
+    for (const ticket of release) this.outbox.release(ticket);
+    for (const ticket of hold.concat(wait, acquire)) this.#land(ticket, ticket.known || mayHaveRun);
+  }
+
+  #land(ticket: Ticket, known: boolean): void {
+    ticket.inFlight = false;
+    ticket.known = known;
+    if (known && ticket.line === undefined) this.outbox.release(ticket);
+  }
+
+  #grant(ticket: Ticket, now: number): void {
+    const { ledger } = this;
+    ticket.degraded = false;
+    if (now - this.#sentAt < ledger.address.registration.settings.leaseMs) {
+      ledger.grant(ticket, now);
+    } else {
+      // This process was paused for so long that the place may be someone else's by now.
+      ledger.queue(ticket);
+      this.outbox.check(ticket);
+    }
+  }
+
+  #promoted(id: string, now: number): void {
+    const ticket = this.ledger.address.roster.find(id);
+    if (ticket?.line === this.ledger.waiting) this.#grant(ticket, now);
+    else if (ticket) this.outbox.check(ticket);
+  }
+
+  /** Returns when the ticket's grace ends, if it is running on without a place. */
+  #renewed(ticket: Ticket, letter: string | undefined, now: number): number {
+    if (ticket.line !== this.ledger.holding) return Infinity;
+    if (letter === GRANTED) {
       ticket.graceMs = 0;
-    } else if (outcome === REVOKED) {
+    } else if (letter === REVOKED) {
       this.ledger.lose(ticket, 'revoked');
     } else {
       ticket.noRoomSince ??= now;
-      if (now - ticket.noRoomSince >= ticket.graceMs) this.ledger.lose(ticket, 'expired');
+      if (now < ticket.noRoomSince + ticket.graceMs) return ticket.noRoomSince + ticket.graceMs;
+      this.ledger.lose(ticket, 'expired');
     }
+    return Infinity;
   }
 }

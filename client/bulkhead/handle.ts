@@ -42,10 +42,10 @@ class SubjectHandle implements SubjectBulkhead {
   readonly #gate: Gate;
   readonly #address: Address;
 
-  constructor(gate: Gate, { runtime, registration, backlog }: Declared, subject: string | undefined) {
+  constructor(gate: Gate, { runtime, registration, roster }: Declared, subject: string | undefined, key: string) {
     this.name = registration.name;
     this.#gate = gate;
-    this.#address = { runtime, registration, backlog, subject, stem: runtime.keys.of('bulkhead', this.name, subject) };
+    this.#address = { runtime, registration, roster, subject, key };
   }
 
   async acquire(options?: AcquireOptions): Promise<BulkheadPermit> {
@@ -86,7 +86,12 @@ export class BulkheadHandle extends SubjectHandle implements Bulkhead {
   readonly for: (subject: string | number | bigint) => SubjectBulkhead;
 
   constructor(gate: Gate, declared: Declared) {
-    super(gate, declared, undefined);
-    this.for = (subject) => new SubjectHandle(gate, declared, checkSubject(subject));
+    const { runtime, registration } = declared;
+    super(gate, declared, undefined, runtime.keys.of('bulkhead', registration.name));
+    const keyOf = runtime.keys.bySubject('bulkhead', registration.name);
+    this.for = (given) => {
+      const subject = checkSubject(given);
+      return new SubjectHandle(gate, declared, subject, keyOf(subject));
+    };
   }
 }

@@ -13,12 +13,15 @@ export class Ledger {
   readonly asking = new Line();
   readonly waiting = new Line();
   readonly holding = new Line();
-  readonly tickets = new Map<string, Ticket>();
 
   constructor(
     readonly address: Address,
     private readonly onEnd: (ticket: Ticket) => void,
   ) {}
+
+  get isEmpty(): boolean {
+    return this.arriving.size + this.asking.size + this.waiting.size + this.holding.size === 0;
+  }
 
   /** The oldest ticket that has no place yet. */
   get nextUnplaced(): Ticket | undefined {
@@ -34,9 +37,9 @@ export class Ledger {
   }
 
   arrive(ticket: Ticket): void {
-    this.tickets.set(ticket.id, ticket);
+    this.address.roster.add(ticket);
     this.arriving.add(ticket);
-    this.address.backlog.calls++;
+    this.address.roster.unanswered++;
   }
 
   /** Under `shadow` the call starts, and its ticket waits on to learn what would have become of it. */
@@ -98,14 +101,14 @@ export class Ledger {
     if (ticket.started) return false;
     ticket.unwatch?.();
     ticket.unwatch = undefined;
-    this.address.backlog.calls--;
+    this.address.roster.unanswered--;
     return true;
   }
 
   #end(ticket: Ticket): void {
     if (ticket.line === undefined) return;
     ticket.line.remove(ticket);
-    this.tickets.delete(ticket.id);
+    this.address.roster.remove(ticket);
     this.onEnd(ticket);
   }
 }

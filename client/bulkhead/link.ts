@@ -1,157 +1,132 @@
-import { type Call, RedisFailure, type Values } from '../redis/call.js';
-import { scripts } from '../redis/scripts.generated.js';
+import { RedisFailure, type Values } from '../redis/call.js';
 import type { Store } from '../redis/store.js';
-import { Exchange, type Occupancy } from './exchange.js';
-import { bulkheadKeys } from './keys.js';
+import { type Answer, Exchange } from './exchange.js';
+import { Flight } from './flight.js';
 import type { Ledger } from './ledger.js';
-import { queueSize } from './options.js';
+import { emptyLoad, MAX_TICKETS_A_CALL, Outbox } from './outbox.js';
 import type { Ticket } from './ticket.js';
 
-/** Keeps a script call to a millisecond or two, and its lists within what Lua's `unpack` returns. */
-const MAX_TICKETS_A_CALL = 512;
+const MAX_FLIGHTS = 8;
+/** A call leaves as soon as it has this many tickets, so that Redis works on it while this process fills the next. */
+const EARLY_DEPARTURE = 64;
 
 interface LinkHost {
-  onReply(occupancy: Occupancy): void;
+  onReply(answer: Answer): void;
   onFailure(error: Error): void;
 }
 
 /**
- * Carries one ledger's news to Redis, all that has gathered in one call. Only one call is in flight at a time: one
- * that is resent may be passed by a later one, and a release must never come before its own acquire or renewal.
+ * Carries one ledger's news to Redis. A call that is resent may be passed by a later one, so calls overlap only
+ * while their order does not matter: no ticket is in two of them, none renews, and there is room for every newcomer.
  */
-export class Link implements Call {
-  readonly script = scripts.bulkheadSync;
-  readonly keys: readonly string[];
+export class Link {
+  readonly outbox: Outbox;
   /** From the last call, if that was answered. */
-  occupancy: Occupancy | undefined;
+  occupancy: Answer | undefined;
 
-  #submitted = false;
-  #exchange: Exchange | undefined;
-  #releases: Ticket[] = [];
-  readonly #checks = new Set<Ticket>();
-  #checkAll = false;
-  /** Who waits for the call that takes the last of `#releases`, and who for the call in flight. */
-  #afterNext: { promise: Promise<void>; resolve: () => void } | undefined;
-  #afterThis: (() => void) | undefined;
+  /** In the order submitted. The first has not landed. */
+  readonly #flights: Flight[] = [];
+  /** Submitted, and not yet filled. */
+  #boarding: Flight | undefined;
+  /** Nothing more may leave until every flight has landed. */
+  #mustDrain = false;
+  /** Who waits for the call that takes the last release. */
+  #nextSync: { promise: Promise<void>; resolve: () => void } | undefined;
 
   constructor(
     private readonly store: Store,
     private readonly ledger: Ledger,
     private readonly host: LinkHost,
   ) {
-    this.keys = bulkheadKeys(ledger.address.stem);
+    this.outbox = new Outbox(ledger);
   }
 
   get isDown(): boolean {
-    return this.store.isDown(this.keys[0] as string);
-  }
-
-  get owesReleases(): boolean {
-    return this.#releases.length > 0;
+    return this.store.isDown(this.ledger.address.key);
   }
 
   get isIdle(): boolean {
-    return !this.#submitted && !this.owesReleases;
+    return this.#flights.length === 0 && !this.outbox.owesReleases;
   }
 
-  /** Renews the ticket's lease with the next call, and learns what became of it. */
-  check(ticket: Ticket): void {
-    this.#checks.add(ticket);
-  }
-
-  checkAll(): void {
-    this.#checkAll = true;
-  }
-
-  /** Only the answer to the call in flight shows whether Redis knows the tickets in it. */
+  /** A release must never pass its own acquire or renewal, so a ticket in flight is released when it lands. */
   release(ticket: Ticket): void {
-    this.#checks.delete(ticket);
-    if (ticket.known || this.#exchange) this.#releases.push(ticket);
+    if (ticket.inFlight) this.#mustDrain = true;
+    else if (ticket.known) this.outbox.release(ticket);
   }
 
-  /** Resolves once a call has carried every release so far, or has failed. */
+  /** Resolves once every release so far has been carried, or a call has failed. */
   synced(): Promise<void> {
-    if (this.#afterNext === undefined) {
-      let resolve = (): void => {};
+    if (this.#nextSync === undefined) {
+      let resolve!: () => void;
       const promise = new Promise<void>((settle) => {
         resolve = settle;
       });
-      this.#afterNext = { promise, resolve };
+      this.#nextSync = { promise, resolve };
     }
-    const { promise } = this.#afterNext;
+    const { promise } = this.#nextSync;
     this.send();
     return promise;
   }
 
-  /** Submits a call, unless one is under way or there is nothing to say. */
+  /** Submits a call, if there is something to say and it need not wait its turn. */
   send(): void {
-    if (this.#submitted) return;
-    const { arriving, tickets } = this.ledger;
-    const mustCheck = this.#checks.size > 0 || (this.#checkAll && tickets.size > 0);
-    if (arriving.size === 0 && !mustCheck && !this.owesReleases && !this.#afterNext) return;
-    this.#submitted = true;
-    this.store.submit(this);
+    const { outbox } = this;
+    if (this.#boarding) {
+      if (outbox.size === EARLY_DEPARTURE && this.#mayOverlap) this.store.flush();
+      return;
+    }
+    if (outbox.size === 0 && !outbox.hasChecks && !this.#nextSync) return;
+    if (this.#flights.length >= MAX_FLIGHTS || (this.#flights.length > 0 && !this.#mayOverlap)) return;
+    this.#boarding = new Flight(this.ledger.address, this);
+    this.#flights.push(this.#boarding);
+    this.ledger.address.roster.submitted++;
+    this.store.submit(this.#boarding);
   }
 
-  get spec(): string {
-    const { runtime, registration } = this.ledger.address;
-    const { maxConcurrent, leaseMs } = registration.settings;
-    const maxQueue = queueSize(registration.settings);
-    return `{"replica":"${runtime.id}","maxConcurrent":${maxConcurrent},"maxQueue":${maxQueue},"leaseMs":${leaseMs}}`;
+  board(flight: Flight): Exchange {
+    const { ledger, outbox } = this;
+    this.#boarding = undefined;
+    if (flight !== this.#flights[0] && !this.#mayOverlap) return new Exchange(ledger, outbox, emptyLoad());
+    this.#mustDrain = outbox.hasChecks;
+    const load = outbox.take();
+    if (!outbox.owesReleases) {
+      flight.onSynced = this.#nextSync?.resolve;
+      this.#nextSync = undefined;
+    }
+    return new Exchange(ledger, outbox, load);
   }
 
-  /** First read as the call leaves, so that it takes in everything up to then. */
-  get args(): string {
-    this.#exchange ??= this.#gather();
-    return this.#exchange.args;
+  onReply(flight: Flight, values: Values): void {
+    const answer = (flight.exchange as Exchange).apply(values, flight !== this.#flights[0]);
+    this.occupancy = answer;
+    // Redis has lost some of this replica's holders, and would give their places away before the next renewal.
+    if (answer.active + answer.queued < this.ledger.holding.size && !this.outbox.hasChecks) this.outbox.checkAll();
+    this.#land(flight);
+    this.host.onReply(answer);
   }
 
-  resolve(values: Values): void {
-    const exchange = this.#exchange as Exchange;
-    exchange.markKnown();
-    this.occupancy = exchange.apply(values, (ticket) => this.check(ticket));
-    this.#finish();
-    this.host.onReply(this.occupancy);
-  }
-
-  reject(error: Error): void {
-    if (error instanceof RedisFailure && error.mayHaveRun) this.#exchange?.markKnown();
-    this.#releases = (this.#exchange?.release ?? []).concat(this.#releases);
-    this.#checkAll = true;
+  onFailure(flight: Flight, error: Error): void {
+    if (flight === this.#boarding) this.#boarding = undefined;
+    flight.exchange?.fail(error instanceof RedisFailure && error.mayHaveRun);
+    this.outbox.checkAll();
     this.occupancy = undefined;
-    this.#afterNext?.resolve();
-    this.#afterNext = undefined;
-    this.#finish();
+    this.#nextSync?.resolve();
+    this.#nextSync = undefined;
+    this.#land(flight);
     this.host.onFailure(error);
   }
 
-  #finish(): void {
-    this.#releases = this.#releases.filter(({ known }) => known);
-    this.#afterThis?.();
-    this.#afterThis = this.#exchange = undefined;
-    this.#submitted = false;
+  get #mayOverlap(): boolean {
+    const { outbox, occupancy } = this;
+    const { address, asking, arriving } = this.ledger;
+    if (this.#mustDrain || outbox.hasChecks || outbox.size > MAX_TICKETS_A_CALL || occupancy?.queued) return false;
+    return (occupancy?.active ?? 0) + asking.size + arriving.size <= address.registration.settings.maxConcurrent;
   }
 
-  /** Newcomers go last, so that they meet neither a place already given up nor room that running work needs. */
-  #gather(): Exchange {
-    const { ledger } = this;
-    if (this.#checkAll) {
-      this.#checkAll = false;
-      this.#checks.clear();
-      for (const ticket of ledger.holding.front().concat(ledger.waiting.front())) this.#checks.add(ticket);
-    }
-    const release = this.#releases.splice(0, MAX_TICKETS_A_CALL);
-    const check: Ticket[] = [];
-    for (const ticket of this.#checks) {
-      if (release.length + check.length === MAX_TICKETS_A_CALL) break;
-      this.#checks.delete(ticket);
-      check.push(ticket);
-    }
-    const acquire = ledger.arriving.front(MAX_TICKETS_A_CALL - release.length - check.length);
-    if (!this.owesReleases) {
-      this.#afterThis = this.#afterNext?.resolve;
-      this.#afterNext = undefined;
-    }
-    return new Exchange(ledger, release, check, acquire);
+  #land(flight: Flight): void {
+    flight.landed = true;
+    this.ledger.address.roster.submitted--;
+    while (this.#flights[0]?.landed) this.#flights.shift()?.onSynced?.();
   }
 }

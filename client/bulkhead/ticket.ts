@@ -1,5 +1,11 @@
 import { onAbort } from '../core/abort.js';
 
+interface TicketOwner {
+  release(ticket: Ticket): Promise<void>;
+  /** Another client has promoted or revoked the ticket. */
+  wake(ticket: Ticket): void;
+}
+
 /** One call's claim on a bulkhead, from its arrival until its place is given up. */
 export class Ticket {
   /** The line it stands in, which is its state. It has ended once it stands in none. */
@@ -12,6 +18,8 @@ export class Ticket {
   started = false;
   /** Redis has, or may have, a record of it. */
   known = false;
+  /** It is in a call to Redis that has not been answered. */
+  inFlight = false;
   degraded = false;
   /** How long it may run on without a place, once Redis says there is no room. */
   graceMs = 0;
@@ -24,7 +32,9 @@ export class Ticket {
 
   constructor(
     readonly id: string,
-    private readonly owner: { release(ticket: Ticket): Promise<void> },
+    /** The number that ends its id. */
+    readonly serial: number,
+    readonly owner: TicketOwner,
     readonly resolve: (ticket: Ticket) => void,
     readonly reject: (reason: unknown) => void,
   ) {}

@@ -1,25 +1,21 @@
 -- Takes a permit from its holder, and leaves a tombstone so that the holder cannot ask for it again.
 --
--- Keys   see state.lua
--- Args   name (for messages), id
+-- Keys   the bulkhead: see state.lua
+-- Args   the permit id
 -- Reply  1 if the permit was held, else 0
 
---#include bulkhead/state
+--#include bulkhead/leases
 
--- Long enough for a holder that is paused or cut off to come back and find it.
-local TOMBSTONE_MS = 24 * 3600 * 1000
+return run_batch(function(keys, _, id, now)
+  local key = keys[1]
+  reap(key, now)
+  if shelf_of(redis.call('ZSCORE', key, id)) ~= HOLDERS then return { 0 } end
 
-return run_batch(function(keys, _, args, now)
-  local bulkhead = open(keys)
-  reap(bulkhead, now)
-  if redis.call('HEXISTS', bulkhead.holders, args.id) == 0 then return { 0 } end
-
-  redis.call('ZADD', bulkhead.revoked, now + TOMBSTONE_MS, args.id)
-  redis.call('ZREMRANGEBYSCORE', bulkhead.revoked, '-inf', now)
-  redis.call('PEXPIRE', bulkhead.revoked, TOMBSTONE_MS)
-  remove(bulkhead, { args.id })
+  redis.call('ZADD', key, text(REVOKED + now + TOMBSTONE_MS), id)
+  redis.call('ZREM', key, lease_of(id))
+  if redis.call('PTTL', key) < TOMBSTONE_MS then redis.call('PEXPIRE', key, text(TOMBSTONE_MS)) end
 
   -- Only the replicas know their cap, so the first waiter is woken to claim the place.
-  wake(args.name, { args.id, redis.call('ZRANGE', bulkhead.queue, 0, 0)[1] })
+  wake({ id, first_on(key, QUEUE, 1)[1] })
   return { 1 }
 end)

@@ -1,48 +1,62 @@
--- One bulkhead's stored state. Every script takes these keys, in this order:
+-- One bulkhead's stored state: a single sorted set, which expires, moves and is lost as a whole. Its scores are
+-- divided into shelves, and a member's score is its shelf plus a value.
 --
---   holders  hash        permit id -> when it was granted
---   queue    sorted set  permit id, by order of arrival
---   leases   sorted set  permit id of every holder and waiter, by when it counts as dead
---   longest  string      the longest leaseMs in use, since replicas may declare different ones
---   revoked  sorted set  permit id, by when its tombstone lapses
+--   member         shelf    value
+--   longest        (none)   minus the longest leaseMs in use, since replicas may declare different ones
+--   lease:<id>     LEASES   when this holder or waiter counts as dead
+--   <id>, one of   HOLDERS  when it was granted
+--                  QUEUE    its number in order of arrival, or 0 for a call that is already running
+--                  REVOKED  when its tombstone lapses
 --
--- A permit id is '<replica id>-<serial>'.
+-- A permit id is '<replica id>-<serial>'. An idle bulkhead has no key.
 
 --#include lib/publish
 
--- Even, so that pairs stay together, and well inside what unpack can return.
-local CHUNK = 2000
+-- Wider than any time in milliseconds.
+local SHELF = 1e14
+local LEASES, HOLDERS, QUEUE, REVOKED = 0, SHELF, 2 * SHELF, 3 * SHELF
 
--- Runs a command that takes any number of values, and returns the sum of its replies.
-local function call_with(command, key, values)
-  local sum = 0
-  for first = 1, #values, CHUNK do
-    sum = sum + redis.call(command, key, unpack(values, first, math.min(first + CHUNK - 1, #values)))
+-- Long enough for a holder that is paused or cut off to come back and find it.
+local TOMBSTONE_MS = 24 * 3600 * 1000
+
+-- Redis is slow to format a number, and a batch uses the same few throughout.
+local formatted = {}
+local function text(number)
+  local digits = formatted[number]
+  if not digits then
+    digits = string.format('%d', number)
+    formatted[number] = digits
   end
-  return sum
+  return digits
 end
 
-local function open(keys)
-  return {
-    holders = keys[1], queue = keys[2], leases = keys[3], longest = keys[4], revoked = keys[5],
-    active = redis.call('HLEN', keys[1]),
-    queued = redis.call('ZCARD', keys[2]),
-  }
+-- Nothing, for the score of a member that is missing.
+local function shelf_of(score)
+  return score and score - score % SHELF
 end
 
-local function is_empty(bulkhead)
-  return bulkhead.active + bulkhead.queued == 0
+local function count_between(key, low, high)
+  return redis.call('ZCOUNT', key, text(low), text(high))
 end
 
--- A waiter may have been promoted a moment before it gave up, so ids leave holders and queue alike.
-local function remove(bulkhead, ids)
-  bulkhead.active = bulkhead.active - call_with('HDEL', bulkhead.holders, ids)
-  if bulkhead.queued > 0 then bulkhead.queued = bulkhead.queued - call_with('ZREM', bulkhead.queue, ids) end
-  call_with('ZREM', bulkhead.leases, ids)
+local function count_on(key, shelf)
+  return count_between(key, shelf, shelf + SHELF - 1)
 end
 
-local function reap(bulkhead, now)
-  remove(bulkhead, redis.call('ZRANGEBYSCORE', bulkhead.leases, '-inf', now))
+local function first_between(key, low, high, limit)
+  return redis.call('ZRANGEBYSCORE', key, text(low), text(high), 'LIMIT', '0', text(limit))
+end
+
+local function first_on(key, shelf, limit)
+  return first_between(key, shelf, shelf + SHELF - 1, limit)
+end
+
+local function lease_of(id)
+  return 'lease:' .. id
+end
+
+local function id_of(lease)
+  return string.sub(lease, #'lease:' + 1)
 end
 
 local function replica_of(id)
@@ -50,12 +64,12 @@ local function replica_of(id)
 end
 
 -- Has each id's replica ask what became of it. A message can arrive late, so it never grants anything itself.
-local function wake(name, ids)
+local function wake(ids)
   local by_replica = {}
   for _, id in ipairs(ids) do
     local replica = replica_of(id)
     by_replica[replica] = by_replica[replica] or {}
     table.insert(by_replica[replica], id)
   end
-  for replica, its_ids in pairs(by_replica) do publish({ type = 'bulkhead', name = name, ids = its_ids }, replica) end
+  for replica, its_ids in pairs(by_replica) do publish({ type = 'bulkhead', ids = its_ids }, replica) end
 end

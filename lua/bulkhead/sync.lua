@@ -1,112 +1,126 @@
 -- Everything one replica has to say to one bulkhead. Places go first to work that is already running, then to the
 -- queue, then to newcomers.
 --
--- Keys   see state.lua
+-- Keys   the bulkhead: see state.lua
 -- Spec   replica (its id), maxConcurrent, maxQueue, leaseMs
--- Args   name (for messages), and four lists of permit ids:
+-- Args   lists of permit ids, each left out if it is empty:
 --          release  done, or no longer waiting
 --          hold     running: renew the lease, or ask for the place again
 --          wait     waiting: renew the lease, or join the queue again
 --          acquire  new, in order of arrival
--- Reply  active, queued, ms until a lease next runs out (0 if nobody waits),
---        a letter for each id in hold, wait and acquire, then the ids of this replica's waiters that were promoted
+-- Reply  active, queued, a letter for each id in hold, wait and acquire. Then, if anyone is or was waiting: ms until
+--        the queue may move with no release (0 if it is empty), and the ids of this replica's that were promoted
 
 --#include bulkhead/leases
+--#include lib/ttl
 
-local GRANTED, QUEUED, FULL, REVOKED = 'g', 'q', 'f', 'r'
+local IS_GRANTED, IS_QUEUED, IS_FULL, IS_REVOKED = 'g', 'q', 'f', 'r'
+local LETTERS = { [HOLDERS] = IS_GRANTED, [QUEUE] = IS_QUEUED, [REVOKED] = IS_REVOKED }
+local NONE = {}
 
-local function add_holders(bulkhead, ids, now)
-  local granted_at, fields = string.format('%d', now), {}
-  for i = 1, #ids do fields[2 * i - 1], fields[2 * i] = ids[i], granted_at end
-  bulkhead.active = bulkhead.active + call_with('HSET', bulkhead.holders, fields)
+local function grant(bulkhead, id, now)
+  put(bulkhead, id, HOLDERS + now)
+  bulkhead.active = bulkhead.active + 1
 end
 
-local function enqueue(bulkhead, ids)
-  if #ids == 0 then return end
-  local last, entries = redis.call('ZRANGE', bulkhead.queue, -1, -1, 'WITHSCORES')[2] or 0, {}
-  for i = 1, #ids do entries[2 * i - 1], entries[2 * i] = last + i, ids[i] end
-  bulkhead.queued = bulkhead.queued + call_with('ZADD', bulkhead.queue, entries)
+local function enqueue(bulkhead, id, number)
+  put(bulkhead, id, QUEUE + number)
+  bulkhead.queued = bulkhead.queued + 1
 end
 
-local function hold(bulkhead, spec, id, now)
-  if redis.call('HEXISTS', bulkhead.holders, id) == 1 then return GRANTED end
-  if redis.call('ZSCORE', bulkhead.revoked, id) then return REVOKED end
-  if bulkhead.active >= spec.maxConcurrent then return FULL end
-  -- It is still in the queue if its replica let it start during an outage.
-  remove(bulkhead, { id })
-  add_holders(bulkhead, { id }, now)
-  set_leases(bulkhead, { id }, now + spec.leaseMs)
-  return GRANTED
+local function next_number(bulkhead)
+  if not bulkhead.last_number then
+    local last = redis.call('ZRANGE', bulkhead.key, text(QUEUE + SHELF - 1), text(QUEUE), 'BYSCORE', 'REV',
+      'LIMIT', '0', '1', 'WITHSCORES')
+    bulkhead.last_number = (last[2] or QUEUE) - QUEUE
+  end
+  bulkhead.last_number = bulkhead.last_number + 1
+  return bulkhead.last_number
+end
+
+-- A running call with no place goes to the head of the queue, so that nothing new starts until it is counted.
+local function hold(bulkhead, spec, id, shelf, now)
+  if shelf == HOLDERS or shelf == REVOKED then return LETTERS[shelf] end
+  if shelf == QUEUE then bulkhead.queued = bulkhead.queued - 1 else put_lease(bulkhead, id) end
+  if bulkhead.active < spec.maxConcurrent then
+    grant(bulkhead, id, now)
+    return IS_GRANTED
+  end
+  enqueue(bulkhead, id, 0)
+  return IS_QUEUED
 end
 
 -- Hands free places to the head of the queue, and returns the ids that are the caller's own. The others keep the
 -- lease they waited under, so a place handed to a dead waiter is free again within leaseMs of its death.
-local function promote(bulkhead, spec, name, now)
-  local count = math.min(spec.maxConcurrent - bulkhead.active, bulkhead.queued)
-  if count <= 0 then return {} end
-  local ids = redis.call('ZRANGE', bulkhead.queue, 0, count - 1)
-  add_holders(bulkhead, ids, now)
-  bulkhead.queued = bulkhead.queued - redis.call('ZREMRANGEBYRANK', bulkhead.queue, 0, count - 1)
-
+local function promote(bulkhead, spec, now)
+  if bulkhead.queued == 0 or bulkhead.active >= spec.maxConcurrent then return NONE end
+  save(bulkhead)
   local own, others = {}, {}
-  for _, id in ipairs(ids) do table.insert(replica_of(id) == spec.replica and own or others, id) end
-  set_leases(bulkhead, own, now + spec.leaseMs)
-  wake(name, others)
+  for _, id in ipairs(first_on(bulkhead.key, QUEUE, math.min(spec.maxConcurrent - bulkhead.active, MAX_SWEEP))) do
+    grant(bulkhead, id, now)
+    bulkhead.queued = bulkhead.queued - 1
+    if replica_of(id) == spec.replica then
+      put_lease(bulkhead, id)
+      own[#own + 1] = id
+    else
+      others[#others + 1] = id
+    end
+  end
+  save(bulkhead)
+  wake(others)
   return own
 end
 
--- Nothing, for a waiter that the bulkhead does not know.
-local function find_waiter(bulkhead, id)
-  if redis.call('ZSCORE', bulkhead.queue, id) then return QUEUED end
-  if redis.call('HEXISTS', bulkhead.holders, id) == 1 then return GRANTED end
-  if redis.call('ZSCORE', bulkhead.revoked, id) then return REVOKED end
+local function arrive(bulkhead, spec, id, now)
+  local passes = bulkhead.queued == 0 and bulkhead.active < spec.maxConcurrent
+  if not passes and bulkhead.queued >= spec.maxQueue then return IS_FULL end
+  put_lease(bulkhead, id)
+  if passes then grant(bulkhead, id, now) else enqueue(bulkhead, id, next_number(bulkhead)) end
+  return passes and IS_GRANTED or IS_QUEUED
 end
 
--- Runs after promote, so a free place means an empty queue: nobody passes it.
-local function admit(bulkhead, spec, args, outcomes, now)
-  local free_places, free_in_queue = spec.maxConcurrent - bulkhead.active, spec.maxQueue - bulkhead.queued
-  local granted, queued = {}, {}
-
-  local function arrive(id)
-    if #granted < free_places then
-      granted[#granted + 1] = id
-      return GRANTED
-    elseif #queued < free_in_queue then
-      queued[#queued + 1] = id
-      return QUEUED
-    end
-    return FULL
+-- The key lasts as long as any lease or tombstone can.
+local function close(bulkhead, size, stored_longest_ms)
+  if bulkhead.active + bulkhead.queued == 0 and not bulkhead.has_tombstones then
+    if size > 0 then redis.call('DEL', bulkhead.key) end
+    return
   end
-
-  for _, id in ipairs(args.wait) do outcomes[#outcomes + 1] = find_waiter(bulkhead, id) or arrive(id) end
-  for _, id in ipairs(args.acquire) do outcomes[#outcomes + 1] = arrive(id) end
-  add_holders(bulkhead, granted, now)
-  enqueue(bulkhead, queued)
-  set_leases(bulkhead, granted, now + spec.leaseMs)
-  set_leases(bulkhead, queued, now + spec.leaseMs)
+  if bulkhead.longest_ms > stored_longest_ms then put(bulkhead, 'longest', -bulkhead.longest_ms) end
+  save(bulkhead)
+  if not bulkhead.changed then return end
+  local needed_ms = bulkhead.has_tombstones and math.max(bulkhead.longest_ms, TOMBSTONE_MS) or bulkhead.longest_ms
+  redis.call('PEXPIRE', bulkhead.key, text(ttl_ms(needed_ms)))
 end
 
 return run_batch(function(keys, spec, args, now)
-  local bulkhead = open(keys)
-  local longest_ms = spec.leaseMs
+  local key = keys[1]
+  if args.release then remove(key, args.release) end
 
-  remove(bulkhead, args.release)
-  if not is_empty(bulkhead) then
-    longest_ms = math.max(longest_ms, redis.call('GET', bulkhead.longest) or 0)
-    repair_leases(bulkhead, now + longest_ms)
-    extend_leases(bulkhead, args.hold, now + spec.leaseMs)
-    extend_leases(bulkhead, args.wait, now + spec.leaseMs)
-    reap(bulkhead, now)
+  local bulkhead = { key = key, active = 0, queued = 0, lease_end = LEASES + now + spec.leaseMs, longest_ms = spec.leaseMs }
+  local size = redis.call('ZCARD', key)
+  local stored_longest_ms, held, waiting = 0, NONE, NONE
+  if size > 1 then
+    stored_longest_ms = -(redis.call('ZSCORE', key, 'longest') or 0)
+    bulkhead.longest_ms = math.max(spec.leaseMs, stored_longest_ms)
+    if args.hold then held = renew(bulkhead, args.hold) end
+    if args.wait then waiting = renew(bulkhead, args.wait) end
+    count(bulkhead, size)
+    sweep(bulkhead, now)
   end
 
-  local outcomes = {}
-  for i, id in ipairs(args.hold) do outcomes[i] = hold(bulkhead, spec, id, now) end
-  local promoted = promote(bulkhead, spec, args.name, now)
-  admit(bulkhead, spec, args, outcomes, now)
-  expire_keys(bulkhead, longest_ms)
+  local letters = {}
+  for i, id in ipairs(args.hold or NONE) do letters[i] = hold(bulkhead, spec, id, held[i], now) end
+  local promoted = promote(bulkhead, spec, now)
+  for i, id in ipairs(args.wait or NONE) do
+    letters[#letters + 1] = LETTERS[waiting[i]] or arrive(bulkhead, spec, id, now)
+  end
+  for _, id in ipairs(args.acquire or NONE) do letters[#letters + 1] = arrive(bulkhead, spec, id, now) end
+  close(bulkhead, size, stored_longest_ms)
 
-  local next_expiry_ms = bulkhead.queued > 0 and ms_to_next_expiry(bulkhead, now) or 0
-  local reply = { bulkhead.active, bulkhead.queued, next_expiry_ms, table.concat(outcomes) }
-  for _, id in ipairs(promoted) do reply[#reply + 1] = id end
+  local reply = { bulkhead.active, bulkhead.queued, table.concat(letters) }
+  if bulkhead.queued > 0 then
+    reply[4] = bulkhead.active < spec.maxConcurrent and 1 or math.max(1, ms_to_next_expiry(bulkhead, now))
+  end
+  for i, id in ipairs(promoted) do reply[4], reply[4 + i] = reply[4] or 0, id end
   return reply
 end)

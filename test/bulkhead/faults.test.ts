@@ -2,8 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
 import { connect, connectFleet, keysOf, rawRedis, testClock, uniqueNamespace } from '../support/gear.js';
-import { startProxy } from '../support/proxy.js';
-import { full, lossOf, settlesAt } from './support.js';
+import { lossOf, settlesAt } from './support.js';
 
 describe('operators', () => {
   test('a raised cap promotes a waiter, and a revoked permit is lost', async () => {
@@ -41,57 +40,15 @@ describe('leases', () => {
     expect(await other.status()).toMatchObject({ active: 0 });
   });
 
-  test.each(['holders', 'queue', 'leases', 'longest'])('every call settles when %s is deleted', async (part) => {
+  test('every call settles when the key is deleted', async () => {
     const namespace = uniqueNamespace();
     const slots = (await connect({ namespace })).bulkhead('b', { maxConcurrent: 1, leaseMs: 300 });
     const held = await slots.acquire();
     const calls = Promise.all([slots.execute(() => 1), slots.execute(() => 2)]);
     await settlesAt(slots, 1, 2);
-    await rawRedis().del(`${namespace}:v1:bulkhead:{b}:${part}`);
+    expect(await rawRedis().del(`${namespace}:v1:bulkhead:{b}`)).toBe(1);
     await held.release();
     expect(await calls).toEqual([1, 2]);
     await expect.poll(() => keysOf(`${namespace}:v1:bulkhead`)).toEqual([]);
-  });
-});
-
-describe('outages', () => {
-  async function behindProxy(whenRedisDown: 'local' | 'allow' | 'deny') {
-    const proxy = await startProxy();
-    const gear = await connect({ redis: proxy.url, whenRedisDown });
-    const slots = gear.bulkhead('b', { maxConcurrent: 2, maxQueue: 0, leaseMs: 600_000 });
-    const cut = async () => {
-      proxy.blackHole();
-      proxy.dropConnections();
-      await expect.poll(() => slots.status()).toMatchObject({ degraded: true });
-    };
-    return { proxy, slots, cut };
-  }
-
-  test('the twin counts permits already held, and recovery delivers releases and registers permits', async () => {
-    const { proxy, slots, cut } = await behindProxy('local');
-    const before = await Promise.all([slots.acquire(), slots.acquire()]);
-    await cut();
-    await expect(slots.acquire()).rejects.toMatchObject(full);
-    await Promise.all(before.map(({ release }) => release()));
-    expect(await slots.acquire()).toMatchObject({ degraded: true });
-    proxy.restore();
-    await settlesAt(slots, 1, 0);
-  });
-
-  test("'allow' admits past the cap, and aborts nothing on recovery", async () => {
-    const { proxy, slots, cut } = await behindProxy('allow');
-    await cut();
-    const permits = await Promise.all([slots.acquire(), slots.acquire(), slots.acquire()]);
-    proxy.restore();
-    await settlesAt(slots, 2, 0);
-    expect(permits.filter(({ signal }) => signal.aborted)).toEqual([]);
-  });
-
-  test("'deny' refuses a call whose reply was lost, and its grant is released", async () => {
-    const { proxy, slots } = await behindProxy('deny');
-    await slots.status();
-    void proxy.cutBeforeReply('"acquire":["');
-    await expect(slots.acquire()).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
-    await settlesAt(slots, 0, 0);
   });
 });

@@ -11,6 +11,34 @@ const methods = serve({
   acquire: async () => void permits.push(await slots.acquire()),
   release: () => permits.shift()?.release(),
   loss: () => permits[0]?.signal.reason?.reason,
+  close: () => gear.close(),
+
+  /** Makes the calls in one turn, and gives those that were refused at once. */
+  async flood(calls: number, subjects: number) {
+    const refused: { call: number; code: string }[] = [];
+    // A heartbeat that is under way would count as a pending call.
+    await gear.ready();
+    for (let call = 1; call <= calls; call++) {
+      slots
+        .for(call % subjects)
+        .acquire()
+        .catch(({ code }) => refused.push({ call, code }));
+    }
+    await new Promise(setImmediate);
+    // No more than a test can show in a failure.
+    return refused.slice(0, 3);
+  },
+
+  async heapAfterVisiting(from: number, to: number) {
+    let next = from;
+    const visit = async () => {
+      while (next < to) await (await slots.for(next++).acquire()).release();
+    };
+    await Promise.all(Array.from({ length: 200 }, visit));
+    await slots.status();
+    globalThis.gc?.();
+    return process.memoryUsage().heapUsed;
+  },
 });
 
 export type Replica = typeof methods;
