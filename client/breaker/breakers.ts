@@ -19,6 +19,9 @@ const MessageSchema = Type.Object({
   at: Type.Number(),
   generation: Type.String(),
   revision: Type.Number(),
+  openMs: Type.Optional(Type.Number()),
+  openUntil: Type.Optional(Type.Number()),
+  hold: Type.Optional(Type.Object({ type: Type.String(), expiresAt: Type.Optional(Type.Number()) })),
 });
 
 class BreakerHandle extends Handle implements Breaker {
@@ -40,13 +43,11 @@ export class Breakers {
       if (message.type !== 'breaker' || Errors(MessageSchema, message).First()) return;
       this.#hear(message as unknown as BreakerMessage);
     });
-    runtime.store?.on('up', () => {
-      for (const circuit of [...circuits.kept.values()]) circuit.flush();
-    });
-    runtime.store?.on('subscribed', () => {
-      // Messages were missed, and an idle replica would not learn of a hold, or of its end, before the next outage.
-      for (const circuit of [...circuits.kept.values()]) circuit.flush(circuit.local.cache.view !== undefined);
-    });
+    // Messages were missed. The two connections come back in either order, and the read has to follow both.
+    const catchUp = (): void => {
+      for (const circuit of [...circuits.kept.values()]) circuit.catchUp();
+    };
+    runtime.store?.on('up', catchUp).on('subscribed', catchUp);
   }
 
   declare(name: string, options: BreakerOptions = {}): Breaker {
@@ -54,6 +55,7 @@ export class Breakers {
       this.#declared.set(name, registration);
       const handle = new BreakerHandle(this.#circuits, registration, undefined);
       attachRuntime(handle, this.runtime);
+      this.#circuits.find(this.runtime.keys.of('breaker', name))?.catchUp();
       return handle;
     });
   }
@@ -72,6 +74,9 @@ export class Breakers {
     const circuit = circuits.find(key) ?? (hold && circuits.get(registration, subject, key));
     if (circuit) circuit.hear(message);
     else circuits.announcer.announce({ name, subject, from, to, cause, degraded: false }, generation);
-    if (hold) circuits.sweep();
+    if (hold && subject === undefined && circuits.withSubjects.has(name)) {
+      const what = `The ${hold.type} of breaker ${JSON.stringify(name)}`;
+      this.runtime.events.warn('HOLD_MISSES_SUBJECTS', `${what} does not cover its subjects: hold each by name`);
+    }
   }
 }

@@ -1,3 +1,4 @@
+import { Machine } from './machine.js';
 import { type Change, type CircuitRecord, endOf, retryAfterMs, type View, viewOf } from './record.js';
 import { denial, type Ticket, ticket, type Verdict } from './verdict.js';
 
@@ -17,8 +18,6 @@ export class Cache {
   /** On the `performance.now()` clock. */
   #freshUntil = 0;
   #receivedAt = 0;
-  /** On the scripts' clock. */
-  #readAt = 0;
   #goodForMs = 0;
 
   constructor(private readonly clock: (() => number) | undefined) {}
@@ -26,10 +25,20 @@ export class Cache {
   /** `undefined` if Redis has to be asked. */
   verdict(): Verdict | undefined {
     const localNow = performance.now();
-    if (localNow >= this.#freshUntil) return undefined;
-    const ageMs = this.clock ? this.clock() - this.#readAt : localNow - this.#receivedAt;
+    const { view } = this;
+    if (localNow >= this.#freshUntil || view === undefined) return undefined;
+    const ageMs = this.clock ? this.clock() - view.at : localNow - this.#receivedAt;
     if (ageMs < 0 || ageMs >= this.#goodForMs) return undefined;
-    return this.#ticket ?? (this.view && verdictOf(this.view, this.#readAt + ageMs));
+    return this.#ticket ?? verdictOf(view, view.at + ageMs);
+  }
+
+  /** For an outage. If the clock has stepped back, each wait keeps the length it had left, as it does in Redis. */
+  viewAt(now: number): View | undefined {
+    if (this.view && now < this.view.at) {
+      this.view = viewOf(new Machine({ ...this.view }).advance(now).record);
+      this.invalidate();
+    }
+    return this.view;
   }
 
   /** Takes a reply to a read that was sent at `sentAt`. */
@@ -38,7 +47,6 @@ export class Cache {
     this.invalidate();
     if (record === undefined || record.state === 'half-open') return;
     this.#ticket = record.state === 'closed' ? ticket(record.generation) : undefined;
-    this.#readAt = record.at;
     this.#receivedAt = performance.now();
     this.#goodForMs = Math.min(VIEW_TTL_MS, (endOf(record) ?? Infinity) - record.at);
     this.#freshUntil = sentAt + (this.clock ? VIEW_TTL_MS : this.#goodForMs);
@@ -51,6 +59,11 @@ export class Cache {
     if (change.revision > (this.view?.revision ?? 0)) {
       this.view = viewOf({ ...change, state: change.to, since: change.at });
     }
+  }
+
+  /** Takes a record that no call asked for. It too is only kept for an outage, and only if it would matter there. */
+  prime(record: CircuitRecord | undefined): void {
+    if (record && (record.hold || record.state !== 'closed')) this.view ??= viewOf(record);
   }
 
   invalidate(): void {

@@ -1,6 +1,7 @@
 import { ConfigError } from '../core/errors.js';
 import { MAX_PENDING_CALLS, type Runtime } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
+import { scripts } from '../redis/scripts.generated.js';
 import type { Announcer } from './announcer.js';
 import { verdictOf } from './cache.js';
 import { Exchange, type ExchangeOwner, type Reply } from './exchange.js';
@@ -8,7 +9,7 @@ import { Local } from './local.js';
 import { isLocalId } from './machine.js';
 import { Narrator } from './narrator.js';
 import { Outbox } from './outbox.js';
-import { type Change, keysOf, type Run, statusOf } from './record.js';
+import { type Change, keysOf, parseRecord, type Run, statusOf } from './record.js';
 import { type BreakerRegistration, ENTERED } from './twin.js';
 import type { BreakerStatus } from './types.js';
 import { denial, ticket, type Verdict } from './verdict.js';
@@ -17,6 +18,8 @@ import { denial, ticket, type Verdict } from './verdict.js';
 export interface CircuitHost {
   readonly runtime: Runtime;
   readonly announcer: Announcer;
+  /** The client is closing, and could not report a probe. */
+  readonly closing: boolean;
   /** Never repeats, in any process. */
   token(): string;
   /** Says whether a circuit holds something that must outlive eviction. */
@@ -60,7 +63,7 @@ export class Circuit implements ExchangeOwner {
 
   ask(): Verdict | Promise<Verdict> {
     const outbox = this.#reachable();
-    if (!outbox) return this.local.decide();
+    if (!outbox || this.host.closing) return this.local.decide();
     const { askers } = outbox.draft;
     if (askers.length >= MAX_PENDING_CALLS) return denial('overloaded');
     return new Promise((resolve, reject) => {
@@ -79,10 +82,9 @@ export class Circuit implements ExchangeOwner {
       return undefined;
     }
     const { draft } = outbox;
-    draft.add(run);
-    if (run.failed || run.slow || run.probe || this.registration.settings.strict) return outbox.send();
-    // A run that was merged into an earlier one is on its way already.
-    if (draft.runs.at(-1) === run) this.host.flushSoon(this);
+    const first = draft.add(run);
+    if (run.failed || run.slow || run.probe || this.registration.settings.strict) return outbox.send(draft);
+    if (first) this.host.flushSoon(this);
     return undefined;
   }
 
@@ -112,17 +114,28 @@ export class Circuit implements ExchangeOwner {
     else this.#narrator.tell(change);
   }
 
-  /** Sends what is waiting, and with `read` a read in any case. Resolves once all of it has been answered. */
-  flush(read = false): Promise<unknown> | undefined {
+  /** Sends what is waiting. Resolves once all of it has been answered. */
+  flush(): Promise<unknown> | undefined {
     const outbox = this.#outbox;
-    return outbox && (read || outbox.next) ? outbox.send() : outbox?.flying?.done;
+    return outbox?.last ? outbox.send(outbox.last) : outbox?.flying?.done;
   }
 
-  /** Tells the host whether this circuit may be forgotten. Given the time, a hold that is over no longer counts. */
+  /** Reads Redis though no call is asking, so that an idle replica knows of a hold when an outage comes. */
+  catchUp(): void {
+    const { cache } = this.local;
+    if (cache.view !== undefined || this.#outbox?.busy) return void this.#reachable()?.send();
+    // A breaker that has had no calls here is read without a write.
+    this.host.runtime.store
+      ?.call(scripts.breakerRead, this.keys)
+      .then(([, record]) => cache.prime(parseRecord(record)))
+      .catch(() => {
+        // Redis is down, and this runs again when it is back.
+      });
+  }
+
+  /** Tells the host whether this circuit may be forgotten. Given the time, what has run out no longer counts. */
   reconsider(now = 0): void {
-    const hold = this.local.cache.view?.hold;
-    const held = hold !== undefined && now < (hold.expiresAt ?? Infinity);
-    this.host.keep(this, this.subject === undefined || held || this.#outbox?.busy === true);
+    this.host.keep(this, this.subject === undefined || this.#outbox?.busy === true || now < this.local.neededUntil);
   }
 
   envelope(): { name: string; subject: string | undefined; id: string; label: string; heard: number | undefined } {
@@ -146,11 +159,10 @@ export class Circuit implements ExchangeOwner {
 
   #learn(outbox: Outbox, exchange: Exchange, { record, probes, missed, made }: Reply): void {
     const current = exchange.overtakenBy <= (record?.revision ?? 0);
-    if (current) {
-      this.local.renew(record, exchange.sentAt);
-      this.local.probes.push(...probes);
-    }
-    if (current && record) {
+    if (current) this.local.renew(record, exchange.sentAt);
+    // Askers go round again only once, or a circuit that changes faster than a round trip would never answer them.
+    if (record && (current || exchange.final || this.host.closing)) {
+      this.local.grant(probes, record.at);
       const verdict = verdictOf(record, record.at);
       for (const [index, { resolve }] of exchange.askers.entries()) {
         resolve(index < probes.length ? ticket(record.generation, probes[index]) : verdict);
@@ -159,6 +171,7 @@ export class Circuit implements ExchangeOwner {
       const { draft } = outbox;
       draft.askers = [...exchange.askers, ...draft.askers];
       draft.released.push(...probes);
+      draft.final = true;
     }
 
     for (const { from, to } of made) if (from !== to) this.registration.counts[ENTERED[to]]++;
@@ -167,8 +180,9 @@ export class Circuit implements ExchangeOwner {
     this.#narrator.heard = record?.revision ?? this.#narrator.heard;
     this.#narrator.align(record?.state ?? 'closed', false, record?.generation);
     // Those who came while the read was in flight need no read of their own.
-    const verdict = outbox.next?.askers.length ? this.peek() : undefined;
-    if (verdict) for (const { resolve } of outbox.next?.askers.splice(0) ?? []) resolve(verdict);
+    const askers = outbox.last?.askers ?? [];
+    const verdict = askers.length > 0 && this.peek();
+    if (verdict) for (const { resolve } of askers.splice(0)) resolve(verdict);
   }
 
   /** Outcomes are never sent twice. Freeing a probe's place twice is harmless, so that is tried again. */

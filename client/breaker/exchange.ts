@@ -3,7 +3,7 @@ import { scripts } from '../redis/scripts.generated.js';
 import { type Change, type CircuitRecord, parseRecord, type Run } from './record.js';
 import type { Verdict } from './verdict.js';
 
-/** Past this, outcomes keep their number and lose their order. */
+/** Keeps one script call short. */
 const MAX_RUNS = 1000;
 
 /** A call that is waiting to start. */
@@ -30,7 +30,8 @@ export interface ExchangeOwner {
 }
 
 function alike(a: Run, b: Run): boolean {
-  return a.generation === b.generation && a.failed === b.failed && a.slow === b.slow && a.probe === b.probe;
+  const sameEnd = a.failed === b.failed && a.slow === b.slow && a.error === b.error;
+  return sameEnd && a.generation === b.generation && a.probe === b.probe;
 }
 
 /** One call of lua/breaker/exchange.lua. It gathers outcomes and askers until the moment it is sent. */
@@ -44,6 +45,8 @@ export class Exchange implements Call {
   sentAt = 0;
   /** The newest revision that a message told of while this was in flight. */
   overtakenBy = 0;
+  /** Its askers take its answer even if it is overtaken. */
+  final = false;
 
   #args: string | undefined;
   #heard = Infinity;
@@ -79,6 +82,19 @@ export class Exchange implements Call {
     return this.#args !== undefined;
   }
 
+  get full(): boolean {
+    return this.runs.length >= MAX_RUNS;
+  }
+
+  /** It goes as soon as nothing is in flight. */
+  get due(): boolean {
+    return this.urgent || this.askers.length > 0 || this.full;
+  }
+
+  get empty(): boolean {
+    return !this.due && this.runs.length === 0 && this.released.length === 0;
+  }
+
   /** Never rejects. */
   get done(): Promise<Reply | Error> {
     this.#done ??= new Promise((resolve) => {
@@ -87,12 +103,13 @@ export class Exchange implements Call {
     return this.#done;
   }
 
-  add(run: Run): void {
+  /** False if it joined the run before it. */
+  add(run: Run): boolean {
     const last = this.runs.at(-1);
-    let target = last && alike(last, run) && last.error === run.error ? last : undefined;
-    if (this.runs.length >= MAX_RUNS) target ??= this.runs.findLast((earlier) => alike(earlier, run));
-    if (target) target.count += run.count;
+    const joins = last !== undefined && alike(last, run);
+    if (joins) last.count += run.count;
     else this.runs.push(run);
+    return !joins;
   }
 
   /** The ids that Redis gives this exchange's first `count` probes. */

@@ -1,6 +1,6 @@
 import { CircuitOpenError, OverloadedError, StoreUnavailableError } from '../core/errors.js';
 import type { Events } from '../core/events.js';
-import { defaultOutcome, isOutcome } from './classify.js';
+import { defaultOutcome, isOutcome, neverBegan } from './classify.js';
 import type { BreakerRegistration } from './twin.js';
 import type { CallOutcome } from './types.js';
 import { type Denial, type Ticket, ticket } from './verdict.js';
@@ -29,6 +29,7 @@ export function refuse(
 
 /** Never throws: a `classify` that is at fault gets a warning, and the default decides. */
 export function judge(events: Events, registration: BreakerRegistration, threw: boolean, result: unknown): CallOutcome {
+  if (threw && neverBegan(result)) return 'ignore';
   const { classify } = registration.settings;
   if (classify !== undefined) {
     let problem = "returned something other than 'success', 'failure', 'ignore' or undefined";

@@ -12,6 +12,8 @@ export class Local {
   readonly cache: Cache;
   /** The probes from Redis that are running here. */
   probes: string[] = [];
+  /** When the last of them loses its place. */
+  #probesUntil = 0;
   #twin: Twin | undefined;
 
   constructor(
@@ -22,11 +24,17 @@ export class Local {
     this.cache = new Cache(runtime.clock);
   }
 
+  /** Until when forgetting the circuit would lose an operator's hold, or a probe to give back. */
+  get neededUntil(): number {
+    const hold = this.cache.view?.hold;
+    return Math.max(hold ? (hold.expiresAt ?? Infinity) : 0, this.probes.length > 0 ? this.#probesUntil : 0);
+  }
+
   decide(): Verdict {
     const now = this.runtime.now();
     const mode = this.#mode();
     if (mode === 'local') return this.#twinAt(now).decide(now);
-    const { view } = this.cache;
+    const view = this.cache.viewAt(now);
     if (view?.hold?.type === 'trip' && now < (view.hold.expiresAt ?? Infinity)) return verdictOf(view, now);
     return mode === 'allow' ? ticket(undefined, undefined, true) : denial('unavailable');
   }
@@ -40,7 +48,14 @@ export class Local {
   read(): CircuitRecord {
     const now = this.runtime.now();
     if (this.#mode() === 'local') return this.#twinAt(now).read(now);
-    return new Machine(recordFrom(this.cache.view, now)).advance(now).record;
+    return new Machine(recordFrom(this.cache.viewAt(now), now)).advance(now).record;
+  }
+
+  /** Redis granted these probes at `now`. */
+  grant(probes: readonly string[], now: number): void {
+    if (probes.length === 0) return;
+    this.probes.push(...probes);
+    this.#probesUntil = now + this.registration.settings.rules.probeTimeoutMs;
   }
 
   /** A probe has ended. True if it was one of Redis's, in the current generation. */
@@ -63,7 +78,7 @@ export class Local {
   }
 
   #twinAt(now: number): Twin {
-    const { view } = this.cache;
+    const view = this.cache.viewAt(now);
     // Only a reply ages a twin, and only a message can have changed the view since the last one.
     if (this.#twin?.follows(view, 0)) return this.#twin;
     const record = recordFrom(view, now);

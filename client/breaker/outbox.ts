@@ -1,10 +1,11 @@
 import type { Store } from '../redis/store.js';
 import type { Exchange, Reply } from './exchange.js';
 
-/** A circuit's traffic to Redis: one exchange in flight, so outcomes keep their order, and one filling behind it. */
+/** A circuit's traffic to Redis: one exchange in flight, so outcomes keep their order, and the rest behind it. */
 export class Outbox {
   flying: Exchange | undefined;
-  next: Exchange | undefined;
+  /** Oldest first. All but the last are full. */
+  #waiting: Exchange[] = [];
 
   constructor(
     private readonly store: Store,
@@ -12,28 +13,37 @@ export class Outbox {
   ) {}
 
   get busy(): boolean {
-    return this.flying !== undefined || this.next !== undefined;
+    return this.flying !== undefined || this.#waiting.length > 0;
   }
 
-  /** The first exchange that can still take something. */
+  /** The newest of the exchanges that are waiting. */
+  get last(): Exchange | undefined {
+    return this.#waiting.at(-1);
+  }
+
+  /** The exchange that takes whatever comes next. */
   get draft(): Exchange {
-    if (this.flying?.sealed === false) return this.flying;
-    this.next ??= this.create();
-    return this.next;
+    const open = this.last ?? this.flying;
+    if (open !== undefined && !open.sealed && !open.full) return open;
+    const exchange = this.create();
+    this.#waiting.push(exchange);
+    return exchange;
   }
 
-  /** Sends what is waiting, if it is due and nothing is in flight. */
+  /** Sends the oldest exchange, if it is due and nothing is in flight. */
   pump(): void {
-    const { next } = this;
-    if (this.flying || next === undefined || !(next.urgent || next.askers.length > 0)) return;
-    this.flying = next;
-    this.next = undefined;
-    this.store.submit(next);
+    if (this.flying) return;
+    const [next] = this.#waiting;
+    if (next?.due) {
+      this.flying = this.#waiting.shift();
+      this.store.submit(next);
+    } else if (next?.empty) {
+      this.#waiting = [];
+    }
   }
 
   /** Sends the draft as soon as it may go. The promise never rejects. */
-  send(): Promise<Reply | Error> {
-    const { draft } = this;
+  send(draft = this.draft): Promise<Reply | Error> {
     const { done } = draft;
     draft.urgent = true;
     this.pump();

@@ -17,6 +17,8 @@ export interface View {
   /** Orders generations. */
   revision: number;
   since: number;
+  /** When it was last known to be so. */
+  at: number;
   /** The length of the latest open period, which a failed probe doubles. */
   openMs?: number | undefined;
   openUntil?: number | undefined;
@@ -32,8 +34,6 @@ export interface Bucket {
 
 /** A circuit's whole state, as lua/breaker/record.lua stores it. */
 export interface CircuitRecord extends View {
-  /** When it was last brought up to date. */
-  at: number;
   streak?: number | undefined;
   windowMs?: number | undefined;
   buckets?: Bucket[] | undefined;
@@ -47,7 +47,6 @@ export interface Change extends Omit<View, 'state' | 'since'> {
   from: BreakerState;
   to: BreakerState;
   cause: string;
-  at: number;
   replica?: string;
   error?: string;
   reason?: string;
@@ -74,8 +73,8 @@ export function parseRecord(text: unknown): CircuitRecord | undefined {
   return text === '' ? undefined : JSON.parse(text as string);
 }
 
-export function viewOf({ state, generation, revision, since, openMs, openUntil, hold }: View): View {
-  return { state, generation, revision, since, openMs, openUntil, hold };
+export function viewOf({ state, generation, revision, since, at, openMs, openUntil, hold }: View): View {
+  return { state, generation, revision, since, at, openMs, openUntil, hold };
 }
 
 /** When time alone ends this generation, if it does. */

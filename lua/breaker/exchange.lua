@@ -64,6 +64,7 @@ return run_batch(function(keys, rules, args, now)
 
   advance(circuit, now)
   forget_old_calls(record, rules, now)
+  if args.asks > 0 or args.runs[1] then note_caller(record, rules, args.id, now) end
   for _, id in ipairs(args.released) do release(record, id) end
   for _, run in ipairs(args.runs) do report(circuit, rules, run, now) end
   local granted = grant_probes(record, rules, args, now)

@@ -7,8 +7,9 @@
 -- openMs, openUntil  the length of the latest open period, and the end of the current one
 -- hold               an operator's: type ('trip' or 'bypass'), reason, by, since, expiresAt
 -- probes, successes  half-open: the running probes (id, at, forMs), and how many have succeeded
--- streak, windowMs, buckets, callers, failers   closed: see trip.lua
+-- streak, windowMs, buckets, callers, failers   see trip.lua; only callers outlasts a transition
 -- lastTrip           at, cause, replica, error
+-- hasHistory         the history key exists, and needs its TTL renewed with the record's
 --
 -- cjson cannot tell an empty list from an empty object, so an empty list is always nil.
 
@@ -52,8 +53,8 @@ local function enter(circuit, change)
   record.state, record.since = change.to, change.at
   record.generation, record.revision = change.generation, change.revision
   record.hold, record.openMs, record.openUntil = change.hold, change.openMs, change.openUntil
-  record.streak, record.successes, record.hasHistory = nil, nil, true
-  for _, list in ipairs(TIMED_LISTS) do record[list] = nil end
+  record.streak, record.buckets, record.failers, record.probes, record.successes = nil, nil, nil, nil, nil
+  record.hasHistory = true
   if change.to == 'open' then
     record.lastTrip = { at = change.at, cause = change.cause, replica = change.replica, error = change.error }
   end

@@ -11,10 +11,10 @@ local BUCKETS = 10
 local REPLICA_MEMORY_MS = 60000
 
 local function forget_old_calls(record, rules, now)
-  local span_ms = rules.windowMs or REPLICA_MEMORY_MS
-  local function is_recent(entry) return now - entry.at < span_ms end
-  record.windowMs = rules.windowMs
-  record.buckets = rules.windowMs and filter(record.buckets, is_recent)
+  -- During a deploy, replicas whose rule has no window leave the others' window running.
+  record.windowMs = rules.windowMs or (record.buckets and record.windowMs)
+  record.buckets = filter(record.buckets, function(bucket) return now - bucket.at < record.windowMs end)
+  local function is_recent(replica) return now - replica.at < (rules.windowMs or REPLICA_MEMORY_MS) end
   record.callers, record.failers = filter(record.callers, is_recent), filter(record.failers, is_recent)
 end
 
@@ -27,11 +27,15 @@ local function with_replica(list, id, most, now)
   return newest
 end
 
+-- A replica counts from when it asks, since a sick one may fail many times before a healthy one's call ends.
+local function note_caller(record, rules, id, now)
+  if rules.minimumReplicas > 1 then record.callers = with_replica(record.callers, id, rules.minimumReplicas, now) end
+end
+
 -- Notes where a run came from, and says whether enough replicas are failing.
 local function replicas_agree(record, rules, run, id, now)
   local most = rules.minimumReplicas
   if most == 1 then return true end
-  record.callers = with_replica(record.callers, id, most, now)
   if run.failed or run.slow then
     record.failers = with_replica(record.failers, id, most, now)
     return #record.failers >= #record.callers
