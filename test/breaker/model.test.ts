@@ -1,36 +1,89 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { connect, testClock } from '../support/gear.js';
+import { connect, recordEvents, testClock } from '../support/gear.js';
+import { rush } from './calls.js';
 
-const trip = fc.constantFrom(
-  { consecutiveFailures: 2 },
-  { failures: 3, windowMs: 1000 },
-  { failureRate: 0.5, minimumCalls: 3, windowMs: 1000, slowCallMs: 400 },
-);
-const step = fc.constantFrom('acquire', 'acquire', 'acquire', 'success', 'failure', 'failure', 'ignore', 99, 500, -300);
+const small = (min, max) => fc.integer({ min, max });
+const rate = fc.constantFrom(0, 0.3, 0.5, 1);
+const windowMs = fc.constantFrom(10, 205, 1000);
+const plain = { noNullPrototype: true };
+const declaration = fc
+  .record({
+    trip: fc.oneof(
+      fc.record({ consecutiveFailures: small(1, 4) }, plain),
+      fc.record({ failures: small(1, 4), windowMs }, plain),
+      fc.record({ failureRate: rate, minimumCalls: small(1, 5), windowMs }, plain),
+      fc.record(
+        { failureRate: rate, minimumCalls: small(1, 5), windowMs, slowCallMs: small(1, 300), slowCallRate: rate },
+        plain,
+      ),
+    ),
+    openMs: fc.constantFrom(1, 100, 200),
+    growth: small(1, 5),
+    probes: small(1, 3),
+    successesToClose: small(1, 4),
+    probeTimeoutMs: fc.constantFrom(100, 600),
+    consistency: fc.constantFrom('cached', 'strict'),
+    shadow: fc.constantFrom(false, false, false, true),
+  })
+  .map(({ growth, ...options }) => ({ ...options, maxOpenMs: options.openMs * growth }));
+const outcome = fc.constantFrom('success', 'success', 'success', 'failure', 'failure', 'ignore');
+const step = fc.record({
+  advanceMs: fc.constantFrom(0, 0, 0, 1, 20, 21, 99, 100, 100, 200, 1000, -300),
+  starts: small(0, 3),
+  // Several in one turn reach Lua as runs, and the twin one by one.
+  ends: fc.array(fc.tuple(fc.nat(), outcome), { maxLength: 4 }),
+});
 
-test('Lua and the twin agree on random timelines', async () => {
+/** What a user can see after each step. */
+async function play({ gear, clock, changes }, name, options, steps) {
+  const breaker = gear.breaker(name, options);
+  const running = await rush(breaker, 1);
+  const seen = [];
+  for (const { advanceMs, starts, ends } of steps) {
+    clock.advance(advanceMs);
+    const granted = await rush(breaker, starts);
+    running.push(...granted);
+    await Promise.all(ends.map(([pick, how]) => running.splice(pick % running.length, 1)[0]?.[how]()));
+    const status = await breaker.status();
+    seen.push({ ...status, granted: granted.map(({ probe }) => probe), changes: changes.splice(0) });
+
+    expect(status.probes.active).toBeLessThanOrEqual(options.probes);
+    expect(status.retryAfterMs).toBeLessThanOrEqual(options.maxOpenMs);
+  }
+  return seen;
+}
+
+async function side(options) {
   const clock = testClock();
-  const gears = [await connect({ clock }), await connect({ clock, redis: 'memory' })];
+  const gear = await connect({ clock, ...options });
+  return { gear, clock, changes: recordEvents(gear, 'stateChange') };
+}
+
+const numRuns = Number(process.env.MODEL_RUNS ?? 100);
+
+test('Lua and the twin agree on random timelines', { timeout: 30_000 + 200 * numRuns }, async () => {
+  const [lua, twin] = [await side({}), await side({ redis: 'memory' })];
+  const causes = new Set();
   let run = 0;
-  const agree = async (trip, steps) => {
-    const options = { trip, openMs: 500, maxOpenMs: 1500, probes: 2, probeTimeoutMs: 600 };
-    const sides = gears.map((gear) => ({ breaker: gear.breaker(`b${run}`, options), permits: [] }));
-    run++;
-    for (const step of ['acquire', ...steps]) {
-      if (typeof step === 'number') clock.advance(step);
-      const seen = [];
-      for (const { breaker, permits } of sides) {
-        if (step === 'acquire') await breaker.acquire().then(permits.push.bind(permits), () => {});
-        else if (typeof step === 'string') await permits.shift()?.[step]();
-        seen.push({ ...(await breaker.status()), held: permits.length });
-      }
-      expect(seen[0]).toEqual(seen[1]);
-    }
-  };
-  await fc.assert(fc.asyncProperty(trip, fc.array(step, { minLength: 50, maxLength: 70 }), agree), {
-    seed: 1,
-    numRuns: 25,
-    endOnFailure: true,
-  });
+  await fc.assert(
+    fc.asyncProperty(declaration, fc.array(step, { minLength: 15, maxLength: 40 }), async (options, steps) => {
+      const name = `run-${run++}`;
+      const seen = await play(lua, name, options, steps);
+      expect(seen).toEqual(await play(twin, name, options, steps));
+      for (const { cause } of seen.flatMap(({ changes }) => changes)) causes.add(cause);
+    }),
+    { seed: 20_262, numRuns },
+  );
+  // The timelines reach every transition that needs no operator.
+  expect([...causes].sort()).toEqual([
+    'consecutive-failures',
+    'failure-rate',
+    'failures',
+    'open-elapsed',
+    'probe-failed',
+    'probe-slow',
+    'probes-succeeded',
+    'slow-call-rate',
+  ]);
 });

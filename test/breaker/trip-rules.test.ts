@@ -1,0 +1,111 @@
+import { describe, test } from 'vitest';
+import { stores } from '../support/gear.js';
+import { timeline } from './support.js';
+
+const opened = (cause) => ({ state: 'open', lastTrip: { cause } });
+
+describe.each(stores)('on $name', (store) => {
+  const play = (trip, rows) => timeline(store, { trip }, rows);
+
+  test('by default the fifth failure in a row opens the circuit for 30 s', () =>
+    play(undefined, [
+      { calls: 'ffff', state: 'closed', consecutiveFailures: 4 },
+      { calls: 'f', ...opened('consecutive-failures'), retryAfterMs: 30_000 },
+    ]));
+
+  test('a success breaks a streak; an ignored call and time do not', () =>
+    play({ consecutiveFailures: 3 }, [
+      { at: 0, calls: 'ffs', consecutiveFailures: 0 },
+      { at: 0, calls: 'fif', consecutiveFailures: 2, state: 'closed' },
+      { at: 3_600_000, calls: 'f', state: 'open' },
+    ]));
+
+  test('failures in a window count across successes', () =>
+    play({ failures: 3, windowMs: 1000 }, [
+      { at: 0, calls: 'fsfs', state: 'closed', window: { calls: 4, failures: 2 } },
+      { at: 999, calls: 'f', ...opened('failures'), window: { calls: 0, failures: 0 } },
+    ]));
+
+  test('a failure leaves the window at exactly windowMs', () =>
+    play({ failures: 2, windowMs: 1000 }, [
+      { at: 0, calls: 'f' },
+      { at: 999, window: { failures: 1 } },
+      { at: 1000, calls: 'f', state: 'closed', window: { failures: 1 } },
+    ]));
+
+  test('calls leave the window a tenth at a time', () =>
+    play({ failures: 9, windowMs: 1000 }, [
+      { at: 0, calls: 'f' },
+      { at: 99, calls: 'f' },
+      { at: 100, calls: 'f', window: { failures: 3 } },
+      { at: 1000, window: { failures: 1 } },
+      { at: 1099, window: { failures: 1 } },
+      { at: 1100, window: { failures: 0 } },
+    ]));
+
+  test('a steady stream keeps ten buckets', () =>
+    play(
+      { failures: 11, windowMs: 1000 },
+      Array.from({ length: 25 }, (_, n) => ({ at: n * 100, calls: 'f', window: { failures: Math.min(n + 1, 10) } })),
+    ));
+
+  test('a rate waits for minimumCalls, which ignored calls do not count toward', () =>
+    play({ failureRate: 0.5, minimumCalls: 4, windowMs: 1000 }, [
+      { calls: 'fiifif', state: 'closed', window: { calls: 3 } },
+      { calls: 'f', ...opened('failure-rate') },
+    ]));
+
+  test.each([
+    [0.5, 'sssff'],
+    [0.3, 'sssssssff'],
+    [0.07, `${'s'.repeat(93)}ffffff`],
+    [1, 'fff'],
+    [0, 'ssss'],
+  ])('a rate of %d trips on reaching it exactly', (failureRate, calls) =>
+    play({ failureRate, minimumCalls: 4, windowMs: 1000 }, [
+      { calls, state: 'closed' },
+      { calls: 'f', state: 'open' },
+    ]),
+  );
+
+  test('a success that completes minimumCalls does not trip', () =>
+    play({ failureRate: 0.5, minimumCalls: 4, windowMs: 1000 }, [
+      { calls: 'fffs', state: 'closed', window: { calls: 4, failures: 3 } },
+      { calls: 'f', state: 'open' },
+    ]));
+
+  test('successes leaving the window do not trip', () =>
+    play({ failureRate: 0.5, minimumCalls: 2, windowMs: 1000 }, [
+      { at: 0, calls: 'sssss' },
+      { at: 500, calls: 'ff' },
+      { at: 1000, state: 'closed', window: { calls: 2, failures: 2 } },
+      { at: 1000, calls: 'f', state: 'open' },
+    ]));
+
+  const slow = { failureRate: 0.75, minimumCalls: 4, windowMs: 60_000, slowCallMs: 100 };
+
+  test('a call is slow from slowCallMs, and slow successes trip', () =>
+    play({ ...slow, slowCallRate: 0.5 }, [
+      { calls: 'ss', takesMs: 99, window: { slow: 0 } },
+      { calls: 's', takesMs: 100, state: 'closed', window: { calls: 3, failures: 0, slow: 1 } },
+      { calls: 's', takesMs: 100, ...opened('slow-call-rate') },
+    ]));
+
+  test('slowCallRate defaults to failureRate, and a slow failure counts as both', () =>
+    play(slow, [
+      { calls: 's' },
+      { calls: 'f', takesMs: 100, window: { calls: 2, failures: 1, slow: 1 } },
+      { calls: 'ss', takesMs: 0 },
+      { calls: 'sssssss', takesMs: 100, state: 'closed' },
+      { calls: 's', takesMs: 100, ...opened('slow-call-rate') },
+    ]));
+
+  test('a clock that steps back neither drops a failure nor keeps it longer', () =>
+    play({ failures: 3, windowMs: 1000 }, [
+      { at: 0, calls: 'f' },
+      { at: 400, window: { failures: 1 } },
+      { at: -5000, window: { failures: 1 } },
+      { at: -4401, window: { failures: 1 } },
+      { at: -4400, window: { failures: 0 } },
+    ]));
+});
