@@ -59,6 +59,15 @@ type Listener<Name extends keyof SwitchgearEvents> = (event: SwitchgearEvents[Na
 const WARNING_INTERVAL_MS = 60_000;
 const MAX_REMEMBERED_WARNINGS = 1000;
 
+/** Runs the application's code, and hands what it throws or rejects with to `failed`. */
+export function contain(run: () => unknown, failed: (error: unknown) => void): void {
+  try {
+    (run() as Partial<PromiseLike<unknown>> | undefined)?.then?.(undefined, failed);
+  } catch (error) {
+    failed(error);
+  }
+}
+
 /** Delivers events and log lines. Nothing a listener or logger throws reaches the call that caused the event. */
 export class Events {
   readonly #listeners: { [Name in keyof SwitchgearEvents]: Set<Listener<Name>> } = {
@@ -82,15 +91,10 @@ export class Events {
   }
 
   emit<Name extends keyof SwitchgearEvents>(name: Name, event: SwitchgearEvents[Name]): void {
-    for (const listener of this.#listeners[name]) {
-      const failed = (err: unknown): void => this.log('error', { err }, `A ${name} listener failed`);
-      try {
-        const result = listener(event);
-        if (result instanceof Promise) result.catch(failed);
-      } catch (error) {
-        failed(error);
-      }
-    }
+    if (this.#listeners[name].size === 0) return;
+    const failed = (err: unknown): void => this.log('error', { err }, `A ${name} listener failed`);
+    // A copy, or a listener that removes itself and listens again would be called for ever.
+    for (const listener of [...this.#listeners[name]]) contain(() => listener(event), failed);
   }
 
   /** Logs and emits a warning. The same text is repeated at most once a minute. */
@@ -104,10 +108,11 @@ export class Events {
   }
 
   log(level: keyof Logger, fields: object, message: string): void {
-    try {
-      this.logger?.[level](fields, message);
-    } catch {
-      // A broken logger leaves nowhere to report to.
-    }
+    contain(
+      () => this.logger?.[level](fields, message),
+      () => {
+        // A broken logger leaves nowhere to report to.
+      },
+    );
   }
 }
