@@ -1,15 +1,21 @@
 import calculateSlot from 'cluster-key-slot';
 import type { Cluster, Redis } from 'ioredis';
+import { hangUp } from './hang-up.js';
 import type { Topology } from './topology.js';
 
 /** Stands for every node while the slot map is unknown. */
 const WHOLE_CLUSTER = 'cluster';
+/** Stands for the slots that the map gives to no node. */
+const NO_NODE = 'unassigned slots';
+const SLOTS = 16_384;
 const REFRESH_INTERVAL_MS = 500;
 
 /** A Cluster. ioredis follows `MOVED` and `ASK`, neither of which has run anything. */
 export class ClusterTopology implements Topology {
   readonly database = 0;
   #refreshedAt = -Infinity;
+  /** The last tag found for each address. Finding one for a node with few slots takes thousands of tries. */
+  readonly #tags = new Map<string, number>();
 
   constructor(readonly client: Cluster) {}
 
@@ -18,15 +24,17 @@ export class ClusterTopology implements Topology {
   }
 
   addressOf(slot: number): string {
-    return this.client.status === 'ready' ? (this.client.slots[slot]?.[0] ?? WHOLE_CLUSTER) : WHOLE_CLUSTER;
+    return this.client.status === 'ready' ? (this.client.slots[slot]?.[0] ?? NO_NODE) : WHOLE_CLUSTER;
   }
 
   tagAt(address: string): number | undefined {
     // Without a slot map, no node can be said to have lost its slots.
     if (this.client.status !== 'ready') return 0;
-    if (!this.client.slots.some((nodes) => nodes[0] === address)) return undefined;
-    let tag = 0;
+    let slot = 0;
+    while (this.addressOf(slot) !== address) if (++slot === SLOTS) return undefined;
+    let tag = this.#tags.get(address) ?? 0;
     while (this.addressOf(calculateSlot(String(tag))) !== address) tag++;
+    this.#tags.set(address, tag);
     return tag;
   }
 
@@ -50,7 +58,7 @@ export class ClusterTopology implements Topology {
   reconnect(address: string): void {
     for (const node of this.client.nodes('all')) {
       if (this.client.status !== 'ready' || `${node.options.host}:${node.options.port}` === address) {
-        node.stream?.destroy();
+        hangUp(node);
       }
     }
   }

@@ -8,6 +8,9 @@ import { parseRedisUrl } from './url.js';
 /** Jittered, so that a fleet does not come back in step. */
 const reconnectDelayMs = (attempt: number): number => Math.min(attempt * 50, 300) * (0.5 + Math.random());
 
+/** Drawn once. ioredis quotes it in its errors, and a warning whose text keeps changing is never held back. */
+const SENTINEL_RETRY_MS = Math.round(reconnectDelayMs(4));
+
 /** These replace whatever the application set on its own client. */
 const NODE_OPTIONS = {
   // ioredis would otherwise hold calls while Redis is away, and send again one whose reply was lost.
@@ -17,6 +20,7 @@ const NODE_OPTIONS = {
   // Its own timeouts take a stalled event loop for a dead server. Lanes judge silence instead.
   commandTimeout: undefined,
   socketTimeout: undefined,
+  connectTimeout: 10_000,
   disconnectTimeout: 50,
   maxLoadingRetryTime: 200,
   // The admin server must find the same keys, and knows only the namespace.
@@ -37,7 +41,7 @@ const SINGLE_OPTIONS = {
   // Without the detector, writes go on to a demoted master for seconds, and are lost.
   failoverDetector: true,
   sentinelCommandTimeout: 1000,
-  sentinelRetryStrategy: reconnectDelayMs,
+  sentinelRetryStrategy: () => SENTINEL_RETRY_MS,
   sentinelReconnectStrategy: () => 1000,
 } satisfies RedisOptions;
 

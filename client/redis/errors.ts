@@ -13,6 +13,9 @@ export const isDenied = (message: string): boolean => DENIED.test(message);
 /** The connection leads to a replica, and only a new one can find the primary. */
 export const isReplica = (message: string): boolean => /\b(READONLY|MASTERDOWN)\b/.test(message);
 
+/** A key holds what something else wrote, so asking again cannot help. */
+export const isForeignValue = (message: string): boolean => /\bWRONGTYPE\b|value is not an integer/.test(message);
+
 /** The slot is on the move, and no node ran the script. */
 export const isRedirected = (message: string): boolean => REDIRECTED.test(message);
 

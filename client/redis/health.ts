@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Events } from '../core/events.js';
 import { Batch } from './batch.js';
+import { RedisFailure } from './call.js';
 import { isReplica } from './errors.js';
 import type { Keys } from './keys.js';
 import type { Lane } from './lane.js';
@@ -35,19 +36,25 @@ export class Health {
 
   /** Probes a lane that is down until it takes a write. */
   async nurse(lane: Lane): Promise<void> {
-    let reconnectedAt = performance.now();
+    const { topology, timeoutMs } = this.host;
+    // Adds up the waits asked for, not the time they took, so that a slow event loop can still open a connection.
+    let fruitlessMs = 0;
     this.#down.set(lane, () => {});
     // Lets the lane finish answering its calls first.
     await null;
     while (!this.#stopped) {
+      const { heardAt } = lane;
       const problem = await this.#probe(lane);
       if (problem === undefined) return this.#recover(lane);
-      this.host.topology.refresh();
+      topology.refresh();
       // A black-holed socket looks open for minutes, and one to a demoted primary for ever.
-      const usefulUntil = isReplica(problem) ? 0 : Math.max(lane.heardAt, reconnectedAt) + 2 * this.host.timeoutMs;
-      if (performance.now() - Math.max(usefulUntil, reconnectedAt) > RECONNECT_INTERVAL_MS) {
-        reconnectedAt = performance.now();
-        this.host.topology.reconnect(lane.address);
+      const demoted = isReplica(problem.message);
+      const unanswered = problem instanceof RedisFailure && problem.mayHaveRun;
+      if (lane.heardAt !== heardAt && !demoted) fruitlessMs = 0;
+      else fruitlessMs += PROBE_INTERVAL_MS + (unanswered ? timeoutMs : 0);
+      if (fruitlessMs > RECONNECT_INTERVAL_MS + (demoted ? 0 : 2 * timeoutMs)) {
+        fruitlessMs = 0;
+        topology.reconnect(lane.address);
       }
       await new Promise<void>((wake) => {
         this.#down.set(lane, wake);
@@ -73,7 +80,7 @@ export class Health {
   }
 
   /** Resolves to what is wrong, if anything is. A node that serves no slot any more has nothing to prove. */
-  #probe(lane: Lane): Promise<string | undefined> {
+  #probe(lane: Lane): Promise<Error | undefined> {
     return new Promise((resolve) => {
       const tag = this.host.topology.tagAt(lane.address);
       if (tag === undefined) return resolve(undefined);
@@ -85,7 +92,7 @@ export class Health {
         spec: '0',
         args: '0',
         resolve: () => resolve(undefined),
-        reject: (error) => resolve(error.message),
+        reject: resolve,
       });
       lane.enqueue(batch);
     });

@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis';
+import { hangUp } from './hang-up.js';
 import type { Topology } from './topology.js';
 
 const ADDRESS = 'primary';
@@ -38,7 +39,7 @@ export class SingleTopology implements Topology {
   refresh(): void {}
 
   reconnect(): void {
-    this.client.stream?.destroy();
+    hangUp(this.client);
   }
 
   onClose(listener: (address: string) => void): void {

@@ -33,7 +33,8 @@ export function parseRedisUrl(url: string): Target {
     .map((host) => parseAddress(host.trim(), mode === 'sentinel' ? 26379 : 6379));
   if (addresses.length === 0) throw invalid('URL names no host');
 
-  const parameters = new URLSearchParams(query);
+  // Only in forms does a plus stand for a space.
+  const parameters = new URLSearchParams(query?.replaceAll('+', '%2B'));
   if ([...parameters.keys()].some((name) => !PARAMETERS.includes(name))) {
     throw invalid(`URL takes only the parameters ${PARAMETERS.join(', ')}; pass an ioredis client for other settings`);
   }

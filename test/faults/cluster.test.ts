@@ -39,6 +39,23 @@ test.each([
   expect(events.map(({ length }) => length)).toEqual([1, 1]);
 });
 
+test('a slot that no master serves is one outage, which ends when a master takes it', async () => {
+  const { url, masters } = await ownCluster({ args: ['--cluster-require-full-coverage', 'no'] });
+  const slot = calculateSlot('api:user');
+  const owner = masters[masterOf('api:user')];
+  // The owner goes first, and a message of its that is under way may teach the others again.
+  for (const node of [owner, ...masters, ...masters]) await node.command('CLUSTER', 'DELSLOTS', slot).catch(() => {});
+  const gear = await connect({ redis: url });
+  const events = [recordEvents(gear, 'degraded'), recordEvents(gear, 'recovered')];
+  const limiter = gear.limiter('api', yearly(100));
+  for (let round = 0; round < 5; round++) {
+    expect([(await limiter.take('user')).degraded, (await limiter.take('other')).degraded]).toEqual([true, false]);
+  }
+  expect(events.map(({ length }) => length)).toEqual([1, 0]);
+  await owner.command('CLUSTER', 'ADDSLOTS', slot);
+  await expect.poll(() => limiter.peek('user')).toMatchObject({ degraded: false });
+});
+
 test('a replica takes over from a master that was killed', async () => {
   const cluster = await ownCluster({ replicas: 1, args: ['--cluster-node-timeout', '1500'] });
   const traffic = await startTraffic({ redis: cluster.url });

@@ -1,6 +1,8 @@
-import { expect, test } from 'vitest';
+import { createSwitchgear } from 'switchgear';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect, recordEvents } from '../support/gear.js';
 import { until } from '../support/until.js';
-import { ownRedis, startTraffic } from './traffic.js';
+import { ownRedis, startTraffic, yearly } from './traffic.js';
 
 async function startSentinel() {
   const master = await ownRedis(['--repl-diskless-sync-delay', '0']);
@@ -35,4 +37,20 @@ test('Sentinel fails over from a master that is still taking writes', async () =
   const { replica, sentinel, traffic } = await startSentinel();
   await until(() => sentinel.command('SENTINEL', 'FAILOVER', 'main'));
   await expectSharedOn(replica, traffic);
+});
+
+test("a plus in the sentinels' password is a plus", async () => {
+  const master = await ownRedis();
+  const sentinel = await ownRedis(['--sentinel'], `requirepass a+b\nsentinel monitor main 127.0.0.1 ${master.port} 1`);
+  const gear = await connect({ redis: `redis+sentinel://127.0.0.1:${sentinel.port}/main?sentinelPassword=a+b` });
+  expect(await gear.limiter('api', yearly(5)).take('user')).toMatchObject({ degraded: false });
+});
+
+test('a wrong password for the sentinels rejects ready(), with one warning however often it is tried', async () => {
+  const sentinel = await ownRedis(['--sentinel'], 'requirepass right');
+  const gear = createSwitchgear({ redis: `redis+sentinel://127.0.0.1:${sentinel.port}/main?sentinelPassword=hunter2` });
+  onTestFinished(() => gear.close());
+  const warnings = recordEvents(gear, 'warning');
+  for (let attempt = 0; attempt < 3; attempt++) await expect(gear.ready()).rejects.toThrow(/WRONGPASS/);
+  expect(warnings).toEqual([{ code: 'REDIS_DENIED', message: expect.not.stringContaining('hunter2') }]);
 });
