@@ -80,7 +80,7 @@ function withCheckedLimits(rule: PlannedRule, limits: Partial<Rule>, path: strin
     throw new ConfigError(`${path}limit`, `must be at most ${MAX_LOG_LIMIT} for a sliding-log`);
   }
   const planned = withLimits(rule, limits);
-  if ((planned.capacity / planned.limit) * planned.windowMs > MAX_DURATION_MS) {
+  if (planned.capacity * planned.windowMs > MAX_DURATION_MS * planned.limit) {
     throw new ConfigError(`${path}burst`, 'would take more than 366 days to refill');
   }
   return planned;

@@ -64,3 +64,10 @@ describe.each(['local', 'allow', 'deny'])("with Redis silent and whenRedisDown '
     });
   });
 });
+
+test('a bucket may take exactly 366 days to refill, and no longer', () => {
+  const gear = createSwitchgear({ redis: 'memory' });
+  const rule = { algorithm: 'token-bucket', limit: 3, burst: 25, windowMs: 3_794_688_000 };
+  expect(gear.limiter('api', rule).name).toBe('api');
+  expect(() => gear.limiter('slower', { ...rule, windowMs: rule.windowMs + 1 })).toThrow(/366 days/);
+});

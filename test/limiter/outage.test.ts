@@ -1,6 +1,6 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
-import { connectFleet, recordEvents, testClock } from '../support/gear.js';
+import { connect, connectFleet, recordEvents, testClock } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { ALGORITHMS, admitted, HOUR } from './timeline.js';
@@ -84,4 +84,13 @@ test('settling a decision made during an outage credits nothing in Redis', async
   await mend();
   await limiter.settle(decision, 0);
   expect((await limiter.peek('user')).remaining).toBe(4);
+});
+
+test('the memory for outages is bounded in bytes: long subjects push out the oldest sooner', async () => {
+  const limiter = (await connect({ redis: 'memory' })).limiter('api', hourly);
+  const subject = (index) => `${index}${'\u{1F511}'.repeat(500)}`;
+  // 6 KB each once encoded, so 48 MB in all.
+  for (let index = 0; index < 8000; index++) await limiter.take(subject(index));
+  const [oldest, newest] = [await limiter.peek(subject(0)), await limiter.peek(subject(7999))];
+  expect([oldest.remaining, newest.remaining]).toEqual([10, 9]);
 });

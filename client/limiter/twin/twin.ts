@@ -11,6 +11,8 @@ import { BucketMeter } from './token-bucket.js';
 const MAX_WEIGHT = 500_000;
 /** A key, its place in the cache and a state weigh about as much as five log entries. */
 const KEY_WEIGHT = 4;
+/** An encoded subject and member may run to 12 KB. */
+const CHARACTERS_PER_WEIGHT = 64;
 
 const METERS = { 'token-bucket': BucketMeter, 'fixed-window': WindowMeter, 'sliding-log': LogMeter };
 
@@ -94,9 +96,10 @@ export class LimiterTwin {
   }
 
   #cell<State extends object>(key: string): Cell<State> {
+    const keyWeight = KEY_WEIGHT + Math.floor(key.length / CHARACTERS_PER_WEIGHT);
     return {
       state: this.#cache.get(key) as State | undefined,
-      save: (state, weight = 1) => void this.#cache.set(key, state, { size: KEY_WEIGHT + weight }),
+      save: (state, weight = 1) => void this.#cache.set(key, state, { size: keyWeight + weight }),
     };
   }
 }
