@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein';
 import { checkName, checkSubject, validate } from '../core/validate.js';
 import { policyId, type RegisteredKind } from '../fleet/keys.js';
-import { fieldsInForce, type PatchField } from '../fleet/patch.js';
+import { fieldsInForce, type PatchField, parsePatch } from '../fleet/patch.js';
 import { encode } from '../redis/keys.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Desk } from './desk.js';
@@ -56,7 +56,7 @@ export async function readEntry(
     id,
     name,
     declarations: rankDeclarations(declared, replicas),
-    patch: patchText === '' ? [] : fieldsInForce<SignedField>(JSON.parse(patchText), desk.runtime.now()),
+    patch: fieldsInForce(parsePatch<SignedField>(patchText), desk.runtime.now()),
     patchText,
     counters: Object.fromEntries(totals),
   };

@@ -2,10 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { clearInterval, setInterval, setTimeout } from 'node:timers';
 import type { Events } from '../core/events.js';
 import { checkDurability } from '../redis/durability.js';
+import { RedisClock } from '../redis/redis-clock.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
 import type { FleetKeys } from './keys.js';
-import type { Patch } from './patch.js';
 import { POLICY_TTL_MS, Registrar } from './registrar.js';
 import type { Registry } from './registry.js';
 
@@ -41,13 +41,16 @@ export class Heartbeat {
   readonly #timer: NodeJS.Timeout;
   /** The beat under way or last finished, and the one that will follow it. */
   #current: Promise<unknown> = Promise.resolve();
-  #next: Promise<boolean> | undefined;
+  #next: Promise<Error | undefined> | undefined;
   #gathering = false;
   #stopping = false;
-  #startedAt: number | undefined;
+  readonly #createdAt = performance.now();
+  /** Never forgotten, unlike a connection's: bans and patches must lapse on time during an outage. */
+  readonly #clock = new RedisClock();
   #dataId: string | undefined;
   #membership = -1;
   #revision = 0;
+  #patchCount = 0;
   #patchesStale = true;
 
   constructor(
@@ -67,17 +70,25 @@ export class Heartbeat {
       for (const node of store.topology.primaries()) void checkDurability(node, events);
     });
     store.on('message', ({ type }) => (type === 'fleet' || type === 'config') && this.#beatSoon());
-    this.#timer = setInterval(() => void this.beat(), BEAT_INTERVAL_MS).unref();
+    this.#timer = setInterval(() => {
+      this.#registrar.tick();
+      void this.beat();
+    }, BEAT_INTERVAL_MS).unref();
   }
 
-  /** Resolves to whether a beat that started after this call went through. */
-  beat(): Promise<boolean> {
-    if (this.#stopping) return Promise.resolve(false);
+  /** Redis's time at a reading of `performance.now()`, or this machine's until Redis has answered. */
+  timeAt(localMs: number): number {
+    return this.#clock.known ? this.#clock.at(localMs) : Math.floor(performance.timeOrigin + localMs);
+  }
+
+  /** Waits for a beat that starts after this call, and resolves to why it failed, if it did. */
+  beat(): Promise<Error | undefined> {
+    if (this.#stopping) return Promise.resolve(new Error('the client is closed'));
     this.#next ??= this.#current.then(() => {
       this.#next = undefined;
       const beat = this.#exchange().then(
-        () => true,
-        () => false,
+        () => undefined,
+        (error) => new Error(error?.message),
       );
       this.#current = beat;
       return beat;
@@ -92,6 +103,7 @@ export class Heartbeat {
     await (this.#next ?? this.#current);
     if (this.host.registry.registrations.length === 0) return;
     const { meta, replicas, profiles } = this.host.fleetKeys;
+    this.#registrar.tick();
     await this.#registrar.run(true);
     await this.store.call(scripts.fleetLeave, [meta, replicas, profiles], 0, this.host.id);
   }
@@ -122,20 +134,24 @@ export class Heartbeat {
   /** Resolves to the fleet's patch revision. */
   async #checkIn(): Promise<number> {
     const { id, fleetKeys: keys, events } = this.host;
-    const [dataId, membership, revision, joined] = (await this.store.call(
+    const sentAt = performance.now();
+    const [dataId, membership, revision, joined, patchCount, fleetSize, redisNow] = (await this.store.call(
       scripts.fleetBeat,
       [keys.meta, keys.replicas, keys.profiles, keys.names, keys.seen, keys.marks, keys.markExpiry, keys.patches],
       { replicaTtlMs: REPLICA_TTL_MS, policyTtlMs: POLICY_TTL_MS },
       { id, profile: this.#profile(), dataId: randomUUID() },
-    )) as [string, number, number, number];
+    )) as [string, number, number, number, number, number, number];
+    this.#clock.observe(redisNow, sentAt, performance.now());
 
     const dataLost = this.#dataId !== undefined && dataId !== this.#dataId;
     if (dataLost) {
       events.warn('REDIS_DATA_LOST', 'Redis has lost its data: holds, patches, overrides, bans and usage are gone');
-      this.#patchesStale = true;
     }
+    // Patches that were evicted or deleted leave the revision as it was.
+    if (dataLost || patchCount !== this.#patchCount) this.#patchesStale = true;
     if (dataLost || joined === 1) this.#registrar.rejoin();
     else if (membership !== this.#membership) this.#registrar.recount();
+    this.#registrar.shareWith(fleetSize);
     this.#dataId = dataId;
     this.#membership = membership;
     return revision;
@@ -144,10 +160,9 @@ export class Heartbeat {
   #profile(): string | undefined {
     const { registrations } = this.host.registry;
     if (registrations.length === 0) return undefined;
-    this.#startedAt ??= this.store.now();
     const profile: Profile = {
       label: this.host.label,
-      startedAt: this.#startedAt,
+      startedAt: this.timeAt(this.#createdAt),
       revision: this.#revision,
       policies: registrations.length,
       ignoredPatches: registrations.filter(({ patchIgnored }) => patchIgnored).map(({ id }) => id),
@@ -156,16 +171,17 @@ export class Heartbeat {
   }
 
   async #loadPatches(): Promise<void> {
-    const patches = new Map<string, Patch>();
+    const patches = new Map<string, string>();
     let cursor = '0';
     do {
       const page = (await this.store.call(scripts.fleetReadPatches, [this.host.fleetKeys.patches], 0, cursor)).map(
         String,
       );
       cursor = page[0] as string;
-      for (let i = 1; i < page.length; i += 2) patches.set(page[i] as string, JSON.parse(page[i + 1] as string));
+      for (let i = 1; i < page.length; i += 2) patches.set(page[i] as string, page[i + 1] as string);
     } while (cursor !== '0');
     this.host.registry.setPatches(patches);
+    this.#patchCount = patches.size;
     this.#patchesStale = false;
   }
 }

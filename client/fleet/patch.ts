@@ -1,3 +1,6 @@
+import { Type } from '@sinclair/typebox';
+import { Check } from '@sinclair/typebox/value';
+
 /** One option an operator has changed. Each lapses by itself, so one change never takes another with it. */
 export interface PatchField {
   /** Where the option is in a declaration: `['rules', 'day', 'limit']`. */
@@ -10,6 +13,26 @@ export interface PatchField {
 /** A policy's live patch, as stored. Writers may add fields of their own to either level. */
 export interface Patch<Field extends PatchField = PatchField> {
   fields: Field[];
+}
+
+const PatchSchema = Type.Object({
+  fields: Type.Array(
+    Type.Object({
+      path: Type.Array(Type.String()),
+      value: Type.Union([Type.Number(), Type.Boolean()]),
+      expiresAt: Type.Union([Type.Number(), Type.Null()]),
+    }),
+  ),
+});
+
+/** Gives `undefined` for text that is no patch. */
+export function parsePatch<Field extends PatchField>(text: string): Patch<Field> | undefined {
+  try {
+    const patch: Patch<Field> = JSON.parse(text);
+    return Check(PatchSchema, patch) ? patch : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 export function fieldsInForce<Field extends PatchField>(patch: Patch<Field> | undefined, now: number): Field[] {

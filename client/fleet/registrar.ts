@@ -1,4 +1,5 @@
 import { RedisFailure } from '../redis/call.js';
+import { isForeignValue } from '../redis/errors.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
 import type { FleetKeys } from './keys.js';
@@ -7,9 +8,11 @@ import type { Registry } from './registry.js';
 
 /** How long a policy stays listed after the last replica that declared it has gone. */
 export const POLICY_TTL_MS = 24 * 3_600_000;
-/** Bounds what one heartbeat puts in front of the application's own calls. */
-const POLICIES_PER_ROUND = 512;
-/** Registered again on each heartbeat, in turn, which renews TTLs and repairs lost keys. */
+/** What the whole fleet puts in front of applications' own calls at once, and refreshes in a second. */
+const FLEET_ROUND = 4096;
+/** The bounds on one replica's part of that. */
+const [MIN_ROUND, MAX_ROUND] = [32, 512];
+/** Registered again each second, in turn, which renews TTLs and repairs lost keys. */
 const POLICIES_RENEWED = 16;
 /** After an outage the fleet rejoins one by one. Until all have had time to, a lower head count is not believed. */
 const REJOIN_MS = 5000;
@@ -19,6 +22,9 @@ export class Registrar {
   readonly #unregistered = new Set<Registration>();
   /** Registered, with counts to hand in or a head count to refresh. Served oldest first. */
   readonly #due = new Set<Registration>();
+  #fleetSize = 1;
+  /** Since the last tick. Any replica's declaration makes every policy due everywhere, however often that happens. */
+  #refreshed = 0;
   #renewNext = 0;
   #rejoinedAt = -Infinity;
 
@@ -43,21 +49,37 @@ export class Registrar {
     for (const registration of this.registry.registrations) this.#due.add(registration);
   }
 
-  /** Registers everything new, and one round of what is due, or all of it if `everything`. */
-  async run(everything: boolean): Promise<void> {
+  shareWith(fleetSize: number): void {
+    this.#fleetSize = this.#headCount(fleetSize, this.#fleetSize);
+  }
+
+  /** Called once a second, and before leaving. */
+  tick(): void {
     const { registrations } = this.registry;
-    for (const registration of registrations) if (registration.hasCounts) this.#due.add(registration);
+    this.#refreshed = 0;
     for (let i = 0; i < Math.min(POLICIES_RENEWED, registrations.length); i++) {
       this.#renewNext = (this.#renewNext + 1) % registrations.length;
       this.#due.add(registrations[this.#renewNext] as Registration);
     }
-    while (this.#unregistered.size > 0) await this.#round(this.#unregistered);
-    do await this.#round(this.#due);
-    while (everything && this.#due.size > 0);
   }
 
-  async #round(queue: Set<Registration>): Promise<void> {
-    const round = [...queue].slice(0, POLICIES_PER_ROUND);
+  /** Registers everything new, and as much of what is due as this second allows, or all of it if `everything`. */
+  async run(everything: boolean): Promise<void> {
+    for (const registration of this.registry.registrations) if (registration.hasCounts) this.#due.add(registration);
+    const size = Math.max(MIN_ROUND, Math.min(MAX_ROUND, Math.floor(FLEET_ROUND / this.#fleetSize)));
+    while (this.#unregistered.size > 0) await this.#round(this.#unregistered, size);
+    while (everything && this.#due.size > 0) await this.#round(this.#due, size);
+    const allowed = Math.max(0, Math.min(this.#due.size, size - this.#refreshed));
+    this.#refreshed += allowed;
+    await this.#round(this.#due, allowed);
+  }
+
+  #headCount(reported: number, earlier: number): number {
+    return Math.max(reported, performance.now() - this.#rejoinedAt < REJOIN_MS ? earlier : 1);
+  }
+
+  async #round(queue: Set<Registration>, size: number): Promise<void> {
+    const round = [...queue].slice(0, size);
     await Promise.all(round.map((registration) => this.#register(registration, queue)));
   }
 
@@ -74,9 +96,10 @@ export class Registrar {
         { id: this.replicaId, policyTtlMs: POLICY_TTL_MS },
         { policy, declaration, counts },
       );
-      const floor = performance.now() - this.#rejoinedAt < REJOIN_MS ? registration.replicas : 1;
-      registration.replicas = Math.max(declarers as number, floor);
+      registration.replicas = this.#headCount(declarers as number, registration.replicas);
     } catch (error) {
+      // The store has warned of it, and it must not hold up the other policies.
+      if (error instanceof RedisFailure && isForeignValue(error.message)) return;
       queue.add(registration);
       // Counts that may have arrived are dropped rather than risk counting them twice.
       if (!(error instanceof RedisFailure && error.mayHaveRun)) registration.restoreCounts(counts);

@@ -1,7 +1,7 @@
 import { ConfigError } from '../core/errors.js';
 import type { Events } from '../core/events.js';
 import { checkName } from '../core/validate.js';
-import { fieldsInForce, type Patch } from './patch.js';
+import { fieldsInForce, type Patch, parsePatch } from './patch.js';
 import { type Kind, Registration } from './registration.js';
 
 const MAX_POLICIES = 10_000;
@@ -12,7 +12,7 @@ export class Registry {
   onDeclare: ((registration: Registration) => void) | undefined;
   readonly #declared = new Map<string, { registration: Registration; handle: unknown }>();
   /** Every patch in the namespace, so that a policy declared later has its own from its first call. */
-  #patches = new Map<string, Patch>();
+  readonly #patches = new Map<string, Patch>();
 
   constructor(
     private readonly events: Events,
@@ -43,8 +43,14 @@ export class Registry {
     return handle;
   }
 
-  setPatches(patches: Map<string, Patch>): void {
-    this.#patches = patches;
+  /** Takes the patches as stored, by policy id. */
+  setPatches(texts: ReadonlyMap<string, string>): void {
+    this.#patches.clear();
+    for (const [id, text] of texts) {
+      const patch = parsePatch(text);
+      if (patch) this.#patches.set(id, patch);
+      else this.events.warn('PATCH_IGNORED', `The patch stored for ${JSON.stringify(id)} cannot be read: clear it`);
+    }
     for (const registration of this.registrations) this.#applyPatch(registration);
   }
 

@@ -6,6 +6,7 @@ import { Events } from '../core/events.js';
 import { checkedClock, type SwitchgearOptions } from '../core/options.js';
 import type { WhenRedisDown } from '../core/schema.js';
 import { sleep } from '../core/sleep.js';
+import { isForeignValue } from '../redis/errors.js';
 import { Keys } from '../redis/keys.js';
 import { Store } from '../redis/store.js';
 import { Heartbeat } from './heartbeat.js';
@@ -61,7 +62,7 @@ export class Runtime {
 
   /** The time scripts decide on, as well as this process can know it. For twins and for reading stored times. */
   now(): number {
-    return this.clock?.() ?? this.store?.now() ?? Date.now();
+    return this.clock?.() ?? this.heartbeat?.timeAt(performance.now()) ?? Date.now();
   }
 
   /**
@@ -77,10 +78,13 @@ export class Runtime {
 
   async ready(): Promise<void> {
     this.#denial = undefined;
-    while (this.heartbeat && !(await this.heartbeat.beat())) {
+    for (let failure = await this.heartbeat?.beat(); failure; failure = await this.heartbeat?.beat()) {
       if (this.#closed) throw new SwitchgearError('CLOSED', 'The client was closed before it was ready');
       if (this.#denial)
         throw new ConfigError('redis', `refuses this client; check its credentials and ACL: ${this.#denial}`);
+      if (isForeignValue(failure.message)) {
+        throw new ConfigError('namespace', `has a key that something else wrote: ${failure.message}`);
+      }
       await sleep(READY_RETRY_MS);
     }
     await this.store?.subscriber.attempted;

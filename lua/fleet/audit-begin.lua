@@ -13,6 +13,8 @@ return run_batch(function(keys, kept, args)
   local audit_key, index_key = unpack(keys)
 
   local id = redis.call('HINCRBY', audit_key, 'last', 1)
+  -- An index that has outlived its log would name the new records.
+  if id == 1 then redis.call('UNLINK', index_key) end
   store_record(audit_key, id, args.policy, args.record)
   redis.call('ZADD', index_key, 0, index_entry(args.policy, id))
 

@@ -3,7 +3,8 @@
 -- Keys   meta, replicas, profiles, names, seen, marks, mark-expiry, patches
 -- Spec   replicaTtlMs, policyTtlMs
 -- Args   id, profile (JSON; absent for a client that declares nothing, which is not a replica), dataId (random)
--- Reply  id of this data set, membership counter, patch revision, 1 if the replica was not a member until now
+-- Reply  id of this data set, membership counter, patch revision, 1 if the replica was not a member until now,
+--        the number of patches, the number of replicas, Redis's time
 
 --#include fleet/membership
 
@@ -52,5 +53,6 @@ return run_batch(function(keys, spec, args, now)
   end
 
   local meta = redis.call('HMGET', meta_key, 'id', 'membership', 'revision')
-  return { meta[1], tonumber(meta[2]) or 0, tonumber(meta[3]) or 0, joined }
+  local patches, replicas = redis.call('HLEN', patches_key), redis.call('ZCARD', replicas_key)
+  return { meta[1], tonumber(meta[2]) or 0, tonumber(meta[3]) or 0, joined, patches, replicas, redis_now }
 end)
