@@ -1,5 +1,5 @@
 // Expands the includes of every script under lua/ into one TypeScript module, so nothing reads .lua at run time.
-// A script is a file that calls run_batch; every other file is only ever included.
+// A script is a file that returns a reply; every other file is only ever included.
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -26,7 +26,7 @@ function expand(file, included) {
 }
 
 const entries = readdirSync(luaDir, { recursive: true, encoding: 'utf8' })
-  .filter((file) => file.endsWith('.lua') && /^return run_batch\(/m.test(read(file)))
+  .filter((file) => file.endsWith('.lua') && /^return /m.test(read(file)))
   .sort()
   .map((file, id) => {
     const name = file.slice(0, -'.lua'.length).replace(/\W(\w)/g, (_, letter) => letter.toUpperCase());

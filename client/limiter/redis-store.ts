@@ -29,8 +29,8 @@ export function take(
   });
 }
 
-function encodeArgs({ plan, costs, peek, member }: Ask): string {
-  if (typeof costs === 'number' && !peek && member === undefined) return String(costs);
+function encodeArgs({ plan, costs, peek, member }: Ask): string | number {
+  if (typeof costs === 'number' && !peek && member === undefined) return costs;
   return JSON.stringify({ costs: plan.rules.map((_, index) => costAt(costs, index)), peek, member });
 }
 

@@ -17,15 +17,22 @@ export class Batch {
   /** The arguments of `EVALSHA`, or of `EVAL` if `withSource`. */
   encode(deadline: number, injectedNow: number | undefined, channel: string): string[] {
     const command = [this.withSource ? this.script.source : this.script.sha, ''];
-    const specs: string[] = [];
-    let calls = '';
-    for (const { keys, spec, args } of this.calls) {
+    const specs = new Map<string, number>();
+    const runs: (string | number)[] = [];
+    let last: Call | undefined;
+    for (const call of this.calls) {
+      const { keys, spec, args } = call;
       for (const key of keys) command.push(key);
-      const specNumber = specs.indexOf(spec) + 1 || specs.push(spec);
-      calls += `${calls === '' ? '' : ','}${specNumber},${keys.length},${args}`;
+      if (typeof args === 'number' && args === last?.args && spec === last.spec && keys.length === last.keys.length) {
+        (runs[runs.length - 4] as number)++;
+        continue;
+      }
+      const size = runs.push(1, keys.length, args, specs.get(spec) ?? spec);
+      if (!specs.has(spec)) specs.set(spec, -size);
+      last = call;
     }
     command[1] = String(command.length - 2);
-    command.push(String(deadline), String(injectedNow ?? ''), `[${specs.join(',')}]`, `[${calls}]`, channel);
+    command.push(String(deadline), String(injectedNow ?? ''), `[${runs.join(',')}]`, channel);
     return command;
   }
 

@@ -14,10 +14,10 @@ export interface Call {
   readonly script: Script;
   /** Every key the call touches, all in one slot. */
   readonly keys: readonly string[];
-  /** JSON. Calls with the same text share one copy on the wire, decoded once. */
+  /** JSON, but no number below 0. Calls with the same text share one copy on the wire, decoded once. */
   readonly spec: string;
-  /** JSON. Read when the call is sent, and again if Redis ran nothing and it is sent again. */
-  readonly args: string;
+  /** JSON, or a number. Read when the call is sent, and again if Redis ran nothing and it is sent again. */
+  readonly args: string | number;
   /** `now` is the time the script decided at. Exactly one of `resolve` and `reject` is called; neither may throw. */
   resolve(values: Values, now: number): void;
   /** Gets a `RedisFailure`, or the `ConfigError` of a broken injected clock. */

@@ -2,29 +2,23 @@
 --
 -- start  when the window began
 -- used   units spent in it; above the limit is debt, which ends with the window
--- The window length it was written under is stored too: the TTL depends on it.
 
 --#include limiter/shared
 
-local WINDOW = '<i6I4I5I4'
+-- expiry, start, used, mark
+local WINDOW = '<I4i6I4I4'
 
-local window = {}
+local window = { keep = keep_string }
 
-local function window_start(rule, now)
-  return rule.aligned and now - now % rule.windowMs or now
-end
-
-function window.load(key, rule, now)
-  local packed = stored[key]
-  if packed then
-    local start, used, window_ms, mark = struct.unpack(WINDOW, packed)
-    local rebased = stepped_far_back(start, rule, now)
-    if rebased then start = window_start(rule, now) end
-    if now < start + rule.windowMs then
-      return { key = key, start = start, used = used, mark = mark, rebased = rebased, retimed = window_ms ~= rule.windowMs }
-    end
-  end
-  return { key = key, start = window_start(rule, now), used = 0, mark = new_mark() }
+function window.load(state, key, packed, rule, now)
+  local window_ms, expiry, start, used, mark = rule.windowMs, 0, nil, nil, nil
+  if packed then expiry, start, used, mark = unpack_struct(WINDOW, packed) end
+  local over = not packed or now >= start + window_ms
+  local rebased = not over and start > now + window_ms
+  if over or rebased then start = rule.aligned and now - now % window_ms or now end
+  if over then used, mark = 0, new_mark() end
+  state.key, state.packed, state.expiry, state.rebased = key, packed, expiry, rebased
+  state.start, state.used, state.mark = start, used, mark
 end
 
 function window.wait_ms(state, rule, _, now)
@@ -36,10 +30,11 @@ function window.reset_ms(state, rule, now)
 end
 
 function window.charge(state, rule, cost, now)
-  state.used = state.used + cost
-  local left_ms = state.start + rule.windowMs - now
-  store(state.key, struct.pack(WINDOW, state.start, state.used, rule.windowMs, state.mark), left_ms)
-  return state.used > 0 and left_ms or 0
+  local key, start, used = state.key, state.start, state.used + cost
+  local left_ms = start + rule.windowMs - now
+  state.used = used
+  written[key] = pack(WINDOW, lasting(key, state.expiry, left_ms), start, used, state.mark)
+  return used > 0 and left_ms or 0
 end
 
 function window.refund(state, rule, amount, receipt, now)

@@ -9,13 +9,17 @@
 
 --#include limiter/rules
 
-return run_batch(function(keys, spec, args, now)
-  local rules, control = spec.rules, stored[keys[1]]
-  local members_key = keys[#rules + 3]
+local function settle(first_key, _, spec, args, now, _, size)
+  local rules, control = spec.rules, found[first_key]
+  local members_key = KEYS[first_key + #rules + 2]
   if control then rules = under_control(rules, control, now) end
 
   local states = {}
-  for i, rule in ipairs(rules) do states[i] = ALGORITHMS[rule.algorithm].load(keys[i + 1], rule, now) end
+  for i, rule in ipairs(rules) do
+    local key = KEYS[first_key + i]
+    states[i] = {}
+    ALGORITHMS[rule.algorithm].load(states[i], key, written[key] or found[first_key + i], rule, now)
+  end
 
   for i, rule in ipairs(rules) do
     local algorithm, state, receipt = ALGORITHMS[rule.algorithm], states[i], args.receipts[i]
@@ -27,5 +31,7 @@ return run_batch(function(keys, spec, args, now)
       if rule.perMember then index_member(members_key, args.member, reset_ms) end
     end
   end
-  return {}
-end)
+  return size
+end
+
+return write_strings(run_calls(settle))

@@ -1,30 +1,22 @@
 -- What the three algorithms have in common. Each is a table of functions over a `state`, which has at least
 -- `key`, `used` (whole units spent) and `mark` (names this run of the state, so that a refund finds its own charge):
 --
---   load(key, rule, now)                      the state as of now; writes nothing
+--   load(state, key, packed, rule, now)       fills in the state as of now, from the key's text; writes nothing
 --   wait_ms(state, rule, excess, now)         time until `excess` units have come back
 --   reset_ms(state, rule, now)                time until all have
 --   charge(state, rule, cost, now)            spends, writes, and returns reset_ms
+--   keep(state, ms)                           makes sure that the key lives for `ms` more
 --   refund(state, rule, amount, receipt, now) gives back what is still owed for that charge
 --
--- load sets `rebased` if the clock has stepped far back, and the state must be written again (a charge of 0).
--- It sets `retimed` if the key's TTL may have been worked out under other limits.
+-- The calls of a batch reuse one state table, so load sets every field.
+-- It sets `rebased` if the clock has stepped far back, and the state must be written again (a charge of 0).
+-- After a small step back, time stands still until the clock catches up. Only a step of more than a window is
+-- written off, since waiting that out could lock the subject out for any length of time.
 
---#include lib/ttl
-
--- Every string key of the batch, read in one command. Writes go through, so a later call sees an earlier one's.
-local stored = {}
-for i, value in ipairs(redis.call('MGET', unpack(KEYS))) do
-  if value then stored[KEYS[i]] = value end
-end
-
-local function store(key, value, ms)
-  redis.call('SET', key, value, 'PX', ttl_ms(ms))
-  stored[key] = value
-end
+--#include limiter/strings
 
 local function keep_at_least(key, ms)
-  if redis.call('PTTL', key) < ms then redis.call('PEXPIRE', key, ttl_ms(ms)) end
+  if redis_call('PTTL', key) < ms then redis_call('PEXPIRE', key, ttl_ms(ms)) end
 end
 
 -- Starts from the microsecond, so marks do not repeat for an hour. They fit 32 bits.
@@ -35,8 +27,7 @@ local function new_mark()
   return last_mark
 end
 
--- After a small step back, time stands still until the clock catches up. Only a step of more than a window is
--- written off, since waiting that out could lock the subject out for any length of time.
-local function stepped_far_back(stamp, rule, now)
-  return stamp > now + rule.windowMs
+-- Made with room for every algorithm's fields, since a table that grows is rebuilt several times on the way.
+local function new_state()
+  return { key = '', packed = false, expiry = 0, rebased = false, used = 0, mark = 0, at = 0, credit = 0, start = 0 }
 end

@@ -14,9 +14,10 @@ local MARKS = 2 ^ 16
 
 local log = {}
 
+-- `index` may be text, which saves Redis converting it.
 local function entry_at(key, index)
-  local packed = redis.call('LINDEX', key, index)
-  if packed then return struct.unpack(ENTRY, packed) end
+  local packed = redis_call('LINDEX', key, index)
+  if packed then return unpack_struct(ENTRY, packed) end
 end
 
 -- The first index from `low` on whose entry passes `test(time, total)`, or the log's length.
@@ -35,27 +36,30 @@ local function search(key, low, test)
   return low
 end
 
-function log.load(key, rule, now)
-  local mark = new_mark() % MARKS
-  local newest, total = entry_at(key, -1)
+function log.load(state, key, _, rule, now)
+  state.key, state.mark = key, new_mark() % MARKS
+  local newest, total = entry_at(key, '-1')
   if not newest or newest <= now - rule.windowMs then
-    return { key = key, used = 0, mark = mark, first = 0, base = 0, newest = now, stale = newest }
+    state.used, state.first, state.base, state.newest, state.stale, state.rebased = 0, 0, 0, now, newest, false
+    return
   end
 
-  local rebased = stepped_far_back(newest, rule, now)
+  local rebased = newest > now + rule.windowMs
   local cutoff = (rebased and newest or now) - rule.windowMs
-  local first, at, first_total, cost = 0, entry_at(key, 0)
+  local first, at, first_total, cost = 0, entry_at(key, '0')
   if at <= cutoff then
     first = search(key, 1, function(time) return time > cutoff end)
     at, first_total, cost = entry_at(key, first)
   end
   local base = (first_total - cost) % TOTALS
-  local used = (total - base) % TOTALS
-  if rebased then
-    -- Everything that counted becomes one entry, made now.
-    return { key = key, used = used, mark = mark, first = 0, base = 0, newest = now, stale = true, rebased = true }
-  end
-  return { key = key, used = used, mark = mark, first = first, base = base, newest = newest, retimed = true }
+  state.used, state.first_at, state.first_cost = (total - base) % TOTALS, at, cost
+  -- After a step back, everything that counted becomes one entry, made now.
+  if rebased then first, base, newest = 0, 0, now end
+  state.first, state.base, state.newest, state.stale, state.rebased = first, base, newest, rebased, rebased
+end
+
+function log.keep(state, ms)
+  keep_at_least(state.key, ms)
 end
 
 function log.reset_ms(state, rule, now)
@@ -64,22 +68,28 @@ end
 
 function log.wait_ms(state, rule, excess, now)
   if state.rebased then return rule.windowMs end
-  local frees_at
-  search(state.key, state.first, function(time, total)
-    local enough = (total - state.base) % TOTALS >= excess
-    if enough then frees_at = time end
-    return enough
-  end)
+  local frees_at = state.first_at
+  if excess > state.first_cost then
+    search(state.key, state.first + 1, function(time, total)
+      local enough = (total - state.base) % TOTALS >= excess
+      if enough then frees_at = time end
+      return enough
+    end)
+  end
   return frees_at + rule.windowMs - now
 end
 
+-- Redis is slow to turn a number into text, and the TTL is nearly always the window.
+local last_ttl_ms, ttl_text
+
 function log.charge(state, rule, cost, now)
-  state.used, state.newest = state.used + cost, math.max(now, state.newest)
+  state.used, state.newest = state.used + cost, now > state.newest and now or state.newest
   local entry_cost = state.stale and state.used or cost
-  redis.call('RPUSH', state.key, struct.pack(ENTRY, state.newest, (state.base + state.used) % TOTALS, entry_cost, state.mark))
-  if state.stale or state.first > 0 then redis.call('LTRIM', state.key, state.stale and -1 or state.first, -1) end
+  redis_call('RPUSH', state.key, pack(ENTRY, state.newest, (state.base + state.used) % TOTALS, entry_cost, state.mark))
+  if state.stale or state.first > 0 then redis_call('LTRIM', state.key, state.stale and -1 or state.first, -1) end
   local reset_ms = state.newest + rule.windowMs - now
-  redis.call('PEXPIRE', state.key, ttl_ms(reset_ms))
+  if reset_ms ~= last_ttl_ms then last_ttl_ms, ttl_text = reset_ms, string.format('%d', ttl_ms(reset_ms)) end
+  redis_call('PEXPIRE', state.key, ttl_text)
   return reset_ms
 end
 
@@ -89,19 +99,19 @@ function log.refund(state, rule, amount, receipt)
   local charged_at = receipt.at + receipt.resetMs - receipt.windowMs
   local from = search(state.key, state.first, function(time) return time >= charged_at end)
   local rewritten, refunded = {}, nil
-  for _, packed in ipairs(redis.call('LRANGE', state.key, from, -1)) do
-    local at, total, cost, mark = struct.unpack(ENTRY, packed)
+  for _, packed in ipairs(redis_call('LRANGE', state.key, from, -1)) do
+    local at, total, cost, mark = unpack_struct(ENTRY, packed)
     if not refunded and at ~= charged_at then return end
     if not refunded and mark == receipt.mark then
       refunded = math.min(amount, cost)
       cost = cost - refunded
     end
-    if cost > 0 then rewritten[#rewritten + 1] = struct.pack(ENTRY, at, (total - (refunded or 0)) % TOTALS, cost, mark) end
+    if cost > 0 then rewritten[#rewritten + 1] = pack(ENTRY, at, (total - (refunded or 0)) % TOTALS, cost, mark) end
   end
   if not refunded then return end
 
-  local ttl = redis.call('PTTL', state.key)
-  if from == 0 then redis.call('DEL', state.key) else redis.call('LTRIM', state.key, 0, from - 1) end
-  for i = 1, #rewritten, 1000 do redis.call('RPUSH', state.key, unpack(rewritten, i, math.min(i + 999, #rewritten))) end
-  redis.call('PEXPIRE', state.key, ttl_ms(ttl))
+  local ttl = redis_call('PTTL', state.key)
+  if from == 0 then redis_call('DEL', state.key) else redis_call('LTRIM', state.key, 0, from - 1) end
+  for i = 1, #rewritten, 1000 do redis_call('RPUSH', state.key, unpack(rewritten, i, math.min(i + 999, #rewritten))) end
+  redis_call('PEXPIRE', state.key, ttl_ms(ttl))
 end

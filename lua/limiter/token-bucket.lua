@@ -3,36 +3,38 @@
 -- at      when it was last refilled
 -- used    whole tokens missing; above capacity is debt
 -- credit  progress toward the next token, in 1/windowMs of a token
--- The window and limit it was written under are stored too: credit and the TTL depend on them.
 
 --#include limiter/shared
 --#include lib/muldiv
 
-local BUCKET = '<i6I4I5I5I4I4'
+-- expiry, at, used, credit, the windowMs that the credit was earned under, mark
+local BUCKET = '<I4i6I4I5I5I4'
 -- Two capacities at the slowest refill allowed. Only an override that no longer fits its rule reaches it.
 local MAX_REFILL_MS = 2 * 366 * 86400000
 
-local bucket = {}
+local bucket = { keep = keep_string }
 
 local function refilled(rule, elapsed_ms, credit)
   return muldiv(elapsed_ms < MAX_REFILL_MS and elapsed_ms or MAX_REFILL_MS, rule.limit, credit, rule.windowMs)
 end
 
-function bucket.load(key, rule, now)
-  local packed = stored[key]
+function bucket.load(state, key, packed, rule, now)
+  local expiry, at, used, credit, window_ms, mark, rebased = 0, now, 0, 0, nil, nil, false
   if packed then
-    local at, used, credit, window_ms, limit, mark = struct.unpack(BUCKET, packed)
-    local rebased, tokens = stepped_far_back(at, rule, now), 0
+    expiry, at, used, credit, window_ms, mark = unpack_struct(BUCKET, packed)
     if window_ms ~= rule.windowMs then credit = 0 end
     if used > 2 * rule.capacity then used = 2 * rule.capacity end
-    if now > at then tokens, credit = refilled(rule, now - at, credit) end
-    if now > at or rebased then at = now end
-    if tokens < used then
-      local retimed = window_ms ~= rule.windowMs or limit ~= rule.limit
-      return { key = key, at = at, used = used - tokens, credit = credit, mark = mark, rebased = rebased, retimed = retimed }
+    if now > at then
+      local tokens
+      tokens, credit = refilled(rule, now - at, credit)
+      at, used = now, used - tokens
+    elseif at > now + rule.windowMs then
+      at, rebased = now, true
     end
   end
-  return { key = key, at = now, used = 0, credit = 0, mark = new_mark() }
+  if used <= 0 then at, used, credit, mark, rebased = now, 0, 0, new_mark(), false end
+  state.key, state.packed, state.expiry, state.rebased = key, packed, expiry, rebased
+  state.at, state.used, state.credit, state.mark = at, used, credit, mark
 end
 
 local function wait_for_tokens(state, rule, tokens, now)
@@ -47,10 +49,10 @@ function bucket.reset_ms(state, rule, now)
 end
 
 function bucket.charge(state, rule, cost, now)
-  state.used = state.used + cost
-  local reset_ms = bucket.reset_ms(state, rule, now)
-  local packed = struct.pack(BUCKET, state.at, state.used, state.credit, rule.windowMs, rule.limit, state.mark)
-  store(state.key, packed, reset_ms)
+  local key, used = state.key, state.used + cost
+  local reset_ms = used > 0 and wait_for_tokens(state, rule, used, now) or 0
+  state.used = used
+  written[key] = pack(BUCKET, lasting(key, state.expiry, reset_ms), state.at, used, state.credit, rule.windowMs, state.mark)
   return reset_ms
 end
 

@@ -40,7 +40,8 @@ describe.each(ALGORITHMS)('%s', (algorithm) => {
       const ttls = await Promise.all((await limiterKeys(namespace)).map((key) => redis.pttl(key)));
       const { resetAfterMs } = (await limiter.peek('user', { member })).rules.all;
       expect(Math.min(...ttls)).toBeGreaterThanOrEqual(resetAfterMs - 1000);
-      expect(Math.max(...ttls)).toBeLessThanOrEqual(HOUR);
+      // An expiry is rounded up to the second.
+      expect(Math.max(...ttls)).toBeLessThan(HOUR + 1000);
     }
   });
 
