@@ -26,29 +26,16 @@ export interface ControlChange {
 }
 
 /** What a take of 1 would answer, shadow aside. Without a member, `perMember` rules are left out. */
-export function readUsage(
+export async function readUsage(
   { store, keys }: Runtime,
   { plan: declared }: LimiterSettings,
   { name, subject, member }: Target,
 ): Promise<{ decision: Decision; control: Control }> {
-  return new Promise((resolve, reject) => {
-    const rules = declared.rules.filter(({ perMember }) => !perMember || member !== undefined);
-    if (rules.length === 0) throw new ConfigError('member', 'is required: every rule of this limiter is perMember');
-    const ask = makeAsk(
-      new Plan(rules, declared.blockMs),
-      subject,
-      keys.of('limiter', name, subject),
-      { member },
-      true,
-    );
-    redis.take(
-      store as Store,
-      ask,
-      (outcome, control = {}) =>
-        resolve({ decision: toDecision(outcome, ask, false), control: inForceAt(control, outcome.at) }),
-      reject,
-    );
-  });
+  const rules = declared.rules.filter(({ perMember }) => !perMember || member !== undefined);
+  if (rules.length === 0) throw new ConfigError('member', 'is required: every rule of this limiter is perMember');
+  const ask = makeAsk(new Plan(rules, declared.blockMs), subject, keys.of('limiter', name, subject), { member }, true);
+  const outcome = await redis.consult(store as Store, ask);
+  return { decision: toDecision(outcome, ask, false), control: inForceAt(outcome.control ?? {}, outcome.at) };
 }
 
 function inForceAt(control: Control, now: number): Control {

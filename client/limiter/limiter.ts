@@ -1,19 +1,19 @@
 import { Context } from '../core/context.js';
 import { ConfigError, RateLimitedError, StoreUnavailableError } from '../core/errors.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
-import { Duration, type WhenRedisDown } from '../core/schema.js';
+import { Duration } from '../core/schema.js';
 import { checkKnownFields, checkSignal, checkSubject, MAX_TIMER_MS, validate } from '../core/validate.js';
 import type { Registration } from '../fleet/registration.js';
 import { type Runtime, runtimeOf } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
 import { type Ask, checkCosts, checkMember, costAt, makeAsk } from './ask.js';
-import { toDecision } from './decision.js';
 import type { LocalLimits } from './local.js';
 import type { LimiterCounter, LimiterSettings } from './options.js';
-import type { Outcome } from './outcome.js';
 import { Pacer } from './pacing.js';
 import * as redis from './redis-store.js';
-import { type Ticket, Ticketed } from './ticket.js';
+import { Referee } from './referee.js';
+import { Take } from './take.js';
+import { Ticketed } from './ticket.js';
 import type { Cost, Decision, Limiter, PeekOptions, Subject, TakeOptions } from './types.js';
 
 const PEEK_FIELDS = ['cost', 'limits', 'member'];
@@ -28,6 +28,7 @@ export class SharedLimiter implements Limiter {
   readonly #registration: Registration<LimiterSettings, LimiterCounter>;
   readonly #local: LocalLimits;
   readonly #stemOf: (subject: string) => string;
+  readonly #referee: Referee;
   #pacer: Pacer | undefined;
 
   constructor(runtime: Runtime, registration: Registration<LimiterSettings, LimiterCounter>, local: LocalLimits) {
@@ -35,6 +36,7 @@ export class SharedLimiter implements Limiter {
     this.#runtime = runtime;
     this.#registration = registration;
     this.#local = local;
+    this.#referee = new Referee(runtime, registration, local);
     this.#stemOf = runtime.keys.bySubject('limiter', this.name);
   }
 
@@ -48,7 +50,7 @@ export class SharedLimiter implements Limiter {
       this.#pacer ??= new Pacer();
       const line = [ask.stem, ask.member, ask.costs, ask.plan.spec].join(' ');
       const again = (): Promise<Decision> => this.#decide(this.#ask(subject, options, false), options, false);
-      return this.#pacer.take(line, again, maxWaitMs, signal).then((decision) => this.#count(decision, ask));
+      return this.#pacer.take(line, again, maxWaitMs, signal).then((decision) => this.#referee.count(decision, ask));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -68,12 +70,12 @@ export class SharedLimiter implements Limiter {
     if (starting) await starting;
     const shared = store && (await succeeds(redis.reset(store, plan, stem, member)));
     this.#local.reset(plan, stem, member);
-    if (shared === false && this.#mode === 'deny') throw new StoreUnavailableError(this.name);
+    if (shared === false && this.#referee.mode === 'deny') throw new StoreUnavailableError(this.name);
   }
 
   async settle(decision: Decision, actualCost: Cost): Promise<void> {
     const ticket = Ticketed.of(decision);
-    if (ticket?.limiter !== this) {
+    if (ticket?.issuer !== this.#referee) {
       throw new ConfigError('decision', "must be the very object that this limiter's take returned");
     }
     const { ask, outcome, heldBy } = ticket;
@@ -105,11 +107,6 @@ export class SharedLimiter implements Limiter {
     };
   }
 
-  get #mode(): WhenRedisDown {
-    if (this.#runtime.store === undefined) return 'local';
-    return this.#registration.settings.whenRedisDown ?? this.#runtime.whenRedisDown;
-  }
-
   #ask(subject: Subject, options: PeekOptions, peek: boolean): Ask {
     const text = checkSubject(subject);
     return makeAsk(this.#registration.settings.plan, text, this.#stemOf(text), options, peek);
@@ -122,61 +119,10 @@ export class SharedLimiter implements Limiter {
 
     return new Promise((resolve, reject) => {
       const { store } = this.#runtime;
-      const answer = (outcome: Outcome, source: 'redis' | 'twin'): void => {
-        const decision = this.#present(outcome, ask, source);
-        resolve(counted ? this.#count(decision, ask) : decision);
-      };
-      const answerLocally = (): void => {
-        try {
-          answer(this.#local.take(ask, this.#mode, this.#registration, this.#runtime.now()), 'twin');
-        } catch (error) {
-          reject(error);
-        }
-      };
-      if (store === undefined || store.isDown(ask.stem)) return answerLocally();
-      redis.take(
-        store,
-        ask,
-        (outcome, control) => {
-          this.#local.seen.note(ask, outcome, control);
-          answer(outcome, 'redis');
-        },
-        (error) => (error instanceof RedisFailure ? answerLocally() : reject(error)),
-      );
+      const take = new Take(ask, this.#referee, counted, resolve, reject);
+      if (store === undefined || store.isDown(ask.stem)) take.withoutRedis();
+      else store.submit(take);
     });
-  }
-
-  #present(outcome: Outcome, ask: Ask, source: 'redis' | 'twin'): Decision {
-    const decision = toDecision(outcome, ask, source === 'twin' && this.#runtime.store !== undefined);
-    const charged = decision.allowed && !ask.peek && (source === 'redis' || this.#mode === 'local');
-    const ticket: Ticket = { limiter: this, ask, outcome, heldBy: charged ? source : undefined };
-    Ticketed.attach(decision, ticket);
-    if (this.#registration.settings.shadow && outcome.verdict !== 'banned') {
-      decision.allowed = true;
-      decision.retryAfterMs = 0;
-    }
-    return decision;
-  }
-
-  #count(decision: Decision, { subject }: Ask): Decision {
-    const { allowed, reason, retryAfterMs, degraded } = decision;
-    const { counts } = this.#registration;
-    if (degraded) counts.degraded++;
-    if (reason === null) {
-      counts.allowed++;
-      return decision;
-    }
-    counts[allowed ? 'shadowRefused' : 'refused']++;
-    const code = reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';
-    this.#runtime.events.emit('refused', {
-      kind: 'limiter',
-      name: this.name,
-      subject,
-      code,
-      retryAfterMs,
-      shadow: allowed,
-    });
-    return decision;
   }
 }
 

@@ -25,6 +25,8 @@ export interface Outcome {
   readonly rules: readonly RuleOutcome[];
   /** The time left of a ban or lockout. */
   readonly blockedMs: number;
+  /** What Redis holds for the subject, lapsed parts included. */
+  readonly control?: Control | undefined;
 }
 
 /** One rule's part in a `settle`. See lua/limiter/settle.lua. */

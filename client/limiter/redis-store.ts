@@ -7,44 +7,44 @@ import { membersKey, type Plan } from './plan.js';
 
 const VALUES_PER_RULE = 4;
 
-/** Callbacks rather than a promise, so that a take costs one promise in all. */
-export function take(
-  store: Store,
-  ask: Ask,
-  answer: (outcome: Outcome, control: Control | undefined) => void,
-  reject: (error: Error) => void,
-): void {
-  const { plan } = ask;
-  store.submit({
-    script: scripts.limiterTake,
-    keys: plan.keys(ask.stem, ask.member),
-    spec: plan.spec,
-    args: encodeArgs(ask),
-    reject,
-    resolve(values, now) {
-      const controlText = values[plan.rules.length * VALUES_PER_RULE + 2];
-      const control: Control | undefined = controlText ? JSON.parse(controlText as string) : undefined;
-      answer(decode(values, plan, control, now), control);
-    },
-  });
-}
-
-function encodeArgs({ plan, costs, peek, member }: Ask): string | number {
+/** The arguments of lua/limiter/take.lua. */
+export function encodeArgs({ plan, costs, peek, member }: Ask): string | number {
   if (typeof costs === 'number' && !peek && member === undefined) return costs;
   return JSON.stringify({ costs: plan.rules.map((_, index) => costAt(costs, index)), peek, member });
 }
 
-function decode(values: Values, plan: Plan, control: Control | undefined, at: number): Outcome {
-  let next = 1;
-  const read = (): number => (values[next++] ?? 0) as number;
-  const rules = underControl(plan.rules, control, at).map((rule) => ({
-    rule,
-    used: read(),
-    waitMs: read(),
-    resetMs: read(),
-    mark: read(),
-  }));
-  return { verdict: VERDICTS[values[0] as number] as Verdict, at, rules, blockedMs: read() };
+/** Reads the reply of lua/limiter/take.lua. */
+export function decodeOutcome(values: Values, plan: Plan, at: number): Outcome {
+  const tail = 1 + plan.rules.length * VALUES_PER_RULE;
+  const hasTail = values.length > tail;
+  const control: Control | undefined = hasTail && values[tail + 1] ? JSON.parse(values[tail + 1] as string) : undefined;
+  const rules = underControl(plan.rules, control, at).map((rule, index) => {
+    const first = 1 + index * VALUES_PER_RULE;
+    return {
+      rule,
+      used: values[first] as number,
+      waitMs: values[first + 1] as number,
+      resetMs: values[first + 2] as number,
+      mark: values[first + 3] as number,
+    };
+  });
+  const verdict = VERDICTS[values[0] as number] as Verdict;
+  return { verdict, at, rules, blockedMs: hasTail ? (values[tail] as number) : 0, control };
+}
+
+/** Redis's own answer, for operators: it rejects where a caller's take would follow `whenRedisDown`. */
+export function consult(store: Store, ask: Ask): Promise<Outcome> {
+  const { plan, stem, member } = ask;
+  return new Promise((resolve, reject) => {
+    store.submit({
+      script: scripts.limiterTake,
+      keys: plan.keys(stem, member),
+      spec: plan.spec,
+      args: encodeArgs(ask),
+      resolve: (values, now) => resolve(decodeOutcome(values, plan, now)),
+      reject,
+    });
+  });
 }
 
 export async function settle(store: Store, { plan, stem, member }: Ask, receipts: Receipt[]): Promise<void> {

@@ -12,8 +12,8 @@ export class Seen {
   readonly #controls = new LRUCache<string, Control>(ONE_EACH);
   readonly #refusals = new LRUCache<string, { ask: Ask; outcome: Outcome }>(ONE_EACH);
 
-  note(ask: Ask, outcome: Outcome, control: Control | undefined): void {
-    if (control || this.#controls.size > 0) this.setControl(ask.stem, control);
+  note(ask: Ask, outcome: Outcome): void {
+    if (outcome.control || this.#controls.size > 0) this.setControl(ask.stem, outcome.control);
     if (outcome.verdict === 'limited' || outcome.verdict === 'locked') {
       this.#refusals.set(refusalKey(ask.stem, ask.member), { ask, outcome });
     } else if (outcome.verdict === 'allowed' && !ask.peek && this.#refusals.size > 0) {

@@ -4,7 +4,7 @@ import type { Decision } from './types.js';
 
 /** What `settle` needs to know of a decision. */
 export interface Ticket {
-  readonly limiter: object;
+  readonly issuer: object;
   readonly ask: Ask;
   readonly outcome: Outcome;
   /** Who holds a charge that can still be corrected. */

@@ -39,7 +39,7 @@ test('the documented ACL names every command that a script calls', () => {
     file.endsWith('.lua'),
   );
   const calls = files.flatMap((file) => [...read(`lua/${file}`).matchAll(/'([A-Z]{3,})'/g)].map((match) => match[1]));
-  const options = ['LIMIT', 'COUNT', 'WITHSCORES', 'MAXLEN', 'BYSCORE', 'BYLEX', 'REV'];
+  const options = ['LIMIT', 'PXAT', 'COUNT', 'WITHSCORES', 'MAXLEN', 'BYSCORE', 'BYLEX', 'REV'];
   const commands = new Set(calls.filter((word) => !options.includes(word)).map((word) => `+${word.toLowerCase()}`));
   expect(commands.size).toBeGreaterThan(20);
   expect([...commands].filter((command) => !documentedRules().includes(command))).toEqual([]);
