@@ -49,7 +49,8 @@ test('every link between pages leads to a file and a heading', () => {
 test('every test that the guarantees cite exists', () => {
   const cited = [...readPage('docs/guarantees.md').matchAll(/\[([^\]]+)\]\(\.\.\/(test\/[^)]+)\)/g)];
   expect(cited.length).toBeGreaterThan(20);
-  expect(cited.filter(([, title, file]) => !readPage(file).includes(title)).map(([link]) => link)).toEqual([]);
+  const exists = ([, title, file]) => existsSync(pathOf(file)) && readPage(file).includes(title);
+  expect(cited.filter((citation) => !exists(citation)).map(([link]) => link)).toEqual([]);
 });
 
 test.each(['breaker', 'limiter', 'bulkhead', 'retry', 'timeout', 'fallback', 'load-shedding'])(
