@@ -12,3 +12,10 @@ export async function cpuUs(...servers: TestRedis[]): Promise<number> {
 }
 
 export const usedBytes = (...servers: TestRedis[]): Promise<number> => sumOf(servers, 'memory', /^used_memory:(\d+)/gm);
+
+/** How often Redis has run these commands, in scripts too. */
+export function callsOf(commands: readonly string[], ...servers: TestRedis[]): Promise<number> {
+  return sumOf(servers, 'commandstats', new RegExp(`^cmdstat_(?:${commands.join('|')}):calls=(\\d+)`, 'gm'));
+}
+
+export const scriptCalls = (...servers: TestRedis[]): Promise<number> => callsOf(['eval', 'evalsha'], ...servers);

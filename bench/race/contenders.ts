@@ -83,6 +83,13 @@ export const CONTENDERS: Record<ContenderName, (entry: Entry) => Promise<Contend
       return { call, passed: isTrue };
     }),
 
+  /** A bulkhead whose queue has room for every call in flight. */
+  'Switchgear queue': ({ url, limit, inFlight }) =>
+    switchgear(url, (gear) => {
+      const slots = gear.bulkhead('api', { maxConcurrent: limit, maxQueue: inFlight });
+      return { call: () => slots.execute(work), passed: isTrue };
+    }),
+
   'Switchgear breaker': ({ url }) =>
     switchgear(url, (gear) => {
       const circuit = gear.breaker('api');
@@ -91,6 +98,15 @@ export const CONTENDERS: Record<ContenderName, (entry: Entry) => Promise<Contend
 
   'rate-limiter-flexible': (entry) => flexible(entry, ['api']),
   'rate-limiter-flexible union': (entry) => flexible(entry, ['a', 'b']),
+
+  async 'rate-limiter-flexible on Cluster'({ url, setting, limit, windowMs }) {
+    const options = { enableAutoPipelining: setting === 'auto-pipelining', lazyConnect: true };
+    const storeClient = new peers.Cluster(url.replace('redis+cluster://', '').split(','), options);
+    await storeClient.connect();
+    const limiter = new peers.RateLimiterRedis({ storeClient, points: limit, duration: windowMs / 1000 });
+    const yes = (): boolean => true;
+    return { call: (subject) => limiter.consume(subject).then(yes), passed: isTrue, close: () => storeClient.quit() };
+  },
 
   async 'redis-gcra'(entry) {
     const redis = await ioredis(entry);
