@@ -41,6 +41,7 @@ export function createSwitchgear(options: SwitchgearOptions): Switchgear {
   const bulkheads = new Bulkheads(runtime);
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => {
+    limiters.close();
     closing ??= runtime.close(() => Promise.all([breakers.close(), bulkheads.close()]));
     return closing;
   };

@@ -8,6 +8,8 @@ import type { PeekOptions } from './types.js';
 /** One take or peek, checked, in the form that Redis and the twin are both asked in. */
 export interface Ask {
   readonly plan: Plan;
+  /** The caller's own, which `plan` includes. */
+  readonly limits: PeekOptions['limits'];
   readonly subject: string;
   /** The stem of the subject's keys. */
   readonly stem: string;
@@ -21,12 +23,16 @@ export interface Ask {
 export const costAt = (costs: Ask['costs'], index: number): number =>
   typeof costs === 'number' ? costs : (costs[index] as number);
 
+export const planFor = (declared: Plan, limits: Ask['limits']): Plan =>
+  limits === undefined ? declared : applyLimits(declared, limits);
+
 /** `stem` names the keys of `subject`. Throws `ConfigError`. */
 export function makeAsk(declared: Plan, subject: string, stem: string, options: PeekOptions, peek: boolean): Ask {
   const { cost = 1, limits, member } = options;
-  const plan = limits === undefined ? declared : applyLimits(declared, limits);
+  const plan = planFor(declared, limits);
   if (plan.hasMembers && member === undefined) throw new ConfigError('member', 'is required by a perMember rule');
-  return { plan, subject, stem, member: checkMember(plan, member), costs: checkCosts(plan, cost, 'cost', 1), peek };
+  const costs = checkCosts(plan, cost, 'cost', 1);
+  return { plan, limits, subject, stem, member: checkMember(plan, member), costs, peek };
 }
 
 export function checkMember(plan: Plan, member: unknown): string | undefined {

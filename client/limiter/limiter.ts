@@ -1,15 +1,15 @@
 import { Context } from '../core/context.js';
-import { ConfigError, RateLimitedError, StoreUnavailableError } from '../core/errors.js';
+import { ConfigError, OverloadedError, RateLimitedError, StoreUnavailableError } from '../core/errors.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Duration } from '../core/schema.js';
 import { checkKnownFields, checkSignal, checkSubject, MAX_TIMER_MS, validate } from '../core/validate.js';
 import type { Registration } from '../fleet/registration.js';
-import { type Runtime, runtimeOf } from '../fleet/runtime.js';
+import { MAX_PENDING_CALLS, type Runtime, runtimeOf } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
-import { type Ask, checkCosts, checkMember, costAt, makeAsk } from './ask.js';
+import { type Ask, checkCosts, checkMember, costAt, makeAsk, planFor } from './ask.js';
 import type { LocalLimits } from './local.js';
 import type { LimiterCounter, LimiterSettings } from './options.js';
-import { Pacer } from './pacing.js';
+import type { Pacer } from './pacing.js';
 import * as redis from './redis-store.js';
 import { Referee } from './referee.js';
 import { Take } from './take.js';
@@ -29,13 +29,19 @@ export class SharedLimiter implements Limiter {
   readonly #local: LocalLimits;
   readonly #stemOf: (subject: string) => string;
   readonly #referee: Referee;
-  #pacer: Pacer | undefined;
+  readonly #pacer: Pacer;
 
-  constructor(runtime: Runtime, registration: Registration<LimiterSettings, LimiterCounter>, local: LocalLimits) {
+  constructor(
+    runtime: Runtime,
+    registration: Registration<LimiterSettings, LimiterCounter>,
+    local: LocalLimits,
+    pacer: Pacer,
+  ) {
     this.name = registration.name;
     this.#runtime = runtime;
     this.#registration = registration;
     this.#local = local;
+    this.#pacer = pacer;
     this.#referee = new Referee(runtime, registration, local);
     this.#stemOf = runtime.keys.bySubject('limiter', this.name);
   }
@@ -47,7 +53,7 @@ export class SharedLimiter implements Limiter {
       const { maxWaitMs, signal } = options;
       signal?.throwIfAborted();
       if (!maxWaitMs) return this.#decide(ask, options, true);
-      this.#pacer ??= new Pacer();
+      if (this.#pacer.waiting >= MAX_PENDING_CALLS) throw new OverloadedError(this.name);
       const line = [ask.stem, ask.member, ask.costs, ask.plan.spec].join(' ');
       const again = (): Promise<Decision> => this.#decide(this.#ask(subject, options, false), options, false);
       return this.#pacer.take(line, again, maxWaitMs, signal).then((decision) => this.#referee.count(decision, ask));
@@ -78,7 +84,9 @@ export class SharedLimiter implements Limiter {
     if (ticket?.issuer !== this.#referee) {
       throw new ConfigError('decision', "must be the very object that this limiter's take returned");
     }
-    const { ask, outcome, heldBy } = ticket;
+    const { outcome, heldBy } = ticket;
+    // A patch made since the take holds for its correction too.
+    const ask = { ...ticket.ask, plan: planFor(this.#registration.settings.plan, ticket.ask.limits) };
     const actual = checkCosts(ask.plan, actualCost, 'actualCost', ask.costs);
     ticket.heldBy = undefined;
     const receipts = outcome.rules.map(({ rule, used, resetMs, mark }, index) => {

@@ -4,6 +4,7 @@ import { attachRuntime, type Runtime } from '../fleet/runtime.js';
 import { SharedLimiter } from './limiter.js';
 import { LocalLimits } from './local.js';
 import { LimitsSchema, limiterKind } from './options.js';
+import { Pacer } from './pacing.js';
 import type { Limiter, LimiterOptions } from './types.js';
 
 const mandate = { at: Type.Number(), expiresAt: Type.Optional(Type.Number()) };
@@ -20,6 +21,7 @@ const ControlMessage = Type.Object({
 /** A client's limiters, which share one bounded memory for outages. */
 export class Limiters {
   readonly #local = new LocalLimits();
+  readonly #pacer = new Pacer();
 
   constructor(private readonly runtime: Runtime) {
     // A ban must hold in an outage even on a replica that the subject has not called since.
@@ -33,9 +35,13 @@ export class Limiters {
 
   declare(name: string, options: LimiterOptions): Limiter {
     return this.runtime.registry.declare(limiterKind, name, options, (registration) => {
-      const limiter = new SharedLimiter(this.runtime, registration, this.#local);
+      const limiter = new SharedLimiter(this.runtime, registration, this.#local, this.#pacer);
       attachRuntime(limiter, this.runtime);
       return limiter;
     });
+  }
+
+  close(): void {
+    this.#pacer.close();
   }
 }

@@ -1,58 +1,73 @@
 import { onAbort } from '../core/abort.js';
-import { sleep } from '../core/sleep.js';
 import type { Decision } from './types.js';
+
+/** A waiting take. Whatever might end its wait calls `wake`, and it then looks for itself. */
+interface Waiter {
+  wake(): void;
+}
 
 /**
  * Waits out refusals. Callers that want the same thing stand in one line and only the first asks, or each token
  * would wake them all and cost a call apiece.
  */
 export class Pacer {
-  /** Each line in order of arrival, as the functions that tell a caller its turn has come. */
-  readonly #lines = new Map<string, Set<() => void>>();
+  waiting = 0;
+  /** Each line in order of arrival. */
+  readonly #lines = new Map<string, Set<Waiter>>();
+  #closed = false;
 
-  async take(line: string, ask: () => Promise<Decision>, maxWaitMs: number, signal?: AbortSignal): Promise<Decision> {
+  async take(name: string, ask: () => Promise<Decision>, maxWaitMs: number, signal?: AbortSignal): Promise<Decision> {
     const giveUpAt = performance.now() + maxWaitMs;
-    const worthWaiting = ({ allowed, retryAfterMs }: Decision): boolean =>
-      !allowed && retryAfterMs !== null && performance.now() + retryAfterMs <= giveUpAt;
-
     let decision = await ask();
-    if (!worthWaiting(decision)) return decision;
-    let askAt = performance.now() + (decision.retryAfterMs as number);
-    const place = this.#join(line, giveUpAt, signal);
+    let askAt = nextTry(decision);
+    if (askAt > giveUpAt) return decision;
+
+    const waiter: Waiter = { wake: () => {} };
+    const line = this.#lines.get(name) ?? new Set();
+    this.#lines.set(name, line.add(waiter));
+    this.waiting++;
+    const unwatch = onAbort(signal?.aborted ? undefined : signal, () => waiter.wake());
     try {
-      await place.turn;
-      for (;;) {
-        // A timer may fire up to a millisecond early, which would cost one more call.
-        if (askAt > performance.now()) await sleep(askAt - performance.now() + 1, signal);
+      while (askAt <= giveUpAt && !this.#closed) {
         signal?.throwIfAborted();
-        decision = await ask();
-        if (!worthWaiting(decision)) return decision;
-        askAt = performance.now() + (decision.retryAfterMs as number);
+        const [first] = line;
+        // One whose turn has not come by the end asks once more anyway.
+        const leftMs = (first === waiter ? askAt : giveUpAt) - performance.now();
+        if (leftMs > 0) {
+          await doze(waiter, leftMs);
+        } else {
+          decision = await ask();
+          askAt = nextTry(decision);
+        }
       }
+      return decision;
     } finally {
-      place.leave();
+      unwatch();
+      this.waiting--;
+      line.delete(waiter);
+      const [next] = line;
+      if (next) next.wake();
+      else this.#lines.delete(name);
     }
   }
 
-  /** `turn` also resolves when time runs out or the signal aborts. */
-  #join(name: string, giveUpAt: number, signal: AbortSignal | undefined): { turn: Promise<void>; leave(): void } {
-    const line = this.#lines.get(name) ?? new Set();
-    this.#lines.set(name, line);
-    let wake = (): void => {};
-    const turn = new Promise<void>((resolve) => {
-      wake = resolve;
-    });
-    if (line.add(wake).size === 1 || signal?.aborted) wake();
-    const timer = setTimeout(wake, Math.max(0, giveUpAt - performance.now()));
-    const stopWatching = onAbort(signal?.aborted ? undefined : signal, wake);
-    const leave = (): void => {
-      clearTimeout(timer);
-      stopWatching();
-      line.delete(wake);
-      const [next] = line;
-      if (next) next();
-      else this.#lines.delete(name);
-    };
-    return { turn, leave };
+  /** Ends every wait with its last refusal. */
+  close(): void {
+    this.#closed = true;
+    for (const line of this.#lines.values()) for (const waiter of line) waiter.wake();
   }
+}
+
+function nextTry({ allowed, retryAfterMs }: Decision): number {
+  return allowed || retryAfterMs === null ? Infinity : performance.now() + retryAfterMs;
+}
+
+function doze(waiter: Waiter, ms: number): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, Math.ceil(ms));
+    waiter.wake = () => {
+      clearTimeout(timer);
+      resolve();
+    };
+  });
 }

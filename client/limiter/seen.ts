@@ -4,13 +4,14 @@ import type { Control, Outcome } from './outcome.js';
 import { lockKey } from './plan.js';
 
 const MAX_SUBJECTS = 20_000;
-const ONE_EACH = { maxSize: MAX_SUBJECTS, sizeCalculation: (): number => 1 };
+/** A very long subject counts as several. */
+const BOUNDS = { maxSize: MAX_SUBJECTS, sizeCalculation: (_: unknown, key: string): number => 1 + (key.length >> 8) };
 
 /** What Redis has told this replica that should still hold if Redis goes down: refusals, bans and overrides. */
 export class Seen {
   /** Apart from the refusals, so that a flood of those cannot push a ban out. */
-  readonly #controls = new LRUCache<string, Control>(ONE_EACH);
-  readonly #refusals = new LRUCache<string, { ask: Ask; outcome: Outcome }>(ONE_EACH);
+  readonly #controls = new LRUCache<string, Control>(BOUNDS);
+  readonly #refusals = new LRUCache<string, { ask: Ask; outcome: Outcome }>(BOUNDS);
 
   note(ask: Ask, outcome: Outcome): void {
     if (outcome.control || this.#controls.size > 0) this.setControl(ask.stem, outcome.control);

@@ -17,7 +17,7 @@ local function settle(first_key, _, spec, args, now, _, size)
   local states = {}
   for i, rule in ipairs(rules) do
     local key = KEYS[first_key + i]
-    states[i] = {}
+    states[i] = { settling = true }
     ALGORITHMS[rule.algorithm].load(states[i], key, written[key] or found[first_key + i], rule, now)
   end
 

@@ -12,6 +12,9 @@ local ENTRY = '<i6I4I3I2'
 local TOTALS = 2 ^ 32
 local MARKS = 2 ^ 16
 
+-- A refund rewrites every later entry, so one further back than this would hold Redis up, and is dropped.
+local MAX_REWRITE = 1000
+
 local log = {}
 
 -- `index` may be text, which saves Redis converting it.
@@ -98,6 +101,7 @@ function log.refund(state, rule, amount, receipt)
   if state.stale or state.used == 0 then return end
   local charged_at = receipt.at + receipt.resetMs - receipt.windowMs
   local from = search(state.key, state.first, function(time) return time >= charged_at end)
+  if entry_at(state.key, from + MAX_REWRITE) then return end
   local rewritten, refunded = {}, nil
   for _, packed in ipairs(redis_call('LRANGE', state.key, from, -1)) do
     local at, total, cost, mark = unpack_struct(ENTRY, packed)
@@ -112,6 +116,6 @@ function log.refund(state, rule, amount, receipt)
 
   local ttl = redis_call('PTTL', state.key)
   if from == 0 then redis_call('DEL', state.key) else redis_call('LTRIM', state.key, 0, from - 1) end
-  for i = 1, #rewritten, 1000 do redis_call('RPUSH', state.key, unpack(rewritten, i, math.min(i + 999, #rewritten))) end
+  if #rewritten > 0 then redis_call('RPUSH', state.key, unpack(rewritten)) end
   redis_call('PEXPIRE', state.key, ttl_ms(ttl))
 end

@@ -23,7 +23,8 @@ function bucket.load(state, key, packed, rule, now)
   if packed then
     expiry, at, used, credit, window_ms, mark = unpack_struct(BUCKET, packed)
     if window_ms ~= rule.windowMs then credit = 0 end
-    if used > 2 * rule.capacity then used = 2 * rule.capacity end
+    -- A settle may come under an older, smaller plan than the debt was run up under, and forgives none of it.
+    if used > 2 * rule.capacity and not state.settling then used = 2 * rule.capacity end
     if now > at then
       local tokens
       tokens, credit = refilled(rule, now - at, credit)

@@ -2,6 +2,9 @@ import type { Receipt } from '../outcome.js';
 import type { PlannedRule } from '../plan.js';
 import { type Cell, type Meter, newMark, steppedFarBack } from './meter.js';
 
+/** As in lua/limiter/sliding-log.lua. */
+const MAX_REWRITE = 1000;
+
 interface Entry {
   at: number;
   /** The running total of costs, this one included. */
@@ -73,6 +76,7 @@ export class LogMeter implements Meter {
     const index = entries.findLastIndex(({ mark }) => mark === receipt.mark);
     if (index < this.#first) return;
     const entry = entries[index] as Entry;
+    if (entries.length - search(entries, ({ at }) => at >= entry.at) > MAX_REWRITE) return;
     const refunded = Math.min(amount, entry.cost);
     entry.cost -= refunded;
     for (const later of entries.slice(index)) later.total -= refunded;

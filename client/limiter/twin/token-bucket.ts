@@ -30,11 +30,12 @@ export class BucketMeter implements Meter {
     private readonly cell: Cell<Bucket>,
     private readonly rule: PlannedRule,
     private readonly now: number,
+    settling: boolean,
   ) {
     this.#at = now;
     const { state } = cell;
     if (state === undefined) return;
-    const used = Math.min(state.used, 2 * rule.capacity);
+    const used = settling ? state.used : Math.min(state.used, 2 * rule.capacity);
     const [tokens, credit] = this.#refilledSince(state.at, state.windowMs === rule.windowMs ? state.credit : 0);
     if (tokens >= used) return;
     this.rebased = steppedFarBack(state.at, rule, now);

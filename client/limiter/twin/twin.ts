@@ -55,7 +55,7 @@ export class LimiterTwin {
   /** See lua/limiter/settle.lua. */
   settle(ask: Ask, rules: readonly PlannedRule[], receipts: readonly Receipt[], now: number): void {
     for (const [index, rule] of rules.entries()) {
-      const [meter, receipt] = [this.#meter(ask, rule, index, now), receipts[index] as Receipt];
+      const [meter, receipt] = [this.#meter(ask, rule, index, now, true), receipts[index] as Receipt];
       const overrun = Math.min(receipt.change, 2 * rule.capacity - meter.used);
       if (receipt.change < 0) meter.refund(-receipt.change, receipt);
       else if (overrun > 0) meter.charge(overrun);
@@ -75,9 +75,9 @@ export class LimiterTwin {
     return `${member}:${state.round}`;
   }
 
-  #meter({ plan, stem, member }: Ask, rule: PlannedRule, index: number, now: number): Meter {
+  #meter({ plan, stem, member }: Ask, rule: PlannedRule, index: number, now: number, settling = false): Meter {
     const key = plan.stateKey(index, stem, rule.perMember ? this.#memberName(stem, member as string) : undefined);
-    return new METERS[rule.algorithm](this.#cell<never>(key), rule, now);
+    return new METERS[rule.algorithm](this.#cell<never>(key), rule, now, settling);
   }
 
   #lockCell({ stem }: Ask, member: string | undefined): Cell<{ until: number }> {
