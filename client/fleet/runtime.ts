@@ -102,7 +102,7 @@ export class Runtime {
     await this.heartbeat?.stop().catch(() => {
       // Redis is down. The replica drops out when its heartbeat lapses.
     });
-    this.store?.close();
+    await this.store?.close();
   }
 
   #holdFirstCalls(store: Store): void {

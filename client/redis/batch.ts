@@ -8,6 +8,8 @@ export class Batch {
   /** Redis did not have the script, so its source goes in place of its hash. */
   withSource = false;
   sentAt = 0;
+  /** By when its deadline has passed, on `performance.now()`. */
+  dueAt = 0;
 
   constructor(
     readonly script: Script,

@@ -54,6 +54,14 @@ export class Lane {
     return this.#callsQueued + this.#callsInFlight;
   }
 
+  /**
+   * Where every turn of the event loop is long, replies are read so late that the clock's estimate may be early by
+   * more than the timeout, and no deadline could be met. The wait for a reply, and so the deadline, then start later.
+   */
+  get #allowanceMs(): number {
+    return Math.max(0, this.clock.doubtMs - this.host.timeoutMs / 2);
+  }
+
   /** Only a probe is given to a lane that is down. */
   enqueue(batch: Batch): void {
     this.#waiting.push(batch);
@@ -99,7 +107,8 @@ export class Lane {
       return;
     }
     batch.sentAt = performance.now();
-    if (this.#inFlight.size === 0) this.#waitingSince = batch.sentAt;
+    if (this.#inFlight.size === 0) this.#waitingSince = batch.sentAt + this.#allowanceMs;
+    batch.dueAt = Math.max(batch.sentAt, this.#waitingSince) + timeoutMs;
     let command: string[];
     try {
       // The deadline is the first moment at which silence could make this lane give the batch up.
@@ -124,16 +133,16 @@ export class Lane {
     return true;
   }
 
-  #hear(batch: Batch): void {
+  #hear(batch: Batch, redisNow?: number): void {
     this.heardAt = performance.now();
-    this.#waitingSince = this.heardAt;
+    if (redisNow !== undefined && this.#inFlight.has(batch)) this.clock.observe(redisNow, batch.sentAt, this.heardAt);
+    this.#waitingSince = Math.max(this.#waitingSince, this.heardAt + this.#allowanceMs);
     this.#answeredUpTo = Math.max(this.#answeredUpTo, batch.sentAt);
   }
 
   #onReply(batch: Batch, reply: Values): void {
-    this.#hear(batch);
+    this.#hear(batch, reply[0] as number);
     if (!this.#land(batch)) return;
-    this.clock.observe(reply[0] as number, batch.sentAt, this.heardAt);
     if (reply.length === 1) this.#resend(batch, 'calls keep reaching Redis after their deadline');
     else batch.deliver(reply, (message) => this.#onRefusal(message));
     this.#pump();
@@ -179,14 +188,15 @@ export class Lane {
    */
   #dropStragglers(): void {
     const [oldest] = this.#inFlight;
-    const cutoff = Math.min(this.#answeredUpTo, performance.now() - this.host.timeoutMs);
+    const now = performance.now();
+    const isPassed = ({ sentAt, dueAt }: Batch): boolean => sentAt < this.#answeredUpTo && dueAt < now;
     if (oldest !== undefined && oldest === this.#straggler) {
-      for (const batch of [...this.#inFlight].filter(({ sentAt }) => sentAt < cutoff)) {
+      for (const batch of [...this.#inFlight].filter(isPassed)) {
         this.#land(batch);
         batch.reject(new RedisFailure('no reply from the node that the call was redirected to', true));
       }
       this.#pump();
     }
-    this.#straggler = oldest !== undefined && oldest.sentAt < cutoff ? oldest : undefined;
+    this.#straggler = oldest !== undefined && isPassed(oldest) ? oldest : undefined;
   }
 }

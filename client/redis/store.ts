@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers';
+import { setTimeout as delay } from 'node:timers/promises';
 import type { Events } from '../core/events.js';
 import { Batch } from './batch.js';
 import { type Call, RedisFailure, type Script, type Values } from './call.js';
@@ -61,7 +62,6 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
   #flushScheduled = false;
   #closed: RedisFailure | undefined;
   #connectError = 'no connection yet';
-  #offsetMs = performance.timeOrigin;
 
   constructor({ redis, keys, id, timeoutMs, clock, events }: StoreOptions) {
     super();
@@ -102,14 +102,6 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
   isDown(key: string): boolean {
     if (this.#closed) return true;
     return this.#health.anyDown && this.#laneOf(this.topology.slotOf(key)).failure !== undefined;
-  }
-
-  /** An estimate of Redis's time, which carries on through an outage. */
-  now(): number {
-    const localMs = performance.now();
-    const { clock } = this.#laneOf(0);
-    if (clock.known) this.#offsetMs = clock.at(localMs) - localMs;
-    return Math.round(localMs + this.#offsetMs);
   }
 
   /** Sends the call with the others of this turn. A full batch goes at once, so earlier calls may be answered here. */
@@ -161,10 +153,12 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
     if (this.#health.anyDown) this.#health.announce(this.#connectError);
   }
 
-  close(): void {
+  /** Calls made so far get their answers first, which a silent node delays by `timeoutMs` at most. */
+  async close(): Promise<void> {
+    this.flush();
     this.#closed = new RedisFailure('the client is closed', false);
     this.#health.stop();
-    this.flush();
+    while ([...this.#lanes.values()].some((lane) => lane.pending > 0 && !lane.failure)) await delay(1);
     for (const lane of this.#lanes.values()) lane.abandon(this.#closed.message);
     this.subscriber.close();
     this.topology.client.disconnect();

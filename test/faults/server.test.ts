@@ -41,15 +41,16 @@ test('frozen under traffic', async () => {
   await traffic.finish();
 });
 
-test('calls answered during a freeze change nothing after the thaw', async () => {
+test.each([0, 3000])('calls answered during a freeze change nothing after the thaw, %i ms in at least', async (ms) => {
   const redis = await ownRedis();
   const gear = await connect({ redis: redis.url, ...SILENCE });
   const [limiter, slots] = [gear.limiter('api', yearly(100)), gear.bulkhead('slots', { maxConcurrent: 50 })];
   await Promise.all([limiter.take('user'), slots.execute(() => 1), gear.ready()]);
   redis.freeze();
-  const early = limiter.take('user');
+  const [early, frozen] = [limiter.take('user'), sleep(ms)];
   await sleep(SILENCE.timeoutMs / 2);
   const answers = await Promise.all([early, limiter.take('user'), slots.acquire()]);
+  await frozen;
   redis.thaw();
   await answers[2].release();
   expect(answers.map(({ degraded }) => degraded)).toEqual([true, true, true]);
