@@ -142,13 +142,15 @@ export class Compartment {
 
   #schedule(): void {
     if (this.#closed) return;
-    const { isEmpty, waiting } = this.#ledger;
+    const { isEmpty, waiting, holding } = this.#ledger;
     const link = this.#link;
     if (isEmpty && (link?.isIdle ?? true)) {
       this.#alarm.clear();
       this.onIdle();
       return;
     }
+    // Newcomers have no deadline here: Redis answers them, or is found to be down.
+    if (waiting.size + holding.size === 0 && link?.isFlying) return;
     if (link && this.#renewAt === Infinity) {
       this.#renewAt = performance.now() + this.address.registration.settings.leaseMs / RENEWALS_A_LEASE;
     }
@@ -179,7 +181,7 @@ export class Compartment {
     if (this.#pollAt <= now) {
       this.#pollAt = Infinity;
       const polled = Math.min(this.address.registration.settings.maxConcurrent, MAX_POLLED);
-      for (const ticket of waiting.front(polled)) this.#link?.outbox.check(ticket);
+      for (const ticket of waiting.front(polled).reverse()) this.#link?.outbox.check(ticket);
     }
     this.#advance();
   }

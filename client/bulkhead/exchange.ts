@@ -11,7 +11,7 @@ const REVOKED = 'r';
 const PROMOTED = 4;
 
 /** Adds a list to the fields of a JSON object. Permit ids are plain, so they need no escaping. */
-function withList(fields: string, opening: string, tickets: Ticket[]): string {
+function withList(fields: string, opening: string, tickets: readonly Ticket[]): string {
   if (tickets.length === 0) return fields;
   let text = fields === '' ? opening : `${fields},${opening}`;
   for (let i = 0; i < tickets.length; i++) text += (i === 0 ? '"' : '","') + (tickets[i] as Ticket).id;

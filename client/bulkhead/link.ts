@@ -3,7 +3,7 @@ import type { Store } from '../redis/store.js';
 import { type Answer, Exchange } from './exchange.js';
 import { Flight } from './flight.js';
 import type { Ledger } from './ledger.js';
-import { emptyLoad, MAX_TICKETS_A_CALL, Outbox } from './outbox.js';
+import { EMPTY_LOAD, MAX_TICKETS_A_CALL, Outbox } from './outbox.js';
 import type { Ticket } from './ticket.js';
 
 const MAX_FLIGHTS = 8;
@@ -45,8 +45,12 @@ export class Link {
     return this.store.isDown(this.ledger.address.key);
   }
 
+  get isFlying(): boolean {
+    return this.#flights.length > 0;
+  }
+
   get isIdle(): boolean {
-    return this.#flights.length === 0 && !this.outbox.owesReleases;
+    return !this.isFlying && !this.outbox.owesReleases;
   }
 
   /** A release must never pass its own acquire or renewal, so a ticket in flight is released when it lands. */
@@ -77,7 +81,7 @@ export class Link {
       return;
     }
     if (outbox.size === 0 && !outbox.hasChecks && !this.#nextSync) return;
-    if (this.#flights.length >= MAX_FLIGHTS || (this.#flights.length > 0 && !this.#mayOverlap)) return;
+    if (this.#flights.length >= MAX_FLIGHTS || (this.isFlying && !this.#mayOverlap)) return;
     this.#boarding = new Flight(this.ledger.address, this);
     this.#flights.push(this.#boarding);
     this.ledger.address.roster.submitted++;
@@ -87,7 +91,7 @@ export class Link {
   board(flight: Flight): Exchange {
     const { ledger, outbox } = this;
     this.#boarding = undefined;
-    if (flight !== this.#flights[0] && !this.#mayOverlap) return new Exchange(ledger, outbox, emptyLoad());
+    if (flight !== this.#flights[0] && !this.#mayOverlap) return new Exchange(ledger, outbox, EMPTY_LOAD);
     this.#mustDrain = outbox.hasChecks;
     const load = outbox.take();
     if (!outbox.owesReleases) {

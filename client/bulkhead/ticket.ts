@@ -87,8 +87,8 @@ export class Line {
 
   /** A copy, which stays whole while tickets move. */
   front(count = Infinity): Ticket[] {
-    const tickets: Ticket[] = [];
-    for (let ticket = this.first; ticket && tickets.length < count; ticket = ticket.next) tickets.push(ticket);
+    const tickets = new Array<Ticket>(Math.min(count, this.size));
+    for (let i = 0, ticket = this.first; ticket && i < count; ticket = ticket.next) tickets[i++] = ticket;
     return tickets;
   }
 }

@@ -5,18 +5,18 @@
 -- The most leases that one call reaps or shortens, and the most waiters it promotes. The next call carries on.
 local MAX_SWEEP = 1000
 
--- Writes gather in the table's own list, as the arguments of one ZADD.
+-- The arguments of the next ZADD, and of a ZREM. Every call of a batch reuses them, since growing a table is slow.
+local writes, removals = {}, {}
+
 local function put(bulkhead, member, score)
-  local size = #bulkhead
-  bulkhead[size + 1], bulkhead[size + 2] = text(score), member
+  local size = bulkhead.unsaved + 2
+  writes[size - 1], writes[size] = text(score), member
+  bulkhead.unsaved, bulkhead.changed = size, true
 end
 
 local function save(bulkhead)
-  local size = #bulkhead
-  if size == 0 then return end
-  redis.call('ZADD', bulkhead.key, unpack(bulkhead))
-  for i = size, 1, -1 do bulkhead[i] = nil end
-  bulkhead.changed = true
+  if bulkhead.unsaved > 0 then redis.call('ZADD', bulkhead.key, unpack(writes, 1, bulkhead.unsaved)) end
+  bulkhead.unsaved = 0
 end
 
 local function put_lease(bulkhead, id)
@@ -25,9 +25,8 @@ end
 
 -- Whatever shelf they are on: a waiter may have been promoted a moment before it gave up.
 local function remove(key, ids)
-  local count, members = #ids, { unpack(ids) }
-  for i = 1, count do members[count + i] = lease_of(ids[i]) end
-  redis.call('ZREM', key, unpack(members))
+  for i = 1, #ids do removals[2 * i - 1], removals[2 * i] = ids[i], lease_of(ids[i]) end
+  redis.call('ZREM', key, unpack(removals, 1, 2 * #ids))
 end
 
 -- Returns whether anyone was dead.

@@ -16,7 +16,7 @@
 
 local IS_GRANTED, IS_QUEUED, IS_FULL, IS_REVOKED = 'g', 'q', 'f', 'r'
 local LETTERS = { [HOLDERS] = IS_GRANTED, [QUEUE] = IS_QUEUED, [REVOKED] = IS_REVOKED }
-local NONE = {}
+local NONE, IDLE = {}, { 0, 0, '' }
 
 local function grant(bulkhead, id, now)
   put(bulkhead, id, HOLDERS + now)
@@ -79,48 +79,60 @@ local function arrive(bulkhead, spec, id, now)
   return passes and IS_GRANTED or IS_QUEUED
 end
 
--- The key lasts as long as any lease or tombstone can.
-local function close(bulkhead, size, stored_longest_ms)
-  if bulkhead.active + bulkhead.queued == 0 and not bulkhead.has_tombstones then
-    if size > 0 then redis.call('DEL', bulkhead.key) end
-    return
+-- Reads the counts and does the upkeep. Also returns the shelves that the ids in hold and wait were found on.
+local function open(key, size, spec, args, now)
+  local bulkhead = {
+    key = key, active = 0, queued = 0, lease_end = LEASES + now + spec.leaseMs, longest_ms = 0,
+    unsaved = 0, changed = false,
+  }
+  if size > 1 then bulkhead.longest_ms = -(redis.call('ZSCORE', key, 'longest') or 0) end
+  if spec.leaseMs > bulkhead.longest_ms then
+    bulkhead.longest_ms = spec.leaseMs
+    put(bulkhead, 'longest', -spec.leaseMs)
   end
-  if bulkhead.longest_ms > stored_longest_ms then put(bulkhead, 'longest', -bulkhead.longest_ms) end
-  save(bulkhead)
-  if not bulkhead.changed then return end
-  local needed_ms = bulkhead.has_tombstones and math.max(bulkhead.longest_ms, TOMBSTONE_MS) or bulkhead.longest_ms
-  redis.call('PEXPIRE', bulkhead.key, text(ttl_ms(needed_ms)))
+  if size <= 1 then return bulkhead, NONE, NONE end
+
+  local held = args.hold and renew(bulkhead, args.hold)
+  local waiting = args.wait and renew(bulkhead, args.wait)
+  count(bulkhead, size)
+  sweep(bulkhead, now)
+  return bulkhead, held, waiting
 end
 
+-- The key lasts as long as any lease or tombstone can.
+local function close(bulkhead)
+  if bulkhead.active + bulkhead.queued == 0 and not bulkhead.has_tombstones then
+    redis.call('DEL', bulkhead.key)
+  elseif bulkhead.changed then
+    save(bulkhead)
+    local needed_ms = bulkhead.has_tombstones and math.max(bulkhead.longest_ms, TOMBSTONE_MS) or bulkhead.longest_ms
+    redis.call('PEXPIRE', bulkhead.key, text(ttl_ms(needed_ms)))
+  end
+end
+
+local letters = {}
+
 return run_batch(function(keys, spec, args, now)
-  local key = keys[1]
+  local key, holds, waits, acquires = keys[1], args.hold or NONE, args.wait or NONE, args.acquire or NONE
   if args.release then remove(key, args.release) end
 
-  local bulkhead = { key = key, active = 0, queued = 0, lease_end = LEASES + now + spec.leaseMs, longest_ms = spec.leaseMs }
-  local size = redis.call('ZCARD', key)
-  local stored_longest_ms, held, waiting = 0, NONE, NONE
-  if size > 1 then
-    stored_longest_ms = -(redis.call('ZSCORE', key, 'longest') or 0)
-    bulkhead.longest_ms = math.max(spec.leaseMs, stored_longest_ms)
-    if args.hold then held = renew(bulkhead, args.hold) end
-    if args.wait then waiting = renew(bulkhead, args.wait) end
-    count(bulkhead, size)
-    sweep(bulkhead, now)
+  local size, asked = redis.call('ZCARD', key), #holds + #waits + #acquires
+  if size <= 1 and asked == 0 then
+    if size == 1 then redis.call('DEL', key) end
+    return IDLE
   end
 
-  local letters = {}
-  for i, id in ipairs(args.hold or NONE) do letters[i] = hold(bulkhead, spec, id, held[i], now) end
+  local bulkhead, held, waiting = open(key, size, spec, args, now)
+  for i = 1, #holds do letters[i] = hold(bulkhead, spec, holds[i], held[i], now) end
   local promoted = promote(bulkhead, spec, now)
-  for i, id in ipairs(args.wait or NONE) do
-    letters[#letters + 1] = LETTERS[waiting[i]] or arrive(bulkhead, spec, id, now)
-  end
-  for _, id in ipairs(args.acquire or NONE) do letters[#letters + 1] = arrive(bulkhead, spec, id, now) end
-  close(bulkhead, size, stored_longest_ms)
+  for i = 1, #waits do letters[#holds + i] = LETTERS[waiting[i]] or arrive(bulkhead, spec, waits[i], now) end
+  for i = 1, #acquires do letters[#holds + #waits + i] = arrive(bulkhead, spec, acquires[i], now) end
+  close(bulkhead)
 
-  local reply = { bulkhead.active, bulkhead.queued, table.concat(letters) }
+  local reply = { bulkhead.active, bulkhead.queued, asked == 1 and letters[1] or table.concat(letters, '', 1, asked) }
   if bulkhead.queued > 0 then
     reply[4] = bulkhead.active < spec.maxConcurrent and 1 or math.max(1, ms_to_next_expiry(bulkhead, now))
   end
-  for i, id in ipairs(promoted) do reply[4], reply[4 + i] = reply[4] or 0, id end
+  for i = 1, #promoted do reply[4], reply[4 + i] = reply[4] or 0, promoted[i] end
   return reply
 end)
