@@ -38,6 +38,7 @@ export async function inspectBulkhead(
     const replica = id.slice(0, id.indexOf('-'));
     holders.push({ id, replica, acquiredAt: Number(rows[i + 1]), leaseExpiresAt: Number(rows[i + 2]) });
   }
+  holders.sort((a, b) => a.acquiredAt - b.acquiredAt);
   return { active: Number(active), queued: Number(queued), holders };
 }
 

@@ -32,6 +32,7 @@ export interface Answer {
 export class Exchange {
   readonly args: string;
   readonly #sentAt = performance.now();
+  #decidedAt = 0;
 
   constructor(
     private readonly ledger: Ledger,
@@ -40,17 +41,19 @@ export class Exchange {
   ) {
     let fields = withList('', '"release":[', load.release);
     fields = withList(fields, '"hold":[', load.hold);
+    if (load.hold.length > 0) fields += `,"grantedAt":[${load.hold.map(({ grantedAt }) => grantedAt)}]`;
     fields = withList(fields, '"wait":[', load.wait);
     this.args = `{${withList(fields, '"acquire":[', load.acquire)}}`;
   }
 
   /** Moves the tickets as the reply says. `overtook` is true if a call sent before this one is still to be answered. */
-  apply(values: Values, overtook: boolean): Answer {
+  apply(values: Values, decidedAt: number, overtook: boolean): Answer {
     const { ledger } = this;
     const { hold, wait, acquire } = this.load;
     const letters = values[2] as string;
     const unplaced = wait.length === 0 ? acquire : wait.concat(acquire);
     const now = performance.now();
+    this.#decidedAt = decidedAt;
 
     // All land before any moves, since moving one runs listeners that may end another.
     let at = 0;
@@ -91,6 +94,7 @@ export class Exchange {
     const { ledger } = this;
     ticket.degraded = false;
     if (now - this.#sentAt < ledger.address.registration.settings.leaseMs) {
+      ticket.grantedAt = this.#decidedAt;
       ledger.grant(ticket, now);
     } else {
       // This process was paused for so long that the place may be someone else's by now.

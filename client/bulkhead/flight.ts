@@ -6,7 +6,7 @@ import { type BulkheadSettings, queueSize } from './options.js';
 
 interface FlightHost {
   board(flight: Flight): Exchange;
-  onReply(flight: Flight, values: Values): void;
+  onReply(flight: Flight, values: Values, now: number): void;
   onFailure(flight: Flight, error: Error): void;
 }
 
@@ -46,8 +46,8 @@ export class Flight implements Call {
     return this.exchange.args;
   }
 
-  resolve(values: Values): void {
-    this.host.onReply(this, values);
+  resolve(values: Values, now: number): void {
+    this.host.onReply(this, values, now);
   }
 
   reject(error: Error): void {

@@ -101,8 +101,8 @@ export class Link {
     return new Exchange(ledger, outbox, load);
   }
 
-  onReply(flight: Flight, values: Values): void {
-    const answer = (flight.exchange as Exchange).apply(values, flight !== this.#flights[0]);
+  onReply(flight: Flight, values: Values, now: number): void {
+    const answer = (flight.exchange as Exchange).apply(values, now, flight !== this.#flights[0]);
     this.occupancy = answer;
     // Redis has lost some of this replica's holders, and would give their places away before the next renewal.
     if (answer.active + answer.queued < this.ledger.holding.size && !this.outbox.hasChecks) this.outbox.checkAll();

@@ -14,6 +14,8 @@ export class Ticket {
   next: Ticket | undefined;
   /** When it arrived, and later when it was granted, on the `performance.now()` clock. */
   since = performance.now();
+  /** When it was granted, on the clock that scripts decide on. */
+  grantedAt = 0;
   /** The caller has been let through. Under `shadow`, that is no proof of a place. */
   started = false;
   /** Redis has, or may have, a record of it. */

@@ -18,6 +18,7 @@ export function decideLocally(ledger: Ledger): void {
   const mode = degraded ? (settings.whenRedisDown ?? runtime.whenRedisDown) : 'local';
   const places = mode === 'allow' ? Infinity : registration.share(settings.maxConcurrent);
   const placesInQueue = registration.share(queueSize(settings));
+  const decidedAt = runtime.store?.now() ?? 0;
 
   for (;;) {
     const canDecideAll = mode === 'deny' || ledger.holding.size < places;
@@ -28,6 +29,7 @@ export function decideLocally(ledger: Ledger): void {
       ledger.refuse(ticket, 'unavailable');
     } else if (canDecideAll) {
       ticket.graceMs = mode === 'allow' ? Infinity : RECOVERY_GRACE_MS;
+      ticket.grantedAt = decidedAt;
       ledger.grant(ticket, performance.now());
     } else if (ledger.waiting.size < placesInQueue) {
       ledger.queue(ticket);

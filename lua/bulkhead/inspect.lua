@@ -1,21 +1,23 @@
--- Counts a bulkhead's live holders and waiters. It promotes nobody: only the replicas know their cap.
+-- Counts a bulkhead's live holders and waiters, and changes nothing.
 --
 -- Keys   the bulkhead: see state.lua
--- Args   the most holders to list, oldest first
+-- Args   the most holders to list
 -- Reply  active, queued, then for each holder listed: permit id, when it was granted, when its lease runs out
 
---#include bulkhead/leases
+--#include bulkhead/state
 
 return run_batch(function(keys, _, wanted, now)
   local key = keys[1]
-  reap(key, now)
+  local first_live, last = HOLDERS + now + 1, HOLDERS + SHELF - 1
+  local reply = { count_between(key, first_live, last), count_between(key, WAITERS + now + 1, WAITERS + SHELF - 1) }
 
-  local reply = { count_on(key, HOLDERS), count_on(key, QUEUE) }
-  for _, id in ipairs(first_on(key, HOLDERS, wanted)) do
-    local scores = redis.call('ZMSCORE', key, id, lease_of(id))
+  for _, id in ipairs(first_between(key, first_live, last, wanted)) do
+    local lease, note, longest = unpack(redis.call('ZMSCORE', key, id, note_of(id), 'longest'))
+    local lease_end = lease - HOLDERS
     table.insert(reply, id)
-    table.insert(reply, scores[1] - HOLDERS)
-    table.insert(reply, scores[2] - LEASES)
+    -- A holder with no note is on its first lease, which began with its grant.
+    table.insert(reply, note and note - GRANTS or lease_end + longest)
+    table.insert(reply, lease_end)
   end
   return reply
 end)

@@ -4,15 +4,15 @@
 -- Args   the permit id
 -- Reply  1 if the permit was held, else 0
 
---#include bulkhead/leases
+--#include bulkhead/state
 
 return run_batch(function(keys, _, id, now)
   local key = keys[1]
-  reap(key, now)
-  if shelf_of(redis.call('ZSCORE', key, id)) ~= HOLDERS then return { 0 } end
+  local score = redis.call('ZSCORE', key, id)
+  if shelf_of(score) ~= HOLDERS or score - HOLDERS <= now then return { 0 } end
 
   redis.call('ZADD', key, text(REVOKED + now + TOMBSTONE_MS), id)
-  redis.call('ZREM', key, lease_of(id))
+  redis.call('ZREM', key, note_of(id))
   if redis.call('PTTL', key) < TOMBSTONE_MS then redis.call('PEXPIRE', key, text(TOMBSTONE_MS)) end
 
   -- Only the replicas know their cap, so the first waiter is woken to claim the place.

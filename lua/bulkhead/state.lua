@@ -1,20 +1,21 @@
 -- One bulkhead's stored state: a single sorted set, which expires, moves and is lost as a whole. Its scores are
 -- divided into shelves, and a member's score is its shelf plus a value.
 --
---   member         shelf    value
---   longest        (none)   minus the longest leaseMs in use, since replicas may declare different ones
---   lease:<id>     LEASES   when this holder or waiter counts as dead
---   <id>, one of   HOLDERS  when it was granted
---                  QUEUE    its number in order of arrival, or 0 for a call that is already running
---                  REVOKED  when its tombstone lapses
+--   member     shelf    value
+--   longest    (none)   minus the longest leaseMs in use, since replicas may declare different ones
+--   <id>       HOLDERS  when its lease runs out
+--           or QUEUE    its number in order of arrival, or 0 for a call that is already running
+--           or REVOKED  when its tombstone lapses
+--   note:<id>  WAITERS  for each id in the queue: when its lease runs out
+--           or GRANTS   for a holder that has waited or been renewed: when it was granted
 --
--- A permit id is '<replica id>-<serial>'. An idle bulkhead has no key.
+-- A permit id is '<replica id>-<serial>'.
 
 --#include lib/publish
 
 -- Wider than any time in milliseconds.
 local SHELF = 1e14
-local LEASES, HOLDERS, QUEUE, REVOKED = 0, SHELF, 2 * SHELF, 3 * SHELF
+local HOLDERS, QUEUE, WAITERS, GRANTS, REVOKED = 0, SHELF, 2 * SHELF, 3 * SHELF, 4 * SHELF
 
 -- Long enough for a holder that is paused or cut off to come back and find it.
 local TOMBSTONE_MS = 24 * 3600 * 1000
@@ -51,12 +52,12 @@ local function first_on(key, shelf, limit)
   return first_between(key, shelf, shelf + SHELF - 1, limit)
 end
 
-local function lease_of(id)
-  return 'lease:' .. id
+local function note_of(id)
+  return 'note:' .. id
 end
 
-local function id_of(lease)
-  return string.sub(lease, #'lease:' + 1)
+local function id_of(member)
+  return string.match(member, '[^:]*$')
 end
 
 local function replica_of(id)
