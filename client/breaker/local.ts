@@ -78,6 +78,8 @@ export class Local {
   }
 
   #twinAt(now: number): Twin {
+    // However short the outage, the first call after it reads Redis, and listeners learn where the twin differed.
+    this.cache.invalidate();
     const view = this.cache.viewAt(now);
     // Only a reply ages a twin, and only a message can have changed the view since the last one.
     if (this.#twin?.follows(view, 0)) return this.#twin;

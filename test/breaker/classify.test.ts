@@ -1,5 +1,5 @@
 import { getEventListeners } from 'node:events';
-import { BulkheadFullError, CircuitOpenError, ConfigError, pipeline, TimeoutError, timeout } from 'switchgear';
+import { BulkheadFullError, CircuitOpenError, ConfigError, pipeline, retry, TimeoutError, timeout } from 'switchgear';
 import { describe, expect, test } from 'vitest';
 import { recordEvents, stores } from '../support/gear.js';
 import { until } from '../support/until.js';
@@ -99,6 +99,19 @@ describe.each(stores)('on $name', (store) => {
     const spent = pipeline(timeout(20_000), breaker, timeout(50, { reserveMs: 20_000 }));
     await expect(spent.execute(never)).rejects.toMatchObject({ code: 'TIMEOUT', timeoutMs: 0 });
     expect(await counted()).toBe('ignore');
+  });
+
+  test('a retry that finds the budget spent does not hide the attempt before it', async () => {
+    const { breaker, counted } = await watched();
+    const again = retry({ maxRetries: 1, backoff: 'immediate' });
+    const spent = pipeline(timeout(20_000), timeout(50, { reserveMs: 20_000 }));
+    for (const first of [() => Promise.reject(new TimeoutError(50)), () => new Response(null, { status: 503 })]) {
+      const attempts = (context) => (context.attempt === 1 ? first() : spent.execute(never, context));
+      await pipeline(breaker, again)
+        .execute(attempts)
+        .catch(() => {});
+      expect(await counted()).toBe('failure');
+    }
   });
 
   test('classify is given the value or the error, and undefined leaves it to the default', async () => {
