@@ -5,13 +5,37 @@ import { startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { fail, inTurn, rush, stateOf, succeed } from './calls.js';
-import { behindProxy, redis, setUp, TOUCHY } from './support.js';
+import { redis, setUp, TOUCHY } from './support.js';
+
+/** A replica whose way to Redis can be cut and mended. */
+async function behindProxy(options, client = {}) {
+  const proxy = await startProxy();
+  const fleet = await setUp(redis, options, { redis: proxy.url, ...client });
+  const next = (event) => new Promise((resolve) => fleet.gear.on(event, resolve));
+  const cut = () => Promise.all([next('degraded'), proxy.blackHole(), proxy.dropConnections()]);
+  const mend = () => Promise.all([next('recovered'), proxy.restore()]);
+  return { ...fleet, cut, mend };
+}
 
 async function ownServer() {
   const server = await startRedis();
   onTestFinished(server.close);
   return server;
 }
+
+test.each([
+  ['local', ['ran', 'CIRCUIT_OPEN']],
+  ['allow', ['ran', 'ran']],
+  ['deny', ['STORE_UNAVAILABLE', 'STORE_UNAVAILABLE']],
+])("an outage follows '%s', and an operator's trip holds", async (whenRedisDown, expected) => {
+  const { breaker, changes, cut, operator } = await behindProxy({ ...TOUCHY, whenRedisDown });
+  await (await operator()).trip('b', { subject: 'held' });
+  await until(() => changes.length === 1);
+  await cut();
+  expect([await fail(breaker), await fail(breaker)]).toEqual(expected);
+  expect(await succeed(breaker.for('held'))).toBe('CIRCUIT_OPEN');
+  expect(await breaker.for('held').status()).toMatchObject({ degraded: true, hold: { type: 'trip' } });
+});
 
 test.each(['local', 'allow'])(
   "under '%s' a timed trip ends on time, though the clock steps back",

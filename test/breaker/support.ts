@@ -1,7 +1,6 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect } from 'vitest';
 import { connect, recordEvents, testClock, uniqueNamespace } from '../support/gear.js';
-import { startProxy } from '../support/proxy.js';
 
 /** Opens on one failure, for a second. */
 export const TOUCHY = { trip: { consecutiveFailures: 1 }, openMs: 1000 };
@@ -27,16 +26,6 @@ export async function setUp(store, options = {}, clientOptions = {}) {
 
 /** For tests that need one shared store only. */
 export const redis = { connect };
-
-/** A replica whose way to Redis can be cut and mended. */
-export async function behindProxy(options, client = {}) {
-  const proxy = await startProxy();
-  const fleet = await setUp(redis, options, { redis: proxy.url, ...client });
-  const next = (event) => new Promise((resolve) => fleet.gear.on(event, resolve));
-  const cut = () => Promise.all([next('degraded'), proxy.blackHole(), proxy.dropConnections()]);
-  const mend = () => Promise.all([next('recovered'), proxy.restore()]);
-  return { ...fleet, cut, mend };
-}
 
 /**
  * Plays rows of `{ at, calls, ...status }`, with `at` in ms from the start. Each letter of `calls` is a call that

@@ -83,7 +83,7 @@ describe.each(stores)('on $name', (store) => {
     expect(await rush(breaker, 2)).toHaveLength(1);
   });
 
-  test('a probe frees its place after probeTimeoutMs of silence, and then cannot free its successor', async () => {
+  test('a silent probe frees its place at probeTimeoutMs, and then cannot free its successor', async () => {
     const { breaker, clock } = await halfOpen({ probeTimeoutMs: 500 });
     const silent = await breaker.acquire();
     clock.advance(499);

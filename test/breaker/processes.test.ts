@@ -3,9 +3,6 @@ import { expect, test } from 'vitest';
 import { connect, testClock, uniqueNamespace } from '../support/gear.js';
 import { spawnWorker } from '../support/process.js';
 import { redisUrl } from '../support/redis.js';
-import { until } from '../support/until.js';
-import { fail, succeed } from './calls.js';
-import { behindProxy, TOUCHY } from './support.js';
 
 const entry = new URL('./replica.worker.ts', import.meta.url);
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
@@ -80,18 +77,4 @@ test('replicas an hour fast and an hour slow share one window and one open perio
     expect([state, Math.ceil(retryAfterMs / 60_000)]).toEqual(['open', 10]);
   }
   expect(await failInTurn(workers, 'windowed', 4)).toBe(0);
-});
-
-test.each([
-  ['local', ['ran', 'CIRCUIT_OPEN']],
-  ['allow', ['ran', 'ran']],
-  ['deny', ['STORE_UNAVAILABLE', 'STORE_UNAVAILABLE']],
-])("an outage follows '%s', and an operator's trip holds", async (whenRedisDown, expected) => {
-  const { breaker, changes, cut, operator } = await behindProxy({ ...TOUCHY, whenRedisDown });
-  await (await operator()).trip('b', { subject: 'held' });
-  await until(() => changes.length === 1);
-  await cut();
-  expect([await fail(breaker), await fail(breaker)]).toEqual(expected);
-  expect(await succeed(breaker.for('held'))).toBe('CIRCUIT_OPEN');
-  expect(await breaker.for('held').status()).toMatchObject({ degraded: true, hold: { type: 'trip' } });
 });
