@@ -18,7 +18,7 @@ export function decideLocally(ledger: Ledger): void {
   const mode = degraded ? (settings.whenRedisDown ?? runtime.whenRedisDown) : 'local';
   const places = mode === 'allow' ? Infinity : registration.share(settings.maxConcurrent);
   const placesInQueue = registration.share(queueSize(settings));
-  const decidedAt = runtime.store?.now() ?? 0;
+  const decidedAt = runtime.heartbeat?.timeAt(performance.now()) ?? 0;
 
   for (;;) {
     const canDecideAll = mode === 'deny' || ledger.holding.size < places;
