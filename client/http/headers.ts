@@ -8,6 +8,8 @@ export const DIALECTS: readonly HeaderDialect[] = ['x-ratelimit', 'draft-10'];
 
 /** One limit's decision about a request. */
 export interface Charge {
+  /** Stands for the `rateLimit` that made it. */
+  source: object;
   limiter: Limiter;
   decision: Decision;
   dialects: readonly HeaderDialect[];
@@ -19,48 +21,55 @@ export interface Charge {
 const UNSAFE_IN_NAME = /[^ -~]|["\\%]/gu;
 
 /** The headers for all the limits that a request has met, outermost first. */
-export function rateLimitHeaders(charges: Iterable<Charge>): HeaderFields {
-  // Without Redis, a refusal's figures say nothing about the subject's usage.
-  const known = [...charges].filter(({ decision }) => decision.reason !== 'store-unavailable');
-  const speaking = (dialect: HeaderDialect): Charge[] => known.filter(({ dialects }) => dialects.includes(dialect));
-  return { ...xRateLimit(speaking('x-ratelimit')), ...draft10(speaking('draft-10')) };
+export function rateLimitHeaders(charges: readonly Charge[]): HeaderFields {
+  const headers: HeaderFields = {};
+  addXRateLimit(headers, speaking('x-ratelimit', charges));
+  addDraft10(headers, speaking('draft-10', charges));
+  return headers;
 }
+
+/** Without Redis, a refusal's figures say nothing about the subject's usage. */
+function speaking(dialect: HeaderDialect, charges: readonly Charge[]): Charge[] {
+  return charges.filter(
+    ({ decision, dialects }) => decision.reason !== 'store-unavailable' && dialects.includes(dialect),
+  );
+}
+
+const room = ({ decision }: Charge): number => (decision.allowed ? decision.remaining : -1);
 
 /** This dialect has room for one limit: the one that refused, or else the one with least left. */
-function xRateLimit(charges: Charge[]): HeaderFields {
-  if (charges.length === 0) return {};
-  const room = ({ decision }: Charge): number => (decision.allowed ? decision.remaining : -1);
+function addXRateLimit(headers: HeaderFields, charges: Charge[]): void {
+  if (charges.length === 0) return;
   const { decision, atMs } = charges.reduce((tightest, charge) => (room(charge) < room(tightest) ? charge : tightest));
   const resetAfterMs = Math.max(decision.resetAfterMs, decision.retryAfterMs ?? 0);
-  return {
-    'X-RateLimit-Limit': String(decision.limit),
-    'X-RateLimit-Remaining': String(decision.remaining),
-    'X-RateLimit-Reset': String(wholeSeconds(atMs + resetAfterMs)),
-  };
+  headers['X-RateLimit-Limit'] = String(decision.limit);
+  headers['X-RateLimit-Remaining'] = String(decision.remaining);
+  headers['X-RateLimit-Reset'] = String(wholeSeconds(atMs + resetAfterMs));
 }
 
-function draft10(charges: Charge[]): HeaderFields {
-  if (charges.length === 0) return {};
-  const policies: string[] = [];
-  const states: string[] = [];
-  for (const [name, rule] of namedRules(charges)) {
-    const item = `"${name.replace(UNSAFE_IN_NAME, encodeURIComponent)}"`;
-    policies.push(`${item};q=${rule.limit};w=${Math.max(1, wholeSeconds(rule.windowMs))}`);
-    // The draft wants `t` no later than Retry-After, and a bucket has room again long before it is full.
-    states.push(`${item};r=${rule.remaining};t=${wholeSeconds(rule.retryAfterMs || rule.resetAfterMs)}`);
-  }
-  return { 'RateLimit-Policy': policies.join(', '), RateLimit: states.join(', ') };
-}
-
-/** Clients match the two fields by name, and stacked limiters often both have a rule named `default`. */
-function namedRules(charges: Charge[]): Map<string, RuleDecision> {
-  const named = new Map<string, RuleDecision>();
+function addDraft10(headers: HeaderFields, charges: Charge[]): void {
+  if (charges.length === 0) return;
+  const names: string[] = [];
+  let policies = '';
+  let states = '';
   for (const { limiter, decision } of charges) {
-    for (const [ruleName, rule] of Object.entries(decision.rules)) {
+    for (const ruleName of Object.keys(decision.rules)) {
+      const rule = decision.rules[ruleName] as RuleDecision;
+      // Clients match the two fields by name, and stacked limiters often both have a rule named `default`.
       let name = ruleName;
-      while (named.has(name)) name = `${limiter.name}/${name}`;
-      named.set(name, rule);
+      while (names.includes(name)) name = `${limiter.name}/${name}`;
+      const item = `${names.length > 0 ? ', ' : ''}"${escapeName(name)}"`;
+      names.push(name);
+      policies += `${item};q=${rule.limit};w=${Math.max(1, wholeSeconds(rule.windowMs))}`;
+      // The draft wants `t` no later than Retry-After, and a bucket has room again long before it is full.
+      states += `${item};r=${rule.remaining};t=${wholeSeconds(rule.retryAfterMs || rule.resetAfterMs)}`;
     }
   }
-  return named;
+  headers['RateLimit-Policy'] = policies;
+  headers.RateLimit = states;
+}
+
+/** Looking is several times cheaper than replacing, and few names need it. */
+function escapeName(name: string): string {
+  return name.search(UNSAFE_IN_NAME) < 0 ? name : name.replace(UNSAFE_IN_NAME, encodeURIComponent);
 }

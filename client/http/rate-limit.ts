@@ -59,18 +59,27 @@ const OptionsSchema = Strict({
 });
 const DialectsSchema = Type.Array(Type.Union(DIALECTS.map((dialect) => Type.Literal(dialect))));
 
-/** For each request, what each `rateLimit` on its way decided. */
-const chargesByRequest = new WeakMap<object, Map<unknown, Charge>>();
+/** What each `rateLimit` on a request's way decided. It is kept on the request: a WeakMap slows garbage collection. */
+const CHARGES = Symbol('switchgear.charges');
+type Charged = { [CHARGES]?: Charge[] };
+
 const warnedOfProxy = new WeakSet<Limiter>();
 
 /** The decision that `limiter` took for this request in `rateLimit`, for `settle` or to show what is left. */
 export function decisionOf(request: object, limiter: Limiter): Decision | undefined {
-  return [...(chargesByRequest.get(request)?.values() ?? [])].findLast((charge) => charge.limiter === limiter)
-    ?.decision;
+  return (request as Charged)[CHARGES]?.findLast((charge) => charge.limiter === limiter)?.decision;
 }
 
 export function headersOf(request: object): HeaderFields {
-  return rateLimitHeaders(chargesByRequest.get(request)?.values() ?? []);
+  return rateLimitHeaders((request as Charged)[CHARGES] ?? []);
+}
+
+/** A request that meets one `rateLimit` twice keeps its later charge, in the place of the first. */
+function record(request: Charged, charge: Charge): void {
+  request[CHARGES] ??= [];
+  const charges = request[CHARGES];
+  const earlier = charges.findIndex(({ source }) => source === charge.source);
+  charges[earlier < 0 ? charges.length : earlier] = charge;
 }
 
 /** Gives a function that charges a request, and resolves to nothing if the request may go on. */
@@ -84,23 +93,20 @@ export function rateLimiter<Request extends object, Context>(
   const subject = options.subject ?? byAddress(limiter, addressing);
   const dialects = headers === true ? DIALECTS : validate(DialectsSchema, [headers || []].flat(), 'headers');
 
-  const take = async (request: Request, context: Context): Promise<Decision> =>
-    limiter.take(checkSubject(await subject(request, context)), {
-      member: member && checkSubject(await member(request, context), 'member'),
-      cost: typeof cost === 'function' ? await cost(request, context) : cost,
-      limits: typeof limits === 'function' ? await limits(request, context) : limits,
-    });
-
+  const source = {};
   return async (request, context) => {
     if (skip !== undefined && (await skip(request, context))) return undefined;
     let decision: Decision;
     try {
-      decision = await take(request, context);
+      decision = await limiter.take(checkSubject(await subject(request, context)), {
+        member: member && checkSubject(await member(request, context), 'member'),
+        cost: typeof cost === 'function' ? await cost(request, context) : cost,
+        limits: typeof limits === 'function' ? await limits(request, context) : limits,
+      });
     } catch (error) {
       return { answer: rejectionFor(error) };
     }
-    const charges = chargesByRequest.get(request) ?? new Map<unknown, Charge>();
-    chargesByRequest.set(request, charges.set(take, { limiter, decision, dialects, atMs: Date.now() }));
+    record(request, { source, limiter, decision, dialects, atMs: Date.now() });
     if (decision.allowed) return undefined;
     const code = decision.reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';
     return { answer: refusalAnswer({ code, retryAfterMs: decision.retryAfterMs }), decision };
