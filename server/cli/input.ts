@@ -61,6 +61,11 @@ export function parseSetting(typed: string): Setting {
   }
 }
 
+/** A limiter's path in full. `day.limit` and `rules.day.limit` are both of the rule named `day`. */
+export function rulePath(path: string): string {
+  return path.includes('.') && !/^rules\..+\./s.test(path) ? `rules.${path}` : path;
+}
+
 /** The settings as nested options. A rule's name may itself hold dots. */
 export function nest(settings: readonly Setting[]): Record<string, unknown> {
   const root = Object.create(null);

@@ -72,3 +72,14 @@ test('watch outlasts a restart of the server, and ends quietly when its reader g
   await second.request('POST', '/v1/breakers/payments/trip');
   expect(await done).toMatchObject({ code: 0, stderr: expect.not.stringContaining('EPIPE') });
 });
+
+test('a rule is named the same way in a patch and an override', async () => {
+  const { gear, cli } = await setUp();
+  const plans = gear.limiter('plans', {
+    rules: { day: { algorithm: 'fixed-window', limit: 2, windowMs: 86_400_000 } },
+  });
+  await gear.ready();
+  await cli('patch', 'limiter', 'plans', 'day.limit=7');
+  await cli('override', 'plans', 'vip', 'rules.day.limit=9');
+  expect([(await plans.peek('user')).limit, (await plans.peek('vip')).limit]).toEqual([7, 9]);
+});

@@ -2,7 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { ReplicaList } from '../../../client/admin/schemas.js';
 import { call, Failure, pathOf } from '../api.js';
-import { bodyOf, changing, type Flags, forOption, kindArgument, nest, parseSetting } from '../input.js';
+import {
+  bodyOf,
+  changing,
+  type Flags,
+  forOption,
+  kindArgument,
+  nest,
+  parseSetting,
+  rulePath,
+  type Setting,
+} from '../input.js';
 import { print, say, show } from '../output.js';
 import { counted, type PolicyInfo, patchTable } from '../views/common.js';
 
@@ -42,7 +52,8 @@ async function confirm(policy: PolicyInfo, flags: Flags): Promise<void> {
 }
 
 /** Only the named options are sent, and the server merges them, so a colleague's changes stay. */
-async function merge(kind: string, name: string, options: object, flags: Flags): Promise<void> {
+async function merge(kind: string, name: string, settings: Setting[], flags: Flags): Promise<void> {
+  const options = nest(kind === 'limiter' ? settings.map(([path, value]) => [rulePath(path), value]) : settings);
   await confirm(await call('PATCH', pathOf(kind, name, 'config'), { body: { ...bodyOf(flags), options } }), flags);
 }
 
@@ -50,10 +61,10 @@ export function addPatches(program: Command): void {
   changing(program, 'patch', 'change options on every replica, and keep the rest of the patch')
     .addArgument(kindArgument('<kind>'))
     .argument('<name>')
-    .argument('<settings...>', 'such as openMs=1m trip.consecutiveFailures=10 shadow=true')
+    .argument('<settings...>', 'such as openMs=1m trip.consecutiveFailures=10 day.limit=500 shadow=true')
     .addOption(forOption())
     .action((kind: string, name: string, typed: string[], flags: Flags) =>
-      merge(kind, name, nest(typed.map(parseSetting)), flags),
+      merge(kind, name, typed.map(parseSetting), flags),
     );
 
   changing(program, 'clear-patch', 'return options to what the code declares')
@@ -64,7 +75,13 @@ export function addPatches(program: Command): void {
     .action(async (kind: string, name: string, paths: string[], flags: Flags & { all?: boolean }) => {
       if (paths.length > 0 === Boolean(flags.all))
         throw new Failure('USAGE', 'Name the options to clear, or give --all alone');
-      if (!flags.all) return merge(kind, name, nest(paths.map((path) => [path, null])), flags);
+      if (!flags.all)
+        return merge(
+          kind,
+          name,
+          paths.map((path) => [path, null]),
+          flags,
+        );
       await confirm(await call('DELETE', pathOf(kind, name, 'config'), { body: bodyOf(flags) }), flags);
     });
 }

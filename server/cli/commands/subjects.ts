@@ -1,7 +1,17 @@
 import type { Command } from 'commander';
 import type { SubjectControls, Usage } from '../../../client/admin/schemas.js';
 import { call, list, pathOf } from '../api.js';
-import { bodyOf, changing, type Flags, forOption, nest, parseSetting, reading, type Setting } from '../input.js';
+import {
+  bodyOf,
+  changing,
+  type Flags,
+  forOption,
+  nest,
+  parseSetting,
+  reading,
+  rulePath,
+  type Setting,
+} from '../input.js';
 import { show } from '../output.js';
 import { overrideTable, usageDetail } from '../views/limiters.js';
 
@@ -23,8 +33,8 @@ function act(
 /** `limit=5` is of the rule named `default`, and `day.limit=5` of the rule named `day`. */
 function limitsOf(typed: string[]): unknown {
   const settings = typed.map(parseSetting);
-  return nest(settings.map(([path, value]): Setting => [`rules.${path.includes('.') ? '' : 'default.'}${path}`, value]))
-    .rules;
+  const inFull = (path: string): string => rulePath(path.includes('.') ? path : `default.${path}`);
+  return nest(settings.map(([path, value]): Setting => [inFull(path), value])).rules;
 }
 
 export function addSubjects(program: Command): void {
