@@ -16,13 +16,15 @@ const CONTENDERS = [
 ];
 const ROUND_SECONDS = 2;
 
-async function passBackAndForth([holder, waiter]: Pair, seconds: number): Promise<number[]> {
+/** Long enough for the waiter to be waiting, and varied, so that releases fall evenly between a poller's tries. */
+const usualHoldMs = (count: number): number => 5 + (count % 11);
+
+async function passBackAndForth([holder, waiter]: Pair, seconds: number, holdMs = usualHoldMs): Promise<number[]> {
   const handOffsMs: number[] = [];
   await holder.call('acquire');
   for (const endAt = performance.now() + seconds * 1000; performance.now() < endAt; ) {
     const granted = waiter.call('acquire');
-    // Long enough for the waiter to be waiting, and varied, so that releases fall evenly between a poller's tries.
-    await sleep(5 + (handOffsMs.length % 11));
+    await sleep(holdMs(handOffsMs.length));
     const ms = msBetween(await holder.call('release'), await granted);
     if (ms < 0) throw new Error('Two processes held the one place');
     handOffsMs.push(ms);
@@ -34,28 +36,32 @@ async function passBackAndForth([holder, waiter]: Pair, seconds: number): Promis
 
 const handoff: Suite = async (bench) => {
   const redis = await bench.redis();
+  const seconds = bench.settings.seconds ?? ROUND_SECONDS;
   const entrants = [];
   for (const { name, retryMs } of CONTENDERS.filter(({ name }) => bench.wants(name))) {
     const start = () =>
       bench.worker<Holder>(new URL('handoff.worker.ts', import.meta.url), { url: redis.url, retryMs });
-    entrants.push({ name, pair: await Promise.all([start(), start()]) });
+    const pair = await Promise.all([start(), start()]);
+    // At the usual pace the code would not run often enough to be compiled, as it is in a busy service.
+    await passBackAndForth(pair, 2 * seconds, () => 1);
+    entrants.push({ name, pair });
   }
   const turns = await alternate(bench, entrants, async ({ pair }) => {
     const before = await scriptCalls(redis);
-    const ms = await passBackAndForth(pair, bench.settings.seconds ?? ROUND_SECONDS);
+    const ms = await passBackAndForth(pair, seconds);
     return { ms, scripts: ((await scriptCalls(redis)) - before) / ms.length };
   });
 
   // One round has too few hand-offs for a p99, so the rounds are pooled.
   const results = turns.map(({ entrant, rounds }) => ({ ...entrant, rounds, ms: rounds.flatMap(({ ms }) => ms) }));
-  const peersMs = results.filter(({ name }) => !isOurs(name)).map(({ ms }) => median(ms));
+  const ours = results.find(({ name }) => isOurs(name));
   const rows = results.map(({ name, rounds, ms }) => ({
     Contender: name,
     'Hand-offs': ms.length,
     'p50 ms': median(ms),
     'p99 ms': percentile(ms, 0.99),
     'Script calls each': median(rounds.map(({ scripts }) => scripts)),
-    'Target: ahead at p50': isOurs(name) && peersMs.length > 0 ? verdict(median(ms) < Math.min(...peersMs)) : '',
+    'Target: Switchgear ahead at p50': ours && !isOurs(name) ? verdict(median(ours.ms) < median(ms)) : '',
   }));
   printTable('From release to grant, across two processes', rows);
 };
