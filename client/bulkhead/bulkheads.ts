@@ -1,9 +1,8 @@
 import type { Runtime } from '../fleet/runtime.js';
 import { Compartment } from './compartment.js';
-import type { Address } from './declared.js';
+import type { Address, Backlog } from './declared.js';
 import { BulkheadHandle, type Gate } from './handle.js';
 import { bulkheadKind } from './options.js';
-import { Roster } from './roster.js';
 import { Ticket } from './ticket.js';
 import type { Bulkhead, BulkheadOptions, BulkheadStatus } from './types.js';
 
@@ -11,7 +10,7 @@ import type { Bulkhead, BulkheadOptions, BulkheadStatus } from './types.js';
 export class Bulkheads implements Gate {
   /** By key. Only those with calls in them, or releases to deliver, so idle subjects cost nothing. */
   readonly #compartments = new Map<string, Compartment>();
-  readonly #roster = new Roster();
+  readonly #backlog: Backlog = { callers: 0, flights: 0 };
   #serial = 0;
   #closed = false;
 
@@ -21,12 +20,8 @@ export class Bulkheads implements Gate {
     };
     runtime.store?.on('up', refreshAll).on('subscribed', refreshAll);
     runtime.events.on('degraded', refreshAll);
-    runtime.store?.on('message', ({ type, ids }) => {
-      if (type !== 'bulkhead' || !Array.isArray(ids)) return;
-      for (const id of ids) {
-        const ticket = this.#roster.find(String(id));
-        ticket?.owner.wake(ticket);
-      }
+    runtime.store?.on('message', ({ type, key, ids }) => {
+      if (type === 'bulkhead' && Array.isArray(ids)) this.#compartments.get(key as string)?.wake(ids);
     });
   }
 
@@ -38,18 +33,18 @@ export class Bulkheads implements Gate {
           if (compartment.address.registration === registration) compartment.refresh();
         }
       };
-      return new BulkheadHandle(this, { runtime, registration, roster: this.#roster });
+      return new BulkheadHandle(this, { runtime, registration, backlog: this.#backlog });
     });
   }
 
   enter(address: Address, signal: AbortSignal | undefined): Promise<Ticket> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
-      const starting = this.runtime.admit(address.registration.name, this.#roster.unseenByStore);
+      // The store counts flights as pending, and their callers must not count twice.
+      const starting = this.runtime.admit(address.registration.name, this.#backlog.callers - this.#backlog.flights);
       const compartment = this.#compartmentAt(address);
-      const serial = ++this.#serial;
-      const ticket = new Ticket(`${this.runtime.id}-${serial}`, serial, compartment, resolve, reject);
-      compartment.enter(ticket, signal, starting);
+      const id = `${this.runtime.id}-${++this.#serial}`;
+      compartment.enter(new Ticket(id, compartment, resolve, reject), signal, starting);
     });
   }
 

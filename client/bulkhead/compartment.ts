@@ -74,8 +74,9 @@ export class Compartment {
     return { name: registration.name, subject, active, queued, maxConcurrent, maxQueue, degraded };
   }
 
-  wake(ticket: Ticket): void {
-    this.#link?.outbox.check(ticket);
+  /** Another client has promoted or revoked these tickets. */
+  wake(ids: unknown[]): void {
+    for (const ticket of this.#ledger.find(ids).reverse()) this.#link?.outbox.check(ticket);
     this.#advance();
   }
 

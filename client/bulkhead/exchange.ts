@@ -63,7 +63,7 @@ export class Exchange {
     at = 0;
     let graceEndsAt = Infinity;
     for (const ticket of hold) graceEndsAt = Math.min(graceEndsAt, this.#renewed(ticket, letters[at++], now));
-    for (let i = PROMOTED; i < values.length; i++) this.#promoted(values[i] as string, now);
+    if (values.length > PROMOTED) this.#promoted(values.slice(PROMOTED), now);
     for (const ticket of unplaced) {
       const letter = letters[at++];
       if (!ledger.isUnplaced(ticket)) continue;
@@ -103,10 +103,11 @@ export class Exchange {
     }
   }
 
-  #promoted(id: string, now: number): void {
-    const ticket = this.ledger.address.roster.find(id);
-    if (ticket?.line === this.ledger.waiting) this.#grant(ticket, now);
-    else if (ticket) this.outbox.check(ticket);
+  #promoted(ids: Values, now: number): void {
+    for (const ticket of this.ledger.find(ids)) {
+      if (ticket.line === this.ledger.waiting) this.#grant(ticket, now);
+      else this.outbox.check(ticket);
+    }
   }
 
   /** Returns when the ticket's grace ends, if it is running on without a place. */

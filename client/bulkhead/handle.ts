@@ -42,10 +42,10 @@ class SubjectHandle implements SubjectBulkhead {
   readonly #gate: Gate;
   readonly #address: Address;
 
-  constructor(gate: Gate, { runtime, registration, roster }: Declared, subject: string | undefined, key: string) {
+  constructor(gate: Gate, { runtime, registration, backlog }: Declared, subject: string | undefined, key: string) {
     this.name = registration.name;
     this.#gate = gate;
-    this.#address = { runtime, registration, roster, subject, key };
+    this.#address = { runtime, registration, backlog, subject, key };
   }
 
   async acquire(options?: AcquireOptions): Promise<BulkheadPermit> {

@@ -13,6 +13,8 @@ export class Ledger {
   readonly asking = new Line();
   readonly waiting = new Line();
   readonly holding = new Line();
+  /** By id. The other lines are short and seldom searched, and an index of them would double the cost of a call. */
+  #waiters: Map<unknown, Ticket> | undefined;
 
   constructor(
     readonly address: Address,
@@ -36,19 +38,29 @@ export class Ledger {
     return line !== undefined && line !== this.holding;
   }
 
+  /** The tickets that Redis names, less those that have ended. */
+  find(ids: readonly unknown[]): Ticket[] {
+    const waiters = ids.map((id) => this.#waiters?.get(id)).filter((ticket) => ticket !== undefined);
+    if (waiters.length === ids.length) return waiters;
+    const wanted = new Set(ids);
+    return waiters.concat([...this.asking.front(), ...this.holding.front()].filter(({ id }) => wanted.has(id)));
+  }
+
   arrive(ticket: Ticket): void {
-    this.address.roster.add(ticket);
     this.arriving.add(ticket);
-    this.address.roster.unanswered++;
+    this.address.backlog.callers++;
   }
 
   /** Under `shadow` the call starts, and its ticket waits on to learn what would have become of it. */
   queue(ticket: Ticket): void {
     if (ticket.line !== this.waiting) this.waiting.add(ticket);
+    this.#waiters ??= new Map();
+    this.#waiters.set(ticket.id, ticket);
     if (this.address.registration.settings.shadow) this.#start(ticket);
   }
 
   grant(ticket: Ticket, now: number): void {
+    if (ticket.line === this.waiting) this.#waiters?.delete(ticket.id);
     this.holding.add(ticket);
     ticket.since = now;
     this.address.registration.counts.granted++;
@@ -101,14 +113,14 @@ export class Ledger {
     if (ticket.started) return false;
     ticket.unwatch?.();
     ticket.unwatch = undefined;
-    this.address.roster.unanswered--;
+    this.address.backlog.callers--;
     return true;
   }
 
   #end(ticket: Ticket): void {
     if (ticket.line === undefined) return;
+    if (ticket.line === this.waiting) this.#waiters?.delete(ticket.id);
     ticket.line.remove(ticket);
-    this.address.roster.remove(ticket);
     this.onEnd(ticket);
   }
 }

@@ -8,7 +8,7 @@ import type { Ticket } from './ticket.js';
 
 const MAX_FLIGHTS = 8;
 /** A call leaves as soon as it has this many tickets, so that Redis works on it while this process fills the next. */
-const EARLY_DEPARTURE = 64;
+const EARLY_DEPARTURE = 128;
 
 interface LinkHost {
   onReply(answer: Answer): void;
@@ -84,7 +84,7 @@ export class Link {
     if (this.#flights.length >= MAX_FLIGHTS || (this.isFlying && !this.#mayOverlap)) return;
     this.#boarding = new Flight(this.ledger.address, this);
     this.#flights.push(this.#boarding);
-    this.ledger.address.roster.submitted++;
+    this.ledger.address.backlog.flights++;
     this.store.submit(this.#boarding);
   }
 
@@ -130,7 +130,7 @@ export class Link {
 
   #land(flight: Flight): void {
     flight.landed = true;
-    this.ledger.address.roster.submitted--;
+    this.ledger.address.backlog.flights--;
     while (this.#flights[0]?.landed) this.#flights.shift()?.onSynced?.();
   }
 }

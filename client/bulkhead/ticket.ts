@@ -1,11 +1,5 @@
 import { onAbort } from '../core/abort.js';
 
-interface TicketOwner {
-  release(ticket: Ticket): Promise<void>;
-  /** Another client has promoted or revoked the ticket. */
-  wake(ticket: Ticket): void;
-}
-
 /** One call's claim on a bulkhead, from its arrival until its place is given up. */
 export class Ticket {
   /** The line it stands in, which is its state. It has ended once it stands in none. */
@@ -34,9 +28,7 @@ export class Ticket {
 
   constructor(
     readonly id: string,
-    /** The number that ends its id. */
-    readonly serial: number,
-    readonly owner: TicketOwner,
+    private readonly owner: { release(ticket: Ticket): Promise<void> },
     readonly resolve: (ticket: Ticket) => void,
     readonly reject: (reason: unknown) => void,
   ) {}

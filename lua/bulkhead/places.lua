@@ -59,7 +59,7 @@ local function promote(bulkhead, spec, now)
     bulkhead.queued = bulkhead.queued - 1
   end
   save(bulkhead)
-  wake(others)
+  wake(bulkhead.key, others)
   return own
 end
 

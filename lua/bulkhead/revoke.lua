@@ -16,6 +16,6 @@ return run_batch(function(keys, _, id, now)
   if redis.call('PTTL', key) < TOMBSTONE_MS then redis.call('PEXPIRE', key, text(TOMBSTONE_MS)) end
 
   -- Only the replicas know their cap, so the first waiter is woken to claim the place.
-  wake({ id, first_on(key, QUEUE, 1)[1] })
+  wake(key, { id, first_on(key, QUEUE, 1)[1] })
   return { 1 }
 end)

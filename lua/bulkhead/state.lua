@@ -65,12 +65,12 @@ local function replica_of(id)
 end
 
 -- Has each id's replica ask what became of it. A message can arrive late, so it never grants anything itself.
-local function wake(ids)
+local function wake(key, ids)
   local by_replica = {}
   for _, id in ipairs(ids) do
     local replica = replica_of(id)
     by_replica[replica] = by_replica[replica] or {}
     table.insert(by_replica[replica], id)
   end
-  for replica, its_ids in pairs(by_replica) do publish({ type = 'bulkhead', ids = its_ids }, replica) end
+  for replica, its_ids in pairs(by_replica) do publish({ type = 'bulkhead', key = key, ids = its_ids }, replica) end
 end
