@@ -8,20 +8,23 @@ import type { Bulkhead, BulkheadOptions, BulkheadStatus } from './types.js';
 
 /** The bulkheads of one client. */
 export class Bulkheads implements Gate {
-  /** By key. Only those with calls in them, or releases to deliver, so idle subjects cost nothing. */
-  readonly #compartments = new Map<string, Compartment>();
+  /**
+   * By key. Only those with calls in them, or releases to deliver, so idle subjects cost nothing. Not a `Map`: under
+   * this much turnover its discarded tables keep every entry alive until a full garbage collection.
+   */
+  #compartments: Record<string, Compartment> = Object.create(null);
   readonly #backlog: Backlog = { callers: 0, flights: 0 };
   #serial = 0;
   #closed = false;
 
   constructor(private readonly runtime: Runtime) {
     const refreshAll = (): void => {
-      for (const compartment of this.#compartments.values()) compartment.refresh();
+      for (const compartment of Object.values(this.#compartments)) compartment.refresh();
     };
     runtime.store?.on('up', refreshAll).on('subscribed', refreshAll);
     runtime.events.on('degraded', refreshAll);
     runtime.store?.on('message', ({ type, key, ids }) => {
-      if (type === 'bulkhead' && Array.isArray(ids)) this.#compartments.get(key as string)?.wake(ids);
+      if (type === 'bulkhead' && typeof key === 'string' && Array.isArray(ids)) this.#compartments[key]?.wake(ids);
     });
   }
 
@@ -29,7 +32,7 @@ export class Bulkheads implements Gate {
     const { runtime } = this;
     return runtime.registry.declare(bulkheadKind, name, options, (registration) => {
       registration.onPatch = () => {
-        for (const compartment of this.#compartments.values()) {
+        for (const compartment of Object.values(this.#compartments)) {
           if (compartment.address.registration === registration) compartment.refresh();
         }
       };
@@ -56,20 +59,20 @@ export class Bulkheads implements Gate {
 
   /** Refuses the waiters and releases every permit. Later calls are decided as if Redis were down. */
   async close(): Promise<void> {
-    const compartments = [...this.#compartments.values()];
+    const compartments = Object.values(this.#compartments);
     this.#closed = true;
-    this.#compartments.clear();
+    this.#compartments = Object.create(null);
     await Promise.all(compartments.map((compartment) => compartment.close()));
   }
 
   #compartmentAt(address: Address): Compartment {
     const { key } = address;
-    const existing = this.#compartments.get(key);
+    const existing = this.#compartments[key];
     if (existing) return existing;
     const compartment: Compartment = new Compartment(address, this.#closed ? undefined : this.runtime.store, () => {
-      if (this.#compartments.get(key) === compartment) this.#compartments.delete(key);
+      if (this.#compartments[key] === compartment) delete this.#compartments[key];
     });
-    this.#compartments.set(key, compartment);
+    this.#compartments[key] = compartment;
     return compartment;
   }
 }

@@ -50,3 +50,30 @@ test('a holder paused past its lease is told, and its release leaves the newcome
   await workers[0].call('release');
   expect(await slots.status()).toMatchObject({ active: 1 });
 });
+
+test('a place handed to a dead waiter is free again when the lease it waited under ends', async () => {
+  const { workers, slots } = await fleet(1, { maxConcurrent: 1, leaseMs: 1000 });
+  const held = await slots.acquire();
+  void workers[0].call('acquire');
+  await settlesAt(slots, 1, 1);
+  const next = slots.acquire();
+  workers[0].kill();
+  await held.release();
+  expect(await slots.status()).toMatchObject({ active: 1, queued: 1 });
+  await next;
+  await settlesAt(slots, 1, 0);
+});
+
+test('close gives up places and queue alike, and the process exits unaided', async () => {
+  const { workers, slots } = await fleet(1, { maxConcurrent: 1, leaseMs: 600_000 });
+  await workers[0].call('acquire');
+  const waiter = workers[0].call('acquire');
+  await settlesAt(slots, 1, 1);
+  await workers[0].call('close');
+  await expect(waiter).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+  expect(await slots.status()).toMatchObject({ active: 0, queued: 0 });
+  // Granted by the twin, and never released.
+  await workers[0].call('acquire');
+  workers[0].disconnect();
+  expect(await workers[0].exited).toEqual({ code: 0, signal: null });
+});

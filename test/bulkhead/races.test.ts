@@ -1,0 +1,71 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect, keysOf, recordEvents, testClock, uniqueNamespace } from '../support/gear.js';
+import { startProxy } from '../support/proxy.js';
+import { startRedis } from '../support/redis.js';
+import { settlesAt } from './support.js';
+
+async function ownRedis() {
+  const redis = await startRedis();
+  onTestFinished(() => redis.close());
+  return redis;
+}
+
+test('an acquire that passes the release before it, which is resent, is not refused', async () => {
+  const [redis, namespace] = [await ownRedis(), uniqueNamespace()];
+  const proxy = await startProxy(redis.url);
+  const gears = await Promise.all([proxy, redis].map(({ url }) => connect({ redis: url, namespace })));
+  const [slots, other] = gears.map((gear) => gear.bulkhead('b', { maxConcurrent: 2, maxQueue: 0 }));
+  const held = await slots.acquire();
+  await other.acquire();
+  await redis.command('SCRIPT', 'FLUSH');
+  proxy.delay(150);
+  void held.release();
+  // The release has met NOSCRIPT and its sender has yet to hear, when the other client loads the script again.
+  await sleep(200);
+  await other.status();
+  expect(await slots.acquire()).toMatchObject({ degraded: false });
+  proxy.restore();
+  await settlesAt(other, 2, 0);
+});
+
+test.each([5, 350])(
+  '3 clients racing aborts, renewals and resends keep to a cap of %i, and leave nothing',
+  async (cap) => {
+    const [redis, namespace, clock] = [await ownRedis(), uniqueNamespace(), testClock()];
+    const gears = await Promise.all([0, 1, 2].map(() => connect({ redis: redis.url, namespace, clock })));
+    const options = { maxConcurrent: cap, maxQueue: 1000, maxWaitMs: 60_000, leaseMs: 300 };
+    const bulkheads = gears.map((gear) => gear.bulkhead('b', options));
+    const warnings = gears.map((gear) => recordEvents(gear, 'warning'));
+    const plans = fc.sample(fc.tuple(fc.noBias(fc.nat(3)), fc.noBias(fc.nat(9))), { seed: 11, numRuns: 3000 });
+    const turns = async (count: number) => {
+      for (let turn = 0; turn < count; turn++) await nextTurn();
+    };
+
+    let [running, peak] = [0, 0];
+    const call = (client: number, [workTurns, abortTurns]: [number, number]) => {
+      const controller = new AbortController();
+      if (abortTurns < 4) void turns(abortTurns).then(() => controller.abort('gone'));
+      if (plans.length % 500 === 250) void redis.command('SCRIPT', 'FLUSH');
+      const work = async () => {
+        peak = Math.max(peak, ++running);
+        await turns(workTurns);
+        running--;
+      };
+      return bulkheads[client]
+        .execute(work, { signal: controller.signal })
+        .catch((error) => expect(error).toBe('gone'));
+    };
+    const caller = async (_: unknown, n: number) => {
+      for (let plan = plans.pop(); plan; plan = plans.pop()) await call(n % 3, plan);
+    };
+    await Promise.all(Array.from({ length: 450 }, caller));
+
+    expect(peak).toBeLessThanOrEqual(cap);
+    expect(warnings.flat()).not.toContainEqual(expect.objectContaining({ code: 'LEASE_LOST' }));
+    for (const slots of bulkheads) await slots.status();
+    expect(await bulkheads[0].status()).toMatchObject({ active: 0, queued: 0 });
+    expect(await keysOf(`${namespace}:v1:bulkhead`, redis.url)).toEqual([]);
+  },
+);
