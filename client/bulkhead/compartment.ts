@@ -84,6 +84,8 @@ export class Compartment {
   refresh(): void {
     const ledger = this.#ledger;
     if (this.address.registration.settings.shadow) for (const ticket of ledger.waiting.front()) ledger.queue(ticket);
+    // Other replicas cannot deliver their releases in an outage, so a grace period starts again after it.
+    if (this.#link?.isDown) for (const ticket of ledger.holding.front()) ticket.noRoomSince = undefined;
     this.#link?.outbox.checkAll();
     this.#renewAt = Infinity;
     this.#advance();

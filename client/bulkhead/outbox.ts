@@ -24,7 +24,7 @@ interface Checks {
 
 const noChecks = (): Checks => ({ urgent: [], holders: [], waiters: [] });
 
-/** What one ledger has yet to tell Redis, and in which order. Most subjects never need a list, so none starts with one. */
+/** What one ledger has yet to tell Redis, and in which order. Lists are made on demand: most subjects need few. */
 export class Outbox {
   #releases: Ticket[] | undefined;
   #checks: Checks | undefined;

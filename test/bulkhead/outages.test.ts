@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { BulkheadOptions } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
@@ -104,6 +104,20 @@ describe('on recovery', () => {
     await settlesAt(slots.for('full'), 1, 0);
     await settlesAt(slots.for('freed'), 1, 0);
     expect(placed.signal.aborted).toBe(false);
+  });
+
+  test('a second outage does not use the grace period up', async () => {
+    const { proxy, slots, other, cut } = await behindProxy({ maxConcurrent: 1 });
+    await other.acquire();
+    await cut();
+    const running = await slots.acquire();
+    proxy.restore();
+    await settlesAt(slots, 1, 1);
+    await cut();
+    await sleep(2000);
+    proxy.restore();
+    await expect.poll(() => slots.status()).toMatchObject({ degraded: false });
+    expect(running.signal.aborted).toBe(false);
   });
 
   test("'allow' aborts nothing", async () => {
