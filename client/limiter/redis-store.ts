@@ -5,7 +5,7 @@ import { type Ask, costAt } from './ask.js';
 import { type Control, type Outcome, type Receipt, underControl, VERDICTS, type Verdict } from './outcome.js';
 import { membersKey, type Plan } from './plan.js';
 
-const VALUES_PER_RULE = 4;
+const VALUES_PER_RULE = 3;
 
 /** The arguments of lua/limiter/take.lua. */
 export function encodeArgs({ plan, costs, peek, member }: Ask): string | number {
@@ -15,21 +15,18 @@ export function encodeArgs({ plan, costs, peek, member }: Ask): string | number 
 
 /** Reads the reply of lua/limiter/take.lua. */
 export function decodeOutcome(values: Values, plan: Plan, at: number): Outcome {
-  const tail = 1 + plan.rules.length * VALUES_PER_RULE;
-  const hasTail = values.length > tail;
-  const control: Control | undefined = hasTail && values[tail + 1] ? JSON.parse(values[tail + 1] as string) : undefined;
-  const rules = underControl(plan.rules, control, at).map((rule, index) => {
-    const first = 1 + index * VALUES_PER_RULE;
-    return {
-      rule,
-      used: values[first] as number,
-      waitMs: values[first + 1] as number,
-      resetMs: values[first + 2] as number,
-      mark: values[first + 3] as number,
-    };
-  });
-  const verdict = VERDICTS[values[0] as number] as Verdict;
-  return { verdict, at, rules, blockedMs: hasTail ? (values[tail] as number) : 0, control };
+  const tail = plan.rules.length * VALUES_PER_RULE;
+  const isPlain = values.length === tail;
+  const control: Control | undefined = isPlain || !values[tail + 2] ? undefined : JSON.parse(String(values[tail + 2]));
+  const rules = underControl(plan.rules, control, at).map((rule, index) => ({
+    rule,
+    used: values[index * VALUES_PER_RULE] as number,
+    resetMs: values[index * VALUES_PER_RULE + 1] as number,
+    mark: values[index * VALUES_PER_RULE + 2] as number,
+    waitMs: isPlain ? 0 : (values[tail + 3 + index] as number),
+  }));
+  const verdict = isPlain ? 'allowed' : (VERDICTS[values[tail] as number] as Verdict);
+  return { verdict, at, rules, blockedMs: isPlain ? 0 : (values[tail + 1] as number), control };
 }
 
 /** Redis's own answer, for operators: it rejects where a caller's take would follow `whenRedisDown`. */

@@ -25,7 +25,8 @@ local function run_calls(handle)
   if redis_now >= deadline then return { redis_now } end
 
   local now, runs, pcall = injected_now or redis_now, cjson.decode(ARGV[3]), pcall
-  local reply, size, first_key = { redis_now, now, 0, 0, 0, 0, 0, 0 }, 2, 1
+  -- The nils reserve room: a table that grows is rebuilt each time it doubles.
+  local reply, size, first_key = { redis_now, now, unpack(KEYS, -math.min(2 * #KEYS, 500), 0) }, 2, 1
   for i = 1, #runs, 4 do
     local key_count, args, spec = runs[i + 1], runs[i + 2], runs[i + 3]
     if type(spec) == 'number' and spec < 0 then spec = runs[-spec] end

@@ -3,7 +3,7 @@
 -- start  when the window began
 -- used   units spent in it; above the limit is debt, which ends with the window
 
---#include limiter/shared
+--#include limiter/algorithms
 
 -- expiry, start, used, mark
 local WINDOW = '<I4i6I4I4'

@@ -7,7 +7,9 @@
 --        windowMs, mark
 -- Reply  nothing
 
---#include limiter/rules
+--#include limiter/algorithms
+--#include limiter/under-control
+--#include limiter/members
 
 local function settle(first_key, _, spec, args, now, _, size)
   local rules, control = spec.rules, found[first_key]
@@ -18,11 +20,11 @@ local function settle(first_key, _, spec, args, now, _, size)
   for i, rule in ipairs(rules) do
     local key = KEYS[first_key + i]
     states[i] = { settling = true }
-    ALGORITHMS[rule.algorithm].load(states[i], key, written[key] or found[first_key + i], rule, now)
+    algorithm_of(rule).load(states[i], key, written[key] or found[first_key + i], rule, now)
   end
 
   for i, rule in ipairs(rules) do
-    local algorithm, state, receipt = ALGORITHMS[rule.algorithm], states[i], args.receipts[i]
+    local algorithm, state, receipt = algorithm_of(rule), states[i], args.receipts[i]
     local overrun = math.min(receipt.change, 2 * rule.capacity - state.used)
     if receipt.change < 0 then
       algorithm.refund(state, rule, -receipt.change, receipt, now)

@@ -5,7 +5,7 @@
 -- base    the running total before that entry
 -- newest  time of the last entry
 
---#include limiter/shared
+--#include limiter/algorithms
 
 local ENTRY = '<i6I4I3I2'
 -- Totals wrap. Differences between them are far smaller than this, so they stay exact.

@@ -3,82 +3,44 @@
 -- Keys   control, one for each rule; with blockMs or members, lock; with members, members and the member's lock
 -- Spec   rules, blockMs?
 -- Args   the cost for every rule, or { costs (by rule), peek?, member? }
--- Reply  verdict; for each rule: used, wait (ms), reset (ms), mark;
---        then, if either matters: time blocked (ms), the control key's text
+-- Reply  for each rule: used, reset (ms), mark. Then, unless it is allowed and the subject has no control key:
+--        verdict, time blocked (ms), the control key's text, and each rule's wait (ms)
 
---#include limiter/rules
---#include limiter/lock
+--#include limiter/algorithms
 
 local ALLOWED, LIMITED, TOO_COSTLY, LOCKED, BANNED = 0, 1, 2, 3, 4
 local NEVER = -1
 
-local type, states = type, {}
+-- A script defines its functions anew on every run, so the general case is defined only when a call needs it.
+local general
+local function define_general()
+  --#include limiter/take-any
+  general = take_any
+  return general
+end
 
-local function take(first_key, _, spec, args, now, reply, size)
-  local rules, control = spec.rules, found[first_key]
-  local count = #rules
-  local costs, peek, member, ban
-  if type(args) == 'table' then costs, peek, member = args.costs, args.peek, args.member end
-  if control then rules, ban = under_control(rules, control, now) end
+local type, state = type, new_state()
 
-  local verdict, shared_rule_refused = ALLOWED, false
-  for i = 1, count do
-    local rule, cost, key, state = rules[i], costs and costs[i] or args, KEYS[first_key + i], states[i]
-    if not state then state = new_state(); states[i] = state end
-    local algorithm = ALGORITHMS[rule.algorithm]
-    algorithm.load(state, key, written[key] or found[first_key + i], rule, now)
-    local excess, wait_ms = state.used + cost - rule.capacity, 0
-    if excess > 0 then
-      if cost > rule.capacity then
-        verdict, wait_ms = TOO_COSTLY, NEVER
-      else
-        if verdict == ALLOWED then verdict = LIMITED end
-        wait_ms = algorithm.wait_ms(state, rule, excess, now)
-        shared_rule_refused = shared_rule_refused or not rule.perMember
-      end
-    end
-    state.algorithm, state.wait_ms = algorithm, wait_ms
+-- The usual case, kept short for speed: one rule, no other key, a cost that it can hold, and no operator involved.
+local function take(first_key, key_count, spec, cost, now, reply, size)
+  local rule = spec.rules[1]
+  if key_count > 2 or found[first_key] or type(cost) ~= 'number' or cost == 0 or cost > rule.capacity then
+    return (general or define_general())(first_key, spec, cost, now, reply, size)
   end
 
-  local blocked_ms = 0
-  if ban then
-    verdict, blocked_ms = BANNED, ban.expiresAt and ban.expiresAt - now or NEVER
-  elseif spec.blockMs then
-    local block_ms, subject_lock, member_lock = spec.blockMs, first_key + count + 1, first_key + count + 3
-    blocked_ms = locked_ms(subject_lock, block_ms, peek, now)
-    if member then blocked_ms = math.max(blocked_ms, locked_ms(member_lock, block_ms, peek, now)) end
-    if blocked_ms > 0 then
-      verdict = LOCKED
-    elseif verdict == LIMITED and not peek then
-      -- A member that runs out of its own allowance does not lock the others out.
-      blocked_ms = lock(shared_rule_refused and subject_lock or member_lock, block_ms, now)
-    end
+  local algorithm, key = rule.code or algorithm_of(rule), KEYS[first_key + 1]
+  algorithm.load(state, key, written[key] or found[first_key + 1], rule, now)
+  local excess = state.used + cost - rule.capacity
+  if excess <= 0 then
+    local reset_ms = algorithm.charge(state, rule, cost, now)
+    reply[size + 1], reply[size + 2], reply[size + 3] = state.used, reset_ms, state.mark
+    return size + 3
   end
 
-  size = size + 1
-  reply[size] = verdict
-  local member_ms = blocked_ms
-  for i = 1, count do
-    local rule, cost, state = rules[i], verdict == ALLOWED and (costs and costs[i] or args) or 0, states[i]
-    local algorithm, reset_ms = state.algorithm, nil
-    if not peek and (cost > 0 or state.rebased) then
-      reset_ms = algorithm.charge(state, rule, cost, now)
-    else
-      reset_ms = algorithm.reset_ms(state, rule, now)
-      if reset_ms > 0 and not peek then algorithm.keep(state, reset_ms) end
-    end
-    if member and rule.perMember and reset_ms > member_ms then member_ms = reset_ms end
-    reply[size + 1] = state.used
-    reply[size + 2] = state.wait_ms
-    reply[size + 3] = reset_ms
-    reply[size + 4] = state.mark
-    size = size + 4
-  end
-  if member and member_ms > 0 and not peek and not ban then index_member(KEYS[first_key + count + 2], member, member_ms) end
-
-  if not control and blocked_ms == 0 then return size end
-  reply[size + 1], reply[size + 2] = blocked_ms, control or ''
-  return size + 2
+  local wait_ms = algorithm.wait_ms(state, rule, excess, now)
+  reply[size + 1], reply[size + 2], reply[size + 3] = state.used, leave_unspent(algorithm, state, rule, now), state.mark
+  reply[size + 4], reply[size + 5], reply[size + 6], reply[size + 7] = LIMITED, 0, '', wait_ms
+  return size + 7
 end
 
 return write_strings(run_calls(take))

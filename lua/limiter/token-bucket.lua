@@ -4,7 +4,7 @@
 -- used    whole tokens missing; above capacity is debt
 -- credit  progress toward the next token, in 1/windowMs of a token
 
---#include limiter/shared
+--#include limiter/algorithms
 --#include lib/muldiv
 
 -- expiry, at, used, credit, the windowMs that the credit was earned under, mark

@@ -1,7 +1,7 @@
 import type { Receipt } from '../outcome.js';
 import type { PlannedRule } from '../plan.js';
 
-/** One rule's state for one subject as of one moment: the twin of an algorithm in lua/limiter. See shared.lua there. */
+/** One rule's state for one subject as of one moment: the twin of an algorithm in lua/limiter. See algorithms.lua. */
 export interface Meter {
   readonly used: number;
   readonly mark: number;
