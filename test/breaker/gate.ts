@@ -16,7 +16,12 @@ export async function startGate() {
       subscriber ||= /\r\nsubscribe\r\n/i.test(chunk.toString());
       server.write(chunk);
     });
-    server.on('data', (chunk) => (held && !subscriber ? held.push({ client, chunk }) : client.write(chunk)));
+    server.on('data', (chunk) => {
+      if (!held || subscriber) return client.write(chunk);
+      held.push({ client, chunk });
+      // A server that has yet to see the script has run nothing, and the client must hear so.
+      if (chunk.includes('NOSCRIPT')) pass();
+    });
   });
   await once(relay.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => {

@@ -1,6 +1,7 @@
-import { describe, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { stores } from '../support/gear.js';
-import { timeline } from './support.js';
+import { rush } from './calls.js';
+import { setUp, timeline } from './support.js';
 
 const opened = (cause) => ({ state: 'open', lastTrip: { cause } });
 
@@ -99,6 +100,17 @@ describe.each(stores)('on $name', (store) => {
       { calls: 'sssssss', takesMs: 100, state: 'closed' },
       { calls: 's', takesMs: 100, ...opened('slow-call-rate') },
     ]));
+
+  test('calls that are reported together are judged one by one', async () => {
+    const { breaker, clock } = await setUp(store, { trip: { ...slow, slowCallRate: 0.5 } });
+    const slowCalls = await rush(breaker, 2);
+    clock.advance(100);
+    const [quick, ...failing] = await rush(breaker, 3);
+    for (const permit of [...slowCalls, quick]) await permit.success();
+    // Half are slow after the first failure, and fewer after the second.
+    await Promise.all(failing.map((permit) => permit.failure()));
+    expect(await breaker.status()).toMatchObject(opened('slow-call-rate'));
+  });
 
   test('a clock that steps back neither drops a failure nor keeps it longer', () =>
     play({ failures: 3, windowMs: 1000 }, [
