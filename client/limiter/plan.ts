@@ -4,7 +4,7 @@ import type { Algorithm, RuleLimits } from './types.js';
 
 export const MAX_LOG_LIMIT = 100_000;
 
-/** A rule as the scripts and the twin take it. See lua/limiter/rules.lua. */
+/** A rule as the scripts and the twin take it. See lua/limiter/algorithms.lua. */
 export interface PlannedRule {
   readonly name: string;
   readonly algorithm: Algorithm;

@@ -30,7 +30,8 @@ export class Lane {
   #waiting: Batch[] = [];
   /** Came back without having run. They go first, to keep calls in order. */
   #returned: Batch[] = [];
-  readonly #inFlight = new Set<Batch>();
+  /** Oldest first. Not a Set, whose discarded tables keep answered batches alive until a full collection. */
+  readonly #inFlight: Batch[] = [];
   #callsInFlight = 0;
   #callsQueued = 0;
   #waitingSince = 0;
@@ -44,7 +45,7 @@ export class Lane {
     private readonly host: LaneHost,
   ) {
     this.#watchdog = new Watchdog(host.timeoutMs, {
-      waitingSince: () => (this.#inFlight.size > 0 ? this.#waitingSince : undefined),
+      waitingSince: () => (this.#inFlight.length > 0 ? this.#waitingSince : undefined),
       onSilence: () => this.abandon(`no reply for ${host.timeoutMs} ms`),
       onTick: () => this.#dropStragglers(),
     });
@@ -107,7 +108,7 @@ export class Lane {
       return;
     }
     batch.sentAt = performance.now();
-    if (this.#inFlight.size === 0) this.#waitingSince = batch.sentAt + this.#allowanceMs;
+    if (this.#inFlight.length === 0) this.#waitingSince = batch.sentAt + this.#allowanceMs;
     batch.dueAt = Math.max(batch.sentAt, this.#waitingSince) + timeoutMs;
     let command: string[];
     try {
@@ -117,7 +118,7 @@ export class Lane {
       batch.reject(error as Error);
       return;
     }
-    this.#inFlight.add(batch);
+    this.#inFlight.push(batch);
     this.#callsInFlight += batch.calls.length;
     this.#watchdog.arm();
     topology.client.call(batch.withSource ? 'eval' : 'evalsha', command).then(
@@ -128,14 +129,17 @@ export class Lane {
 
   /** False if the batch was given up already, and its callers answered. */
   #land(batch: Batch): boolean {
-    if (!this.#inFlight.delete(batch)) return false;
+    const index = this.#inFlight.indexOf(batch);
+    if (index < 0) return false;
+    if (index === 0) this.#inFlight.shift();
+    else this.#inFlight.splice(index, 1);
     this.#callsInFlight -= batch.calls.length;
     return true;
   }
 
   #hear(batch: Batch, redisNow?: number): void {
     this.heardAt = performance.now();
-    if (redisNow !== undefined && this.#inFlight.has(batch)) this.clock.observe(redisNow, batch.sentAt, this.heardAt);
+    if (redisNow !== undefined && this.#inFlight.includes(batch)) this.clock.observe(redisNow, batch.sentAt, this.heardAt);
     this.#waitingSince = Math.max(this.#waitingSince, this.heardAt + this.#allowanceMs);
     this.#answeredUpTo = Math.max(this.#answeredUpTo, batch.sentAt);
   }
@@ -191,7 +195,7 @@ export class Lane {
     const now = performance.now();
     const isPassed = ({ sentAt, dueAt }: Batch): boolean => sentAt < this.#answeredUpTo && dueAt < now;
     if (oldest !== undefined && oldest === this.#straggler) {
-      for (const batch of [...this.#inFlight].filter(isPassed)) {
+      for (const batch of this.#inFlight.filter(isPassed)) {
         this.#land(batch);
         batch.reject(new RedisFailure('no reply from the node that the call was redirected to', true));
       }
