@@ -139,7 +139,8 @@ export class Lane {
 
   #hear(batch: Batch, redisNow?: number): void {
     this.heardAt = performance.now();
-    if (redisNow !== undefined && this.#inFlight.includes(batch)) this.clock.observe(redisNow, batch.sentAt, this.heardAt);
+    if (redisNow !== undefined && this.#inFlight.includes(batch))
+      this.clock.observe(redisNow, batch.sentAt, this.heardAt);
     this.#waitingSince = Math.max(this.#waitingSince, this.heardAt + this.#allowanceMs);
     this.#answeredUpTo = Math.max(this.#answeredUpTo, batch.sentAt);
   }

@@ -13,7 +13,9 @@ import { Subscriber } from './subscriber.js';
 import type { Topology } from './topology.js';
 
 /** Small enough that Redis works on one batch while this process fills the next. */
-const MAX_BATCH_CALLS = 32;
+const BATCH_CALLS = 32;
+/** With Redis busy already, fewer and larger batches cost it less. */
+const BUSY_BATCH_CALLS = 64;
 const SLOTS = 16_384;
 
 /** Redis's JSON decoder stops at a lone surrogate, and would take the rest of the batch with it. */
@@ -106,7 +108,7 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
 
   /** Sends the call with the others of this turn. A full batch goes at once, so earlier calls may be answered here. */
   submit(call: Call): void {
-    if (this.#openCalls >= MAX_BATCH_CALLS) this.flush();
+    if (this.#isFull()) this.flush();
     const slot = this.topology.slotOf(call.keys[0] as string);
     const group = call.script.id * SLOTS + slot;
     let batch = this.#open.get(group);
@@ -180,6 +182,11 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
     }
     this.#events.warn('REDIS_DENIED', `Redis refuses this client; check its credentials and ACL: ${message}`);
     this.emit('denied', message);
+  }
+
+  #isFull(): boolean {
+    if (this.#openCalls === BATCH_CALLS) return this.pending < 2 * BUSY_BATCH_CALLS;
+    return this.#openCalls >= BUSY_BATCH_CALLS;
   }
 
   #onConnectError({ message, code }: NodeJS.ErrnoException): void {
