@@ -1,4 +1,4 @@
-import { ConfigError, isRefusal, TimeoutError } from '../core/errors.js';
+import { ConfigError, isRefusal } from '../core/errors.js';
 import { httpStatusOf, isResponse } from '../core/status.js';
 import type { CallOutcome } from './types.js';
 
@@ -11,11 +11,6 @@ const meansTrouble = (status: number): boolean => status >= 500 || status === 40
 /** Ours, or the reason of an `AbortSignal.timeout`. */
 export function isTimeout(reason: unknown): boolean {
   return (reason as Error | null | undefined)?.name === 'TimeoutError';
-}
-
-/** The budget was spent before the call began, so the dependency was never asked. */
-export function neverBegan(error: unknown): boolean {
-  return error instanceof TimeoutError && error.timeoutMs === 0;
 }
 
 export function defaultOutcome(threw: boolean, result: unknown): CallOutcome {

@@ -1,12 +1,11 @@
 import { onAbort } from '../core/abort.js';
 import { Context } from '../core/context.js';
 import { OverloadedError } from '../core/errors.js';
-import type { ExecuteOptions, Guarded, Observer } from '../core/policy.js';
-import { isResponse } from '../core/status.js';
+import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { checkKnownFields, checkSignal } from '../core/validate.js';
 import type { Circuit } from './circuit.js';
 import type { Circuits } from './circuits.js';
-import { describeFailure, isTimeout, neverBegan } from './classify.js';
+import { describeFailure, isTimeout } from './classify.js';
 import { judge, refuse } from './judge.js';
 import type { BreakerRegistration } from './twin.js';
 import type { BreakerCircuit, BreakerPermit, BreakerStatus, CallOutcome } from './types.js';
@@ -44,24 +43,14 @@ export class Handle implements BreakerCircuit {
     const unwatch = signal && this.#watch(signal, ticket, startedAt);
     let threw = false;
     let result: unknown;
-    let retried: unknown;
-    const observer: Observer = (activity, error) => {
-      if (activity === 'retries') retried = error;
-      context.observer?.(activity, error);
-    };
     try {
-      result = await fn(context.with({ observer }));
+      result = await fn(context);
     } catch (error) {
       threw = true;
       result = error;
     }
-    // A retry that found the budget spent must not hide the attempt that spent it.
-    const hidden = threw && retried !== undefined && neverBegan(result);
-    const telling = hidden ? retried : result;
-    const isError = hidden ? !isResponse(retried) : threw;
     const reported =
-      unwatch?.() ??
-      this.#report(ticket, startedAt, signal?.aborted ? 'ignore' : this.#judge(isError, telling), telling);
+      unwatch?.() ?? this.#report(ticket, startedAt, signal?.aborted ? 'ignore' : this.#judge(threw, result), result);
     if (reported) await reported;
     if (threw) throw result;
     return result as T;

@@ -1,6 +1,6 @@
-import { CircuitOpenError, OverloadedError, StoreUnavailableError } from '../core/errors.js';
+import { CircuitOpenError, neverBegan, OverloadedError, StoreUnavailableError } from '../core/errors.js';
 import type { Events } from '../core/events.js';
-import { defaultOutcome, isOutcome, neverBegan } from './classify.js';
+import { defaultOutcome, isOutcome } from './classify.js';
 import type { BreakerRegistration } from './twin.js';
 import type { CallOutcome } from './types.js';
 import { type Denial, type Ticket, ticket } from './verdict.js';

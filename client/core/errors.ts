@@ -81,6 +81,11 @@ export class TimeoutError extends SwitchgearError {
   }
 }
 
+/** The budget was spent before the call began, so the dependency was never asked. */
+export function neverBegan(error: unknown): boolean {
+  return error instanceof TimeoutError && error.timeoutMs === 0;
+}
+
 /** Why a bulkhead permit ended while its holder was still running. */
 export type LeaseLossReason = 'expired' | 'revoked' | 'max-hold' | 'closed';
 

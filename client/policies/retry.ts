@@ -1,5 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import { Context } from '../core/context.js';
+import { neverBegan, TimeoutError } from '../core/errors.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Count, Strict } from '../core/schema.js';
 import { sleep } from '../core/sleep.js';
@@ -78,6 +79,10 @@ export function retry(options: RetryOptions = {}): Policy {
       if (delayMs > maxDelayMs || delayMs >= context.remainingMs()) break;
       const next = await retryWithin(budget, fn, context.with({ attempt: attempt + 1 }), failure, delayMs);
       if (next === undefined) break;
+      if (next.threw && neverBegan(next.result)) {
+        // An attempt that found no time left must not hide the failure before it. A response has been discarded.
+        return last.threw ? last : { threw: true, result: new TimeoutError(Math.floor(delayMs) + 1) };
+      }
       last = next;
     }
     return last;

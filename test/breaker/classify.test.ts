@@ -102,8 +102,8 @@ describe.each(stores)('on $name', (store) => {
   });
 
   test('a retry that finds the budget spent does not hide the attempt before it', async () => {
-    const { breaker, counted } = await watched();
-    const again = retry({ maxRetries: 1, backoff: 'immediate' });
+    const { breaker, counted, gear } = await watched();
+    const again = gear.pipeline('inner', retry({ maxRetries: 1, backoff: 'immediate' }));
     const spent = pipeline(timeout(20_000), timeout(50, { reserveMs: 20_000 }));
     for (const first of [() => Promise.reject(new TimeoutError(50)), () => new Response(null, { status: 503 })]) {
       const attempts = (context) => (context.attempt === 1 ? first() : spent.execute(never, context));
