@@ -12,10 +12,8 @@ import { Lane, type LaneHost } from './lane.js';
 import { Subscriber } from './subscriber.js';
 import type { Topology } from './topology.js';
 
-/** Small enough that Redis works on one batch while this process fills the next. */
-const BATCH_CALLS = 32;
-/** With Redis busy already, fewer and larger batches cost it less. */
-const BUSY_BATCH_CALLS = 64;
+const MIN_BATCH_CALLS = 8;
+const MAX_BATCH_CALLS = 64;
 const SLOTS = 16_384;
 
 /** Redis's JSON decoder stops at a lone surrogate, and would take the rest of the batch with it. */
@@ -61,6 +59,7 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
   readonly #lanes = new Map<string, Lane>();
   #open = new Map<number, Batch>();
   #openCalls = 0;
+  #batchCalls = MIN_BATCH_CALLS;
   #flushScheduled = false;
   #closed: RedisFailure | undefined;
   #connectError = 'no connection yet';
@@ -108,7 +107,10 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
 
   /** Sends the call with the others of this turn. A full batch goes at once, so earlier calls may be answered here. */
   submit(call: Call): void {
-    if (this.#isFull()) this.flush();
+    if (this.#openCalls >= this.#batchCalls) this.flush();
+    // An idle Redis gets a small batch soon, and works while this process fills the next. A busy one gets fewer and
+    // larger ones, which cost it less.
+    if (this.#openCalls === 0) this.#batchCalls = Math.min(Math.max(this.pending, MIN_BATCH_CALLS), MAX_BATCH_CALLS);
     const slot = this.topology.slotOf(call.keys[0] as string);
     const group = call.script.id * SLOTS + slot;
     let batch = this.#open.get(group);
@@ -182,11 +184,6 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
     }
     this.#events.warn('REDIS_DENIED', `Redis refuses this client; check its credentials and ACL: ${message}`);
     this.emit('denied', message);
-  }
-
-  #isFull(): boolean {
-    if (this.#openCalls === BATCH_CALLS) return this.pending < 2 * BUSY_BATCH_CALLS;
-    return this.#openCalls >= BUSY_BATCH_CALLS;
   }
 
   #onConnectError({ message, code }: NodeJS.ErrnoException): void {
