@@ -87,3 +87,39 @@ test('calls of one turn share a script call', async () => {
   // Each script call of takes reads its keys with one MGET. Batches grow from 8 to 64, and a heartbeat may split one.
   expect(await redis.command('INFO', 'commandstats')).toMatch(/cmdstat_mget:calls=([5-9]|10),/);
 });
+
+test('a logger that rejects harms nothing', async () => {
+  const reject = () => Promise.reject(new Error('broken'));
+  const gear = await connect({ logger: { debug: reject, info: reject, warn: reject, error: reject } });
+  gear.on('refused', reject);
+  expect((await gear.limiter('api', yearly(0)).take('user')).allowed).toBe(false);
+});
+
+test('a listener that removes itself and listens again hears each event once', async () => {
+  const gear = await connect();
+  let heard = 0;
+  const listenOnce = () => {
+    const remove = gear.on('refused', () => {
+      remove();
+      if (++heard < 100) listenOnce();
+    });
+  };
+  listenOnce();
+  await gear.limiter('api', yearly(0)).take('user');
+  expect(heard).toBe(1);
+});
+
+test('a clock that starts to throw fails calls, and nothing in the background', async () => {
+  const [proxy, logged] = [await startProxy(), []];
+  let broken = false;
+  const clock = () => (broken ? Number.NaN : 1);
+  const log = (_, message) => logged.push(message);
+  const gear = await connect({ redis: proxy.url, clock, logger: { debug: log, info: log, warn: log, error: log } });
+  const limiter = gear.limiter('api', yearly(5));
+  await gear.ready();
+  createAdmin(gear).events(() => {});
+  broken = true;
+  await expect(limiter.take('user')).rejects.toMatchObject({ field: 'clock' });
+  proxy.dropSubscriberConnections();
+  await expect.poll(() => logged).toContain('An admin event was not delivered');
+});
