@@ -2,6 +2,7 @@ import { createSwitchgear, type Decision, type LimiterOptions, type Switchgear }
 import type { Caller } from '../lib/drive.js';
 import * as peers from '../peers/index.js';
 import type { ContenderName, Entry } from './field.js';
+import { floor } from './floor.js';
 
 export interface Contender extends Caller {
   close(): unknown;
@@ -97,6 +98,7 @@ export const CONTENDERS: Record<ContenderName, (entry: Entry) => Promise<Contend
     }),
 
   'rate-limiter-flexible': (entry) => flexible(entry, ['api']),
+  'rate-limiter-flexible, refusing from memory': (entry) => flexible(entry, ['api']),
   'rate-limiter-flexible union': (entry) => flexible(entry, ['a', 'b']),
 
   async 'rate-limiter-flexible on Cluster'({ url, setting, limit, windowMs }) {
@@ -139,6 +141,8 @@ export const CONTENDERS: Record<ContenderName, (entry: Entry) => Promise<Contend
     };
     return { call, passed: isTrue, close: () => redis.quit() };
   },
+
+  'Floor: no logic': async (entry) => floor(await ioredis(entry)),
 
   async opossum() {
     const circuit = new peers.Opossum(work, {

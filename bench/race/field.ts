@@ -9,12 +9,14 @@ export const SETTINGS = {
   'Switchgear bulkhead': ['defaults'],
   'Switchgear queue': ['defaults'],
   'Switchgear breaker': ['defaults'],
-  'rate-limiter-flexible': [...IOREDIS, 'node-redis', 'in-memory block'],
-  'rate-limiter-flexible union': [...IOREDIS, 'node-redis', 'in-memory block'],
+  'rate-limiter-flexible': [...IOREDIS, 'node-redis'],
+  'rate-limiter-flexible union': [...IOREDIS, 'node-redis'],
   'rate-limiter-flexible on Cluster': IOREDIS,
+  'rate-limiter-flexible, refusing from memory': ['in-memory block'],
   'redis-gcra': IOREDIS,
   'async-ratelimiter': IOREDIS,
   'redis-semaphore': IOREDIS,
+  'Floor: no logic': ['batches of 64'],
   opossum: ['no timeout or percentiles'],
 };
 

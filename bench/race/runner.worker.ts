@@ -10,6 +10,8 @@ const methods = serve({
     const [contender, subjects] = [await CONTENDERS[name](entry), subjectsOf(entry.subjects)];
     turn = { contender, entry, subjects };
     await drive(contender, { subjects, inFlight: 64, expected: undefined, calls: entry.spent * entry.subjects });
+    // Setting up is not the contender's garbage to collect.
+    globalThis.gc?.();
   },
 
   run(seconds: number): Promise<Driven> {

@@ -11,6 +11,19 @@ export type Result = Figures & { name: ContenderName; setting: string };
 
 const ROUND_SECONDS = 0.5;
 
+/** A row of a table. */
+export function describe(result: Result): Record<string, string | number> {
+  return {
+    Contender: result.name,
+    Setting: result.setting,
+    'Calls/s': result.callsPerSecond,
+    'p50 µs': result.p50Us,
+    'p99 µs': result.p99Us,
+    'Redis µs/call': result.redisUs,
+    'Node µs/call': result.nodeUs,
+  };
+}
+
 /** Runs contenders against one Redis or Cluster, each in a process of its own so that none shapes another's JIT or heap. */
 export class Track {
   readonly #runners = new Map<string, Worker<Runner>>();

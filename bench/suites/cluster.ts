@@ -2,7 +2,7 @@
 import type { Suite } from '../lib/bench.js';
 import { figure, printTable, verdict } from '../lib/figures.js';
 import { HOUR_MS } from '../race/races.js';
-import { type Result, Track } from '../race/track.js';
+import { describe, type Result, Track } from '../race/track.js';
 
 const CONTENDERS = ['rate-limiter-flexible on Cluster', 'Switchgear bucket', 'Switchgear window'] as const;
 const CASES = [
@@ -10,18 +10,9 @@ const CASES = [
   { title: 'One subject', subjects: 1 },
 ];
 
-function describe(result: Result, peer: Result): Record<string, string | number> {
+function compare(result: Result, peer: Result): Record<string, string | number> {
   const speed = result.callsPerSecond / peer.callsPerSecond;
-  return {
-    Contender: result.name,
-    Setting: result.setting,
-    'Calls/s': result.callsPerSecond,
-    'p50 µs': result.p50Us,
-    'p99 µs': result.p99Us,
-    'Redis µs/call': result.redisUs,
-    'Node µs/call': result.nodeUs,
-    'Target: ahead': result === peer ? '' : `${figure(speed)}x: ${verdict(speed > 1)}`,
-  };
+  return { ...describe(result), 'Target: ahead': result === peer ? '' : `${figure(speed)}x: ${verdict(speed > 1)}` };
 }
 
 const cluster: Suite = async (bench) => {
@@ -30,7 +21,7 @@ const cluster: Suite = async (bench) => {
   for (const { title, subjects } of CASES.filter(({ title }) => bench.wants(title))) {
     const course = { limit: 1e8, windowMs: HOUR_MS, subjects, inFlight: 256, spent: 1, allowed: true };
     const results = await track.race(CONTENDERS, course);
-    const rows = results.map((result) => describe(result, results[0] as Result));
+    const rows = results.map((result) => compare(result, results[0] as Result));
     printTable(`${title}, 256 in flight, 3 masters`, rows);
   }
 };

@@ -4,19 +4,7 @@ import { figure, printTable, verdict } from '../lib/figures.js';
 import { type Bar, drawChart } from '../race/chart.js';
 import { isOurs } from '../race/field.js';
 import { RACES, type Race } from '../race/races.js';
-import { type Result, Track } from '../race/track.js';
-
-function describe(result: Result): Record<string, string | number> {
-  return {
-    Contender: result.name,
-    Setting: result.setting,
-    'Calls/s': result.callsPerSecond,
-    'p50 µs': result.p50Us,
-    'p99 µs': result.p99Us,
-    'Redis µs/call': result.redisUs,
-    'Node µs/call': result.nodeUs,
-  };
-}
+import { describe, type Result, Track } from '../race/track.js';
 
 function compare({ title, target }: Race, ours: Result, peer: Result): Record<string, string | number> {
   const [speed, redisCpu] = [ours.callsPerSecond / peer.callsPerSecond, ours.redisUs / peer.redisUs];
