@@ -152,6 +152,7 @@ export class Handle implements BreakerCircuit {
     const { counts, settings } = this.registration;
     const { generation, probe } = ticket;
     counts[COUNTER[outcome]]++;
+    if (this.#subject !== undefined) counts.subjectCalls++;
     try {
       if (outcome === 'ignore') return this.#giveBack(ticket);
       const slow =

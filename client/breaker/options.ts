@@ -70,6 +70,7 @@ const COUNTERS = [
   'opened',
   'halfOpened',
   'closed',
+  'subjectCalls',
 ] as const;
 
 export type BreakerCounter = (typeof COUNTERS)[number];

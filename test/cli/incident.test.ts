@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { startAdmin } from '../support/admin.js';
 import { reservePort } from '../support/ports.js';
 import { until } from '../support/until.js';
-import { setUp, startCli } from './support.js';
+import { runCli, setUp, startCli } from './support.js';
 
 test('status says what is open and why, open circuits first', async () => {
   const { gear, payments, cli } = await setUp();
@@ -82,4 +82,15 @@ test('a rule is named the same way in a patch and an override', async () => {
   await cli('patch', 'limiter', 'plans', 'day.limit=7');
   await cli('override', 'plans', 'vip', 'rules.day.limit=9');
   expect([(await plans.peek('user')).limit, (await plans.peek('vip')).limit]).toEqual([7, 9]);
+});
+
+test("a trip warns that it leaves a breaker's subjects alone", async () => {
+  const { payments, admin, cli } = await setUp();
+  await payments.for('a.example').execute(() => 1);
+  await expect.poll(() => cli('breakers', 'payments')).toMatch(/subjectCalls 1/);
+  expect(await runCli(admin.url, ['trip', 'payments'])).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/--subject/),
+  });
+  await cli('trip', 'payments', '--subject', 'a.example');
 });

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import type { BreakerDetail } from '../../../client/admin/schemas.js';
 import { call, Failure, pathOf } from '../api.js';
 import { bodyOf, changing, type Flags, forOption, subjectOption } from '../input.js';
-import { show } from '../output.js';
+import { say, show } from '../output.js';
 import { breakerSummary } from '../views/breakers.js';
 
 export function addBreakerActions(program: Command): void {
@@ -18,7 +18,11 @@ export function addBreakerActions(program: Command): void {
           );
         }
         const request = { query: { subject: flags.subject }, body: bodyOf(flags) };
-        show(flags, await call<BreakerDetail>('POST', pathOf('breaker', name, action), request), breakerSummary);
+        const circuit = await call<BreakerDetail>('POST', pathOf('breaker', name, action), request);
+        show(flags, circuit, breakerSummary);
+        if (circuit.subject === null && circuit.counters.subjectCalls) {
+          say(`warning: this ${action} does not reach the circuits of its subjects. Name each with --subject.`);
+        }
       });
   const forever = (): Option => new Option('--forever', 'until it is reset').conflicts('for');
 

@@ -10,9 +10,18 @@ import { Actions, Badge, Meter, Reason, TargetLink } from './basics.js';
 import { Sparkline } from './chart.js';
 import type { Column } from './table.js';
 
-export function BreakerActions({ name, subject }: Pick<BreakerInfo, 'name' | 'subject'>): JSX.Element {
+export function BreakerActions({
+  name,
+  subject,
+  counters,
+}: Pick<BreakerInfo, 'name' | 'subject' | 'counters'>): JSX.Element {
   const target = { kind: 'breaker', name, subject } as const;
-  return <Actions changes={[trip(target), bypass(target), reset(target)]} />;
+  const caveat =
+    subject === null && counters.subjectCalls
+      ? ' Its subjects have circuits of their own, which this leaves alone.'
+      : '';
+  const changes = [trip, bypass, reset].map((make) => make(target));
+  return <Actions changes={changes.map((change) => ({ ...change, consequence: change.consequence + caveat }))} />;
 }
 
 export function Why({ why, next, reason }: Status): JSX.Element {

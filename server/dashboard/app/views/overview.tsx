@@ -43,7 +43,7 @@ function Card({ row }: { row: Row }): JSX.Element {
       <Chart row={row} />
       <footer>
         {kind === 'breaker' ? (
-          <BreakerActions name={info.name} subject={null} />
+          <BreakerActions name={info.name} subject={null} counters={info.counters} />
         ) : (
           <Actions changes={[info.options && patch({ kind, name: info.name }, info.options)]} />
         )}
