@@ -8,7 +8,7 @@ import type { BreakerOptions } from './types.js';
 const Rate = Type.Number({ minimum: 0, maximum: 1 });
 const WindowMs = Duration(10);
 
-export const BreakerOptionsSchema = Strict({
+const BreakerOptionsSchema = Strict({
   trip: Type.Optional(
     Type.Union([
       Strict({ consecutiveFailures: Count(1) }),

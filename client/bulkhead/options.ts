@@ -6,7 +6,7 @@ import type { Kind } from '../fleet/registration.js';
 /** A shorter lease would be lost to an ordinary pause for garbage collection. */
 const MIN_LEASE_MS = 100;
 
-export const BulkheadOptionsSchema = Strict({
+const BulkheadOptionsSchema = Strict({
   maxConcurrent: Count(),
   maxQueue: Type.Optional(Count()),
   maxWaitMs: Type.Optional(Duration(0)),

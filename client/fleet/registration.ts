@@ -11,7 +11,7 @@ export interface Kind<Settings = unknown, Counter extends string = string> {
 }
 
 /** Copies plain data at every depth, in a fixed order, so that equal declarations have equal JSON. */
-export function snapshot<T>(value: T): T {
+function snapshot<T>(value: T): T {
   if (typeof value !== 'object' || value === null) return value;
   const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
   return Object.fromEntries(entries.map(([key, field]) => [key, snapshot(field)])) as T;

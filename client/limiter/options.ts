@@ -23,8 +23,6 @@ const RuleName = Type.String({ pattern: '^[\\s\\S]*$' });
 const SingleRuleSchema = Strict({ ...ruleProperties, ...ownProperties });
 const ManyRulesSchema = Strict({ rules: Type.Record(RuleName, Strict(ruleProperties)), ...ownProperties });
 
-export const LimiterOptionsSchema = Type.Union([SingleRuleSchema, ManyRulesSchema]);
-
 /** A plan, or an operator's override: numbers by rule name. */
 export const LimitsSchema = Type.Record(
   RuleName,

@@ -6,7 +6,7 @@ const GAP = 2;
 const MAX_COLUMN_WIDTH = 64;
 
 /** Rows with their columns lined up. A row's last cell is never padded or cut. */
-export function columns(rows: readonly Part[][]): Line[] {
+function columns(rows: readonly Part[][]): Line[] {
   const cells = rows.map((row) => row.map((part) => Line.of(part)));
   const widthOf = (cell?: Line): number => stringWidth(cell?.printable ?? '');
   const widths: number[] = [];

@@ -27,7 +27,7 @@ export function signed({ by, reason, at, expiresAt }: Provenance, now: number): 
 }
 
 /** Nested options as dotted paths, with values as they can be typed back. */
-export function flatten(options: object, prefix = ''): [path: string, value: string][] {
+function flatten(options: object, prefix = ''): [path: string, value: string][] {
   return Object.entries(options).flatMap(([name, value]): [string, string][] => {
     if (typeof value === 'object' && value !== null) return flatten(value, `${prefix}${name}.`);
     return [

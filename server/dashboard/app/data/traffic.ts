@@ -1,4 +1,4 @@
-export const HISTORY_MS = 5 * 60_000;
+const HISTORY_MS = 5 * 60_000;
 /** Replicas flush their counters once a second, so a rate over less time than this would jitter. */
 const SMOOTHING_MS = 5000;
 const MIN_SPACING_MS = 1000;
