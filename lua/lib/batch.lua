@@ -10,6 +10,7 @@
 --
 -- Reply    redis_now alone if the deadline had passed; nothing was changed
 --          else redis_now, now, and for each call: a count and that many values, or -1 and an error's text
+--          or Redis's own error, if it is out of memory; nothing was changed
 
 local KEYS, redis_call = KEYS, redis.call
 local time = redis_call('TIME')
@@ -37,7 +38,10 @@ local function run_calls(handle)
       if ok then
         reply[head], size = result - head, result
       else
-        reply[head + 1], size = type(result) == 'table' and result.err or tostring(result), head + 1
+        local message = type(result) == 'table' and result.err or tostring(result)
+        -- Redis refuses memory only to a script that has written nothing, so stopping here leaves no call half done.
+        if string.find(message, 'OOM command not allowed', 1, true) then error(result, 0) end
+        reply[head + 1], size = message, head + 1
       end
       first_key = first_key + key_count
     end
