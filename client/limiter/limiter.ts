@@ -54,9 +54,8 @@ export class SharedLimiter implements Limiter {
       signal?.throwIfAborted();
       if (!maxWaitMs) return this.#decide(ask, options, true);
       if (this.#pacer.waiting >= MAX_PENDING_CALLS) throw new OverloadedError(this.name);
-      const line = [ask.stem, ask.member, ask.costs, ask.plan.spec].join(' ');
       const again = (): Promise<Decision> => this.#decide(this.#ask(subject, options, false), options, false);
-      return this.#pacer.take(line, again, maxWaitMs, signal).then((decision) => this.#referee.count(decision, ask));
+      return this.#pacer.take(ask, again, maxWaitMs, signal).then((decision) => this.#referee.count(decision, ask));
     } catch (error) {
       return Promise.reject(error);
     }

@@ -1,14 +1,17 @@
 import { onAbort } from '../core/abort.js';
+import { type Ask, costAt } from './ask.js';
 import type { Decision } from './types.js';
 
 /** A waiting take. Whatever might end its wait calls `wake`, and it then looks for itself. */
 interface Waiter {
   wake(): void;
+  /** There was room for it a moment ago, so it asks without waiting to be first. */
+  called: boolean;
 }
 
 /**
  * Waits out refusals. Callers that want the same thing stand in one line and only the first asks, or each token
- * would wake them all and cost a call apiece.
+ * would wake them all and cost a call apiece. One that passes calls up as many as it saw room for.
  */
 export class Pacer {
   waiting = 0;
@@ -16,13 +19,14 @@ export class Pacer {
   readonly #lines = new Map<string, Set<Waiter>>();
   #closed = false;
 
-  async take(name: string, ask: () => Promise<Decision>, maxWaitMs: number, signal?: AbortSignal): Promise<Decision> {
+  async take(ask: Ask, decide: () => Promise<Decision>, maxWaitMs: number, signal?: AbortSignal): Promise<Decision> {
     const giveUpAt = performance.now() + maxWaitMs;
-    let decision = await ask();
+    let decision = await decide();
     let askAt = nextTry(decision);
     if (askAt > giveUpAt) return decision;
 
-    const waiter: Waiter = { wake: () => {} };
+    const name = [ask.stem, ask.member, ask.costs, ask.plan.spec].join(' ');
+    const waiter: Waiter = { wake: () => {}, called: false };
     const line = this.#lines.get(name) ?? new Set();
     this.#lines.set(name, line.add(waiter));
     this.waiting++;
@@ -33,10 +37,11 @@ export class Pacer {
         const [first] = line;
         // One whose turn has not come by the end asks once more anyway.
         const leftMs = (first === waiter ? askAt : giveUpAt) - performance.now();
-        if (leftMs > 0) {
+        if (leftMs > 0 && !waiter.called) {
           await doze(waiter, leftMs);
         } else {
-          decision = await ask();
+          decision = await decide();
+          waiter.called = false;
           askAt = nextTry(decision);
         }
       }
@@ -45,8 +50,7 @@ export class Pacer {
       unwatch();
       this.waiting--;
       line.delete(waiter);
-      const [next] = line;
-      if (next) next.wake();
+      if (line.size > 0) callUp(line, roomAfter(decision, ask));
       else this.#lines.delete(name);
     }
   }
@@ -55,6 +59,22 @@ export class Pacer {
   close(): void {
     this.#closed = true;
     for (const line of this.#lines.values()) for (const waiter of line) waiter.wake();
+  }
+}
+
+/** How many more takes like this one would pass. */
+function roomAfter({ allowed, remaining, rule }: Decision, { plan, costs }: Ask): number {
+  return allowed ? Math.floor(remaining / Math.max(1, costAt(costs, plan.indexOf(rule, 'rule')))) : 0;
+}
+
+/** Wakes the first waiter, or as many as there is room for. While some are still asking, the last of them does this. */
+function callUp(line: Set<Waiter>, room: number): void {
+  let left = room;
+  for (const waiter of line) {
+    if (waiter.called) return;
+    waiter.called = left > 0;
+    waiter.wake();
+    if (--left <= 0) return;
   }
 }
 

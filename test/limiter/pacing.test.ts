@@ -23,6 +23,27 @@ test('waiting callers all pass, at a few calls to Redis each', async () => {
   expect(reads).toBeLessThan(40 * 4 * 3);
 });
 
+test('when there is room for many waiters they ask together, not one round trip after another', async () => {
+  const redis = await startRedis();
+  onTestFinished(() => redis.close());
+  const rule = { algorithm: 'fixed-window', limit: 600, windowMs: 50 };
+  const { limiter, clock } = await frozen((options) => connect({ redis: redis.url, ...options }), rule);
+  await limiter.take('all', { cost: 600 });
+  const passed = [];
+  for (let index = 0; index < 400; index++) {
+    void limiter.take('all', { cost: 3, maxWaitMs: 20_000 }).then(({ allowed }) => allowed && passed.push(index));
+  }
+  await limiter.peek('all');
+  await redis.command('CONFIG', 'RESETSTAT');
+  for (const count of [200, 400]) {
+    clock.advance(50);
+    await expect.poll(() => passed.length).toBe(count);
+  }
+  expect(passed).toEqual(Array.from({ length: 400 }, (_, index) => index));
+  const batches = Number(/cmdstat_mget:calls=(\d+)/.exec(await redis.command('INFO', 'commandstats'))[1]);
+  expect(batches).toBeLessThan(100);
+});
+
 test('a wait that cannot end in time is refused without waiting', async () => {
   const { limiter } = await frozen(connect, { algorithm: 'fixed-window', limit: 1, windowMs: 2 * HOUR });
   await limiter.take('all');
