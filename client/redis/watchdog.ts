@@ -33,7 +33,8 @@ export class Watchdog {
     if (since === undefined) return;
     const now = performance.now();
     if (now - since < this.timeoutMs) {
-      this.arm(since + this.timeoutMs - now);
+      // A wait may begin far ahead, and the next one, which shares this timer, at once.
+      this.arm(Math.min(since - now, 0) + this.timeoutMs);
       this.watched.onTick();
     } else if (now - dueAt > this.timeoutMs / 4 && this.#excused !== since) {
       // This process was stalled, perhaps before its write left: Redis has not had its chance yet.
