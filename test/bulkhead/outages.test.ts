@@ -138,6 +138,18 @@ describe('on recovery', () => {
     expect(await lossOf(held)).toBe('revoked');
     await settlesAt(slots, 0, 0);
   });
+
+  test("other replicas' calls do not shorten the time for which a revocation is kept", async () => {
+    const [proxy, namespace] = [await startProxy(), uniqueNamespace()];
+    const gears = [await connect({ namespace, redis: proxy.url }), await connect({ namespace })];
+    const [absent, other] = gears.map((gear) => gear.bulkhead('b', { maxConcurrent: 1 }));
+    const held = await absent.acquire();
+    proxy.close();
+    await createAdmin(gears[1]).bulkheads.revoke('b', held.id);
+    await other.execute(() => {});
+    await settlesAt(other, 0, 0);
+    expect(await rawRedis().pttl(`${namespace}:v1:bulkhead:{b}`)).toBeGreaterThan(23 * 3_600_000);
+  });
 });
 
 describe('lost on the way', () => {

@@ -60,6 +60,16 @@ test('a cap raised over 3,000 waiters grants them all in order, and a newcomer a
   expect(order).toEqual(Array.from({ length: 3002 }, (_, n) => n));
 });
 
+test('a newcomer does not take a free place that one call had no time to hand to the queue', async () => {
+  const namespace = uniqueNamespace();
+  const [old, deployed] = [await connect({ namespace }), await connect({ namespace })];
+  const narrow = old.bulkhead('b', { maxConcurrent: 1, ...patient });
+  for (let n = 0; n <= 1500; n++) narrow.acquire().catch(() => {});
+  await settlesAt(narrow, 1, 1500);
+  await deployed.bulkhead('b', { maxConcurrent: 5000, ...patient }).acquire();
+  expect(await narrow.status()).toMatchObject({ active: 1502, queued: 0 });
+});
+
 test('a newcomer is answered while renewals fall due faster than they can be sent', async () => {
   const gear = await connect({ clock: testClock() });
   const slots = gear.bulkhead('b', { maxConcurrent: 1, ...patient, maxQueue: 20_000, leaseMs: 100 });

@@ -20,40 +20,58 @@ const declaration = fc.record({
   rules: fc.record({ a: rule, b: rule.map((each) => ({ ...each, perMember: true })) }, { requiredKeys: ['a'] }),
   blockMs: fc.constantFrom(0, 0, 120),
 });
-const step = fc.record({
-  op: fc.constantFrom('take', 'take', 'take', 'take', 'take', 'peek', 'settle', 'settle', 'reset'),
-  advanceMs: fc.oneof({ arbitrary: small(0, 40), weight: 8 }, { arbitrary: small(-700, 400), weight: 1 }),
+const call = fc.record({
+  limiter: fc.constantFrom(0, 0, 1),
+  subject: fc.constantFrom('s', 's', 's', 't'),
+  peek: fc.constantFrom(false, false, false, false, false, true),
   cost: small(0, 5),
   member: fc.constantFrom('x', 'y'),
   plan: fc.option(fc.record({ limit: small(0, 15), windowMs: small(1, 300) }, { requiredKeys: [] }), { freq: 2 }),
   pick: fc.nat(),
 });
+/** The calls of a step are made in one turn, so they share a script call, whatever their limiter or subject. */
+const step = fc.record({
+  op: fc.constantFrom('take', 'take', 'take', 'take', 'take', 'take', 'settle', 'settle', 'reset'),
+  advanceMs: fc.oneof({ arbitrary: small(0, 40), weight: 8 }, { arbitrary: small(-700, 400), weight: 1 }),
+  calls: fc.oneof(fc.tuple(call), fc.array(call, { minLength: 2, maxLength: 6 })),
+});
 
-async function play(gear, clock, name, options, steps) {
-  const limiter = gear.limiter(name, options);
-  const decisions = [];
-  for (const { op, advanceMs, cost, member: who, plan, pick } of steps) {
+async function play(gear, clock, name, declarations, steps) {
+  const limiters = declarations.map((options, index) => gear.limiter(`${name}-${index}`, options));
+  const taken = [];
+  const memberOf = ({ limiter, member }) => (declarations[limiter].rules.b ? member : undefined);
+  const ops = {
+    async take(each) {
+      const { subject, peek, cost, plan } = each;
+      const limiter = limiters[each.limiter];
+      const options = { cost, member: memberOf(each), limits: plan ? { a: plan } : undefined };
+      return { limiter, decision: await (peek ? limiter.peek(subject, options) : limiter.take(subject, options)) };
+    },
+    settle({ pick }) {
+      const earlier = taken.at(-1 - (pick % Math.min(8, taken.length)));
+      return earlier?.limiter.settle(earlier.decision, pick % 9);
+    },
+    reset: (each) => limiters[each.limiter].reset(each.subject, { member: each.pick % 2 ? memberOf(each) : undefined }),
+  };
+  for (const { op, advanceMs, calls } of steps) {
     clock.advance(advanceMs);
-    const member = options.rules.b ? who : undefined;
-    if (op === 'reset') await limiter.reset('s', { member: pick % 2 ? member : undefined });
-    else if (op !== 'settle')
-      decisions.push(await limiter[op]('s', { cost, member, limits: plan ? { a: plan } : undefined }));
-    else if (decisions.length > 0)
-      await limiter.settle(decisions.at(-1 - (pick % Math.min(4, decisions.length))), pick % 9);
+    const results = await Promise.all(calls.map(ops[op]));
+    if (op === 'take') taken.push(...results);
   }
-  return decisions;
+  return taken.map(({ decision }) => decision);
 }
 
 test('Lua and the twin agree on random timelines', async () => {
   const [luaClock, twinClock] = [testClock(), testClock()];
   const lua = await connect({ clock: luaClock });
   const twin = await connect({ clock: twinClock, redis: 'memory' });
+  const timeline = fc.array(step, { minLength: 10, maxLength: 50 });
   let run = 0;
   await fc.assert(
-    fc.asyncProperty(declaration, fc.array(step, { minLength: 10, maxLength: 50 }), async (options, steps) => {
+    fc.asyncProperty(fc.tuple(declaration, declaration), timeline, async (declarations, steps) => {
       const name = `run-${run++}`;
-      expect(await play(lua, luaClock, name, options, steps)).toEqual(
-        await play(twin, twinClock, name, options, steps),
+      expect(await play(lua, luaClock, name, declarations, steps)).toEqual(
+        await play(twin, twinClock, name, declarations, steps),
       );
     }),
     { seed: 20_261, numRuns: Number(process.env.MODEL_RUNS ?? 200) },
