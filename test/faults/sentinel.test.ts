@@ -1,6 +1,7 @@
+import { once } from 'node:events';
 import { createSwitchgear } from 'switchgear';
 import { expect, onTestFinished, test } from 'vitest';
-import { connect, recordEvents } from '../support/gear.js';
+import { connect, rawRedis, recordEvents } from '../support/gear.js';
 import { until } from '../support/until.js';
 import { ownRedis, startTraffic, yearly } from './traffic.js';
 
@@ -17,9 +18,9 @@ async function startSentinel() {
   return { master, replica, sentinel, traffic };
 }
 
-async function expectSharedOn(replica, traffic) {
+async function expectSharedOn(replica, traffic, mostOutages = 1) {
   await traffic.recovered();
-  await traffic.finish({ dataKept: false });
+  await traffic.finish({ dataKept: false, mostOutages });
   expect(traffic.seen.passedTrip).toBe(0);
   await traffic.replicas[0].quota.take('afterwards');
   expect(await traffic.replicas[1].quota.peek('afterwards')).toMatchObject({ remaining: 19, degraded: false });
@@ -27,10 +28,18 @@ async function expectSharedOn(replica, traffic) {
 }
 
 test('Sentinel replaces a master that was killed', async () => {
-  const { master, replica, traffic } = await startSentinel();
+  const { master, replica, sentinel, traffic } = await startSentinel();
+  const listener = rawRedis(sentinel.url);
+  await listener.subscribe('+switch-master');
+  const announced = once(listener, 'message');
   await master.kill();
   await traffic.degraded();
-  await expectSharedOn(replica, traffic);
+  // Sentinel names the new master a moment before it announces the switch. ioredis reconnects on the announcement,
+  // so a client that has found the new master already goes down once more.
+  await announced;
+  await traffic.keepGoing();
+  await until(() => traffic.replicas.every(({ degraded, recovered }) => degraded.length === recovered.length));
+  await expectSharedOn(replica, traffic, 2);
 });
 
 test('Sentinel fails over from a master that is still taking writes', async () => {
