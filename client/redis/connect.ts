@@ -38,11 +38,10 @@ const SINGLE_OPTIONS = {
   enableOfflineQueue: false,
   retryStrategy: reconnectDelayMs,
   role: 'master',
-  // Without the detector, writes go on to a demoted master for seconds, and are lost.
-  failoverDetector: true,
+  // See sentinels.ts.
+  failoverDetector: false,
   sentinelCommandTimeout: 1000,
   sentinelRetryStrategy: () => SENTINEL_RETRY_MS,
-  sentinelReconnectStrategy: () => 1000,
 } satisfies RedisOptions;
 
 function clusterOptions(redisOptions: RedisOptions | undefined): ClusterOptions {

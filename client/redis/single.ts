@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis';
 import { hangUp } from './hang-up.js';
+import { watchSentinels } from './sentinels.js';
 import type { Topology } from './topology.js';
 
 const ADDRESS = 'primary';
@@ -14,6 +15,7 @@ export class SingleTopology implements Topology {
     client.on('error', ({ command }: { command?: { name: string } } & Error) => {
       if (command?.name === 'select') this.reconnect();
     });
+    watchSentinels(client, () => this.reconnect());
   }
 
   slotOf(): number {

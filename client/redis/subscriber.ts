@@ -50,7 +50,6 @@ export class Subscriber {
       enableReadyCheck: false,
       retryStrategy: null,
       sentinelRetryStrategy: () => null,
-      failoverDetector: false,
     });
     this.#connection = connection;
     this.#quietTicks = 0;

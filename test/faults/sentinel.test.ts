@@ -18,9 +18,9 @@ async function startSentinel() {
   return { master, replica, sentinel, traffic };
 }
 
-async function expectSharedOn(replica, traffic, mostOutages = 1) {
+async function expectSharedOn(replica, traffic) {
   await traffic.recovered();
-  await traffic.finish({ dataKept: false, mostOutages });
+  await traffic.finish({ dataKept: false });
   expect(traffic.seen.passedTrip).toBe(0);
   await traffic.replicas[0].quota.take('afterwards');
   expect(await traffic.replicas[1].quota.peek('afterwards')).toMatchObject({ remaining: 19, degraded: false });
@@ -34,12 +34,9 @@ test('Sentinel replaces a master that was killed', async () => {
   const announced = once(listener, 'message');
   await master.kill();
   await traffic.degraded();
-  // Sentinel names the new master a moment before it announces the switch. ioredis reconnects on the announcement,
-  // so a client that has found the new master already goes down once more.
+  // Sentinel names the new master a moment before it announces the switch. A client that has found it stays up.
   await announced;
-  await traffic.keepGoing();
-  await until(() => traffic.replicas.every(({ degraded, recovered }) => degraded.length === recovered.length));
-  await expectSharedOn(replica, traffic, 2);
+  await expectSharedOn(replica, traffic);
 });
 
 test('Sentinel fails over from a master that is still taking writes', async () => {

@@ -105,15 +105,12 @@ export async function startTraffic(options) {
     degraded: () => allHeard('degraded'),
     recovered: () => allHeard('recovered'),
     /** `dataKept: false` waives what Redis itself forgot: the last writes in a failover, or everything. */
-    async finish({ outages = 1, mostOutages = outages, dataKept = true } = {}) {
+    async finish({ outages = 1, dataKept = true } = {}) {
       await keepGoing();
       running = false;
       await callers;
-      for (const { degraded, recovered } of replicas) {
-        expect(degraded.length).toBeGreaterThanOrEqual(outages);
-        expect(degraded.length).toBeLessThanOrEqual(mostOutages);
-        expect(recovered).toHaveLength(degraded.length);
-      }
+      for (const { degraded, recovered } of replicas)
+        expect([degraded.length, recovered.length]).toEqual([outages, outages]);
 
       const [{ ledger, slots }] = replicas;
       const peeks = await Promise.all(seen.ledger.map(({ subject }) => ledger.peek(subject)));
