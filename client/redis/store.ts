@@ -14,6 +14,7 @@ import type { Topology } from './topology.js';
 
 const MIN_BATCH_CALLS = 8;
 const MAX_BATCH_CALLS = 64;
+const BATCH_DECAY = 0.95;
 const SLOTS = 16_384;
 
 /** Redis's JSON decoder stops at a lone surrogate, and would take the rest of the batch with it. */
@@ -108,9 +109,6 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
   /** Sends the call with the others of this turn. A full batch goes at once, so earlier calls may be answered here. */
   submit(call: Call): void {
     if (this.#openCalls >= this.#batchCalls) this.flush();
-    // An idle Redis gets a small batch soon, and works while this process fills the next. A busy one gets fewer and
-    // larger ones, which cost it less.
-    if (this.#openCalls === 0) this.#batchCalls = Math.min(Math.max(this.pending, MIN_BATCH_CALLS), MAX_BATCH_CALLS);
     const slot = this.topology.slotOf(call.keys[0] as string);
     const group = call.script.id * SLOTS + slot;
     let batch = this.#open.get(group);
@@ -140,6 +138,10 @@ export class Store extends EventEmitter<StoreEvents> implements LaneHost {
   flush(): void {
     const batches = this.#open;
     if (batches.size === 0) return;
+    // Two batches for the calls that are usually pending: Redis works on one while this process fills the other.
+    // More than that would cost both sides more than they gain.
+    const wanted = Math.max(this.pending / 2, this.#batchCalls * BATCH_DECAY, MIN_BATCH_CALLS);
+    this.#batchCalls = Math.min(wanted, MAX_BATCH_CALLS);
     this.#open = new Map();
     this.#openCalls = 0;
     this.topology.together(() => {

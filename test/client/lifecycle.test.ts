@@ -16,6 +16,11 @@ async function connected(url) {
   return worker;
 }
 
+async function throughSentinel() {
+  const sentinel = await ownRedis(['--sentinel'], `sentinel monitor main 127.0.0.1 ${(await ownRedis()).port} 1`);
+  return connected(`redis+sentinel://127.0.0.1:${sentinel.port}/main`);
+}
+
 async function connecting(scheme, path = '') {
   const proxy = await startProxy();
   proxy.blackHole();
@@ -35,6 +40,7 @@ async function reconnecting() {
 test.each([
   ['connected', () => connected(redisUrl())],
   ['connected to a Cluster', async () => connected(await clusterUrl())],
+  ['connected through Sentinel', throughSentinel],
   ['connecting', () => connecting('redis')],
   ['connecting to a Cluster', () => connecting('redis+cluster')],
   ['connecting to Sentinel', () => connecting('redis+sentinel', '/main')],
@@ -85,7 +91,7 @@ test('calls of one turn share a script call', async () => {
   await redis.command('CONFIG', 'RESETSTAT');
   await Promise.all(Array.from({ length: 320 }, (_, index) => limiters[index % 2].take(index)));
   // Each script call of takes reads its keys with one MGET. Batches grow from 8 to 64, and a heartbeat may split one.
-  expect(await redis.command('INFO', 'commandstats')).toMatch(/cmdstat_mget:calls=([5-9]|10),/);
+  expect(await redis.command('INFO', 'commandstats')).toMatch(/cmdstat_mget:calls=([5-9]|1[0-2]),/);
 });
 
 test('a logger that rejects harms nothing', async () => {
