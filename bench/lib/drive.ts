@@ -9,6 +9,8 @@ export interface Caller {
 
 export interface Load {
   subjects: readonly string[];
+  /** The index of the subject to start from. */
+  first?: number;
   inFlight: number;
   /** What every call must come to; `undefined` accepts either. */
   expected: boolean | undefined;
@@ -32,7 +34,7 @@ export const subjectsOf = (count: number): string[] => Array.from({ length: coun
 
 /** Keeps `inFlight` calls going, over the subjects in turn. */
 export async function drive(caller: Caller, load: Load): Promise<Driven> {
-  const { subjects, inFlight, expected, seconds = Infinity } = load;
+  const { subjects, inFlight, expected, first = 0, seconds = Infinity } = load;
   const latenciesUs: number[] = [];
   const [cpuBefore, startedAt] = [process.cpuUsage(), performance.now()];
   let [calls, lastCall] = [0, load.calls ?? Infinity];
@@ -43,7 +45,7 @@ export async function drive(caller: Caller, load: Load): Promise<Driven> {
       const sentAt = number % SAMPLE_EVERY === 0 ? performance.now() : 0;
       let answer: unknown;
       try {
-        answer = await caller.call(subjects[number % subjects.length] as string);
+        answer = await caller.call(subjects[(first + number) % subjects.length] as string);
       } catch (thrown) {
         answer = thrown;
       }

@@ -9,7 +9,9 @@ import type { Runner } from './runner.worker.js';
 export type Figures = Record<keyof Driven | 'redisUs', number>;
 export type Result = Figures & { name: ContenderName; setting: string };
 
-const ROUND_SECONDS = 0.5;
+const ROUND_SECONDS = 0.4;
+/** A new client undoes some of the JIT's work. */
+const WARM_UP_SECONDS = 0.2;
 
 /** A row of a table. */
 export function describe(result: Result): Record<string, string | number> {
@@ -47,6 +49,7 @@ export class Track {
   /** One timed run on an empty Redis. */
   async turn(name: ContenderName, setting: string, course: Course): Promise<Figures> {
     const runner = await this.#prepare(name, setting, course);
+    await runner.call('run', WARM_UP_SECONDS);
     const before = await cpuUs(...this.servers);
     const driven = await runner.call('run', this.bench.settings.seconds ?? ROUND_SECONDS);
     const redisUs = ((await cpuUs(...this.servers)) - before) / driven.calls;
