@@ -16,7 +16,7 @@ const methods = serve({
   /** Makes the calls in one turn, and gives those that were refused at once. */
   async flood(calls: number, subjects: number) {
     const refused: { call: number; code: string }[] = [];
-    // A heartbeat that is under way would count as a pending call.
+    // Lets the start-up's calls finish, as they would count as pending.
     await gear.ready();
     for (let call = 1; call <= calls; call++) {
       slots

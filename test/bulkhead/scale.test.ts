@@ -20,7 +20,10 @@ test.each([
   ['as many subjects', 100_000],
 ])('100,000 calls may be pending on %s, and the next is refused', async (_, subjects) => {
   const worker = await spawnReplica(uniqueNamespace());
-  expect(await worker.call('flood', 100_001, subjects)).toEqual([{ call: 100_001, code: 'OVERLOADED' }]);
+  const [first] = await worker.call('flood', 100_001, subjects);
+  expect(first.code).toBe('OVERLOADED');
+  // A heartbeat can start at any moment, and is a pending call too.
+  expect([100_000, 100_001]).toContain(first.call);
 });
 
 test('idle subjects hold no memory, and no key', async () => {

@@ -82,8 +82,9 @@ test('demoted to a replica, and promoted again', async () => {
   await traffic.finish();
 });
 
-test('refusing writes for want of replicas', async () => {
+test('refusing writes for want of replicas', async ({ skip }) => {
   const redis = await ownRedis();
+  skip(/^redis_version:6\./m.test(await redis.command('INFO', 'server')), 'Redis 6.2 lets scripts write regardless');
   const traffic = await startTraffic({ redis: redis.url });
   await redis.command('CONFIG', 'SET', 'min-replicas-to-write', 1);
   await traffic.degraded();
