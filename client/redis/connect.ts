@@ -2,6 +2,7 @@ import { Cluster, type ClusterOptions, Redis, type RedisOptions } from 'ioredis'
 import { ConfigError } from '../core/errors.js';
 import { ClusterTopology } from './cluster.js';
 import { SingleTopology } from './single.js';
+import { guardedTls } from './tls.js';
 import type { Topology } from './topology.js';
 import { parseRedisUrl } from './url.js';
 
@@ -44,9 +45,9 @@ const SINGLE_OPTIONS = {
   sentinelRetryStrategy: () => SENTINEL_RETRY_MS,
 } satisfies RedisOptions;
 
-function clusterOptions(redisOptions: RedisOptions | undefined): ClusterOptions {
+function clusterOptions(redisOptions: RedisOptions = {}): ClusterOptions {
   return {
-    redisOptions: { ...redisOptions, ...NODE_OPTIONS },
+    redisOptions: { ...redisOptions, ...guardedTls(redisOptions), ...NODE_OPTIONS },
     keyPrefix: '',
     lazyConnect: false,
     enableAutoPipelining: false,
@@ -70,7 +71,7 @@ export function connect(redis: unknown): Topology {
     const { options, clusterNodes } = parseRedisUrl(redis);
     return clusterNodes
       ? new ClusterTopology(new Cluster(clusterNodes, clusterOptions(options)))
-      : new SingleTopology(new Redis({ ...options, ...SINGLE_OPTIONS }));
+      : new SingleTopology(new Redis({ ...options, ...guardedTls(options), ...SINGLE_OPTIONS }));
   }
   if (!isIoredis(redis)) {
     throw new ConfigError(
@@ -80,7 +81,7 @@ export function connect(redis: unknown): Topology {
   }
   return isCluster(redis)
     ? new ClusterTopology(redis.duplicate([], clusterOptions(redis.options.redisOptions)))
-    : new SingleTopology(redis.duplicate(SINGLE_OPTIONS));
+    : new SingleTopology(redis.duplicate({ ...guardedTls(redis.options), ...SINGLE_OPTIONS }));
 }
 
 /** By shape, since the application's copy of ioredis may not be ours. */

@@ -1,15 +1,7 @@
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { Redis } from 'ioredis';
-import { createSwitchgear } from 'switchgear';
+import { readdirSync, readFileSync } from 'node:fs';
 import { createAdmin } from 'switchgear/admin';
-import { expect, onTestFinished, test } from 'vitest';
-import { uniqueNamespace } from '../support/gear.js';
-import { reservePort } from '../support/ports.js';
-import { spawnWorker } from '../support/process.js';
-import { runDir } from '../support/redis.js';
-import { ownRedis, startTraffic, yearly } from './traffic.js';
+import { expect, test } from 'vitest';
+import { open, ownRedis, startTraffic, yearly } from './traffic.js';
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
 /** The rules that the manual tells operators to paste, after the user's name and password. */
@@ -20,18 +12,6 @@ async function withUser(rules) {
   const redis = await ownRedis();
   await redis.command('ACL', 'SETUSER', 'switchgear', 'on', '>p@ss/w:rd', ...rules);
   return { redis, url: redis.url.replace('//', `//switchgear:${encodeURIComponent('p@ss/w:rd')}@`) };
-}
-
-function open(options) {
-  const lines = [];
-  const log = (fields, message) => lines.push(JSON.stringify([fields, message]));
-  const gear = createSwitchgear({
-    ...options,
-    timeoutMs: 10_000,
-    logger: { debug: log, info: log, warn: log, error: log },
-  });
-  onTestFinished(() => gear.close());
-  return { gear, lines };
 }
 
 test('the documented ACL names every command that a script calls', () => {
@@ -79,36 +59,4 @@ test('a user who may not use the channel still shares everything, with a warning
   await createAdmin(gear).breakers.trip('payments');
   expect(await breaker.status()).toMatchObject({ state: 'open', degraded: false });
   expect(lines.join()).toContain('CHANNEL_DENIED');
-});
-
-test('TLS, from a URL and from a client, and never to a server that is not trusted', async () => {
-  const dir = mkdtempSync(join(runDir(), 'tls-'));
-  const [key, cert] = [join(dir, 'key.pem'), join(dir, 'cert.pem')];
-  const request = 'req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=redis -addext subjectAltName=IP:127.0.0.1';
-  execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
-  const { port, release } = await reservePort();
-  onTestFinished(release);
-  await ownRedis([
-    '--tls-port',
-    String(port),
-    '--tls-cert-file',
-    cert,
-    '--tls-key-file',
-    key,
-    '--tls-auth-clients',
-    'no',
-  ]);
-  const [url, namespace] = [`rediss://127.0.0.1:${port}`, uniqueNamespace()];
-
-  const client = new Redis({ host: '127.0.0.1', port, tls: { ca: readFileSync(cert) }, lazyConnect: true });
-  const traffic = await startTraffic({ redis: client, namespace });
-  await traffic.finish({ outages: 0 });
-
-  const entry = new URL('../limiter/take.worker.ts', import.meta.url);
-  const worker = await spawnWorker(entry, { redis: url, namespace }, { env: { NODE_EXTRA_CA_CERTS: cert } });
-  expect(await worker.call('take', 'api', yearly(3), 5)).toBe(3);
-
-  const { gear, lines } = open({ redis: url });
-  expect((await gear.limiter('api', yearly(3)).take('user')).degraded).toBe(true);
-  expect(lines.join()).toMatch(/self.signed certificate/);
 });

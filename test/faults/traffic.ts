@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isRefusal } from 'switchgear';
+import { createSwitchgear, isRefusal } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { expect, onTestFinished } from 'vitest';
 import { connectFleet, recordEvents } from '../support/gear.js';
@@ -19,6 +19,19 @@ export async function ownRedis(args: string[] = [], config?: string) {
   const redis = await startRedis({ args, config });
   onTestFinished(() => redis.close());
   return redis;
+}
+
+/** A client that is not waited for, and the lines that it logs. */
+export function open(options) {
+  const lines = [];
+  const log = (fields, message) => lines.push(JSON.stringify([fields, message]));
+  const gear = createSwitchgear({
+    ...options,
+    timeoutMs: 10_000,
+    logger: { debug: log, info: log, warn: log, error: log },
+  });
+  onTestFinished(() => gear.close());
+  return { gear, lines };
 }
 
 export const yearly = (limit, more = {}) => ({ algorithm: 'fixed-window', limit, windowMs: YEAR, ...more });

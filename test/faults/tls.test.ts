@@ -1,0 +1,83 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync } from 'node:fs';
+import { type AddressInfo, connect, createServer } from 'node:net';
+import { join } from 'node:path';
+import { Cluster, Redis } from 'ioredis';
+import { expect, onTestFinished, test } from 'vitest';
+import { uniqueNamespace } from '../support/gear.js';
+import { reservePort } from '../support/ports.js';
+import { spawnWorker } from '../support/process.js';
+import { runDir } from '../support/redis.js';
+import { until } from '../support/until.js';
+import { open, ownRedis, startTraffic, yearly } from './traffic.js';
+
+const host = '127.0.0.1';
+
+async function tlsRedis() {
+  const dir = mkdtempSync(join(runDir(), 'tls-'));
+  const [key, cert] = [join(dir, 'key.pem'), join(dir, 'cert.pem')];
+  const request = `req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=redis -addext subjectAltName=IP:${host}`;
+  execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
+  const { port, release } = await reservePort();
+  onTestFinished(release);
+  const files = ['--tls-cert-file', cert, '--tls-key-file', key];
+  await ownRedis(['--tls-port', String(port), ...files, '--tls-auth-clients', 'no']);
+  return { port, cert };
+}
+
+/** Follows all that the server sends with a record that cannot be decrypted. */
+async function garblingProxy(target: number) {
+  const record = Buffer.concat([Buffer.from([0x17, 3, 3, 0, 32]), Buffer.alloc(32)]);
+  const proxy = { port: 0, closed: 0 };
+  const listener = createServer((client) => {
+    const server = connect(target, host);
+    for (const socket of [client, server]) socket.on('error', () => {});
+    client.on('close', () => proxy.closed++).pipe(server);
+    server.on('data', (chunk) => client.write(Buffer.concat([chunk, record]))).on('close', () => client.destroy());
+  });
+  await once(listener.listen(0, host), 'listening');
+  onTestFinished(() => void listener.close());
+  proxy.port = (listener.address() as AddressInfo).port;
+  return proxy;
+}
+
+test('TLS, from a URL and from a client, and never to a server that is not trusted', async () => {
+  const { port, cert } = await tlsRedis();
+  const [url, namespace] = [`rediss://${host}:${port}`, uniqueNamespace()];
+
+  const client = new Redis({ host, port, tls: { ca: readFileSync(cert) }, lazyConnect: true });
+  const traffic = await startTraffic({ redis: client, namespace });
+  await traffic.finish({ outages: 0 });
+
+  const entry = new URL('../limiter/take.worker.ts', import.meta.url);
+  const worker = await spawnWorker(entry, { redis: url, namespace }, { env: { NODE_EXTRA_CA_CERTS: cert } });
+  expect(await worker.call('take', 'api', yearly(3), 5)).toBe(3);
+
+  const { gear, lines } = open({ redis: url });
+  expect((await gear.limiter('api', yearly(3)).take('user')).degraded).toBe(true);
+  expect(lines.join()).toMatch(/self.signed certificate/);
+});
+
+test.each([
+  ['a URL', (port) => `rediss://${host}:${port}`],
+  ['a Cluster URL', (port) => `rediss+cluster://${host}:${port}`],
+  ['a Sentinel URL', (port) => `rediss+sentinel://${host}:${port}/main`],
+  ['a client', (port) => new Redis({ host, port, tls: {}, lazyConnect: true })],
+  ['a Cluster client', (port) => new Cluster([{ host, port }], { redisOptions: { tls: {} }, lazyConnect: true })],
+  [
+    'a Sentinel client',
+    (port) => new Redis({ name: 'main', sentinels: [{ host, port }], sentinelTLS: {}, lazyConnect: true }),
+  ],
+])('a TLS socket that fails twice does not end the process, given %s', async (_, redisAt) => {
+  const thrown = [];
+  const record = (error) => thrown.push(error.code);
+  process.on('uncaughtExceptionMonitor', record);
+  onTestFinished(() => void process.off('uncaughtExceptionMonitor', record));
+
+  // The certificate is the first failure, and the record behind it the second.
+  const proxy = await garblingProxy((await tlsRedis()).port);
+  open({ redis: redisAt(proxy.port) });
+  await until(() => proxy.closed >= 3, 'three attempts to connect');
+  expect(thrown).toEqual([]);
+});
