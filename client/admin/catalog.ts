@@ -90,6 +90,8 @@ async function closeNames(desk: Desk, kind: RegisteredKind, name: string): Promi
   for await (const page of sweepRange(desk, desk.runtime.fleetKeys.names, `${kind}:`)) {
     for (const known of page.map(decodeURIComponent)) {
       const edits = distance(wanted, known.toLowerCase());
+      // The name itself may have been declared since it was looked for.
+      if (known === name) continue;
       if (edits <= tolerance || known.toLowerCase().includes(wanted)) close.push({ name: known, edits });
     }
   }

@@ -19,9 +19,10 @@ export function deskOf(gear: object, actor?: string): Desk {
   return { runtime, store: runtime.store, actor: actor === undefined ? runtime.label : checkName(actor, 'actor') };
 }
 
-/** The way in for every action: waits out the client's start-up, and gives Redis's failures their public code. */
+/** The way in for every action: waits for the client's start-up and declarations, and gives Redis's failures a code. */
 export async function attend<Result>(desk: Desk, action: () => Promise<Result>): Promise<Result> {
   await desk.runtime.admit('admin');
+  await desk.runtime.heartbeat?.registered;
   try {
     return await action();
   } catch (error) {

@@ -37,6 +37,8 @@ export interface HeartbeatHost {
 
 /** Keeps this replica in the fleet, and the fleet's patches in this replica. Messages only make it beat sooner. */
 export class Heartbeat {
+  /** Resolves once Redis knows the policies declared so far, or has failed to answer. */
+  registered: Promise<unknown> = Promise.resolve();
   readonly #registrar: Registrar;
   readonly #timer: NodeJS.Timeout;
   /** The beat under way or last finished, and the one that will follow it. */
@@ -61,12 +63,12 @@ export class Heartbeat {
     this.#registrar = new Registrar(store, host.fleetKeys, registry, host.id);
     registry.onDeclare = (registration) => {
       this.#registrar.add(registration);
-      void this.beat();
+      this.registered = this.beat();
     };
     store.on('up', () => {
       // After a failover the same revision number may stand for other patches.
       this.#patchesStale = true;
-      void this.beat();
+      this.registered = this.beat();
       for (const node of store.topology.primaries()) void checkDurability(node, events);
     });
     store.on('message', ({ type }) => (type === 'fleet' || type === 'config') && this.#beatSoon());

@@ -1,8 +1,8 @@
-import { retry } from 'switchgear';
+import { createSwitchgear, retry } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { connect, keysOf, rawRedis, sharedStores } from '../support/gear.js';
-import { startRedis } from '../support/redis.js';
+import { connect, keysOf, rawRedis, sharedStores, uniqueNamespace } from '../support/gear.js';
+import { redisUrl, startRedis } from '../support/redis.js';
 import { FIVE_A_MINUTE, setUp } from './setup.js';
 
 describe.each(sharedStores)('on $name', (store) => {
@@ -111,4 +111,20 @@ test('listing never scans the keyspace', async () => {
   const stats = await redis.command<string>('INFO', 'commandstats');
   expect(stats).toContain('cmdstat_zrangebylex');
   expect(stats).not.toMatch(/cmdstat_(scan|keys):/);
+});
+
+test('an action finds what its own client has just declared, at start-up and later', async () => {
+  const gear = createSwitchgear({ redis: redisUrl(), namespace: uniqueNamespace(), timeoutMs: 10_000 });
+  onTestFinished(() => gear.close());
+  const admin = createAdmin(gear);
+  // More than one round of registration.
+  const names = Array.from({ length: 600 }, (_, index) => `early-${index}`);
+  for (const name of names) gear.breaker(name);
+  expect(await admin.breakers.get('early-599')).toMatchObject({ name: 'early-599' });
+
+  const payments = gear.breaker('payments');
+  await admin.breakers.trip('payments');
+  expect(await payments.status()).toMatchObject({ state: 'open' });
+  gear.limiter('api', FIVE_A_MINUTE);
+  expect((await admin.limiters.list()).items).toMatchObject([{ name: 'api' }]);
 });
