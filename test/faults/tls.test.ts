@@ -1,18 +1,18 @@
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, readFileSync } from 'node:fs';
-import { type AddressInfo, connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { Cluster, Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
 import { uniqueNamespace } from '../support/gear.js';
 import { reservePort } from '../support/ports.js';
 import { spawnWorker } from '../support/process.js';
+import { startProxy } from '../support/proxy.js';
 import { runDir } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { open, ownRedis, startTraffic, yearly } from './traffic.js';
 
 const host = '127.0.0.1';
+const UNDECRYPTABLE_RECORD = Buffer.concat([Buffer.from([0x17, 3, 3, 0, 32]), Buffer.alloc(32)]);
 
 async function tlsRedis() {
   const dir = mkdtempSync(join(runDir(), 'tls-'));
@@ -24,22 +24,6 @@ async function tlsRedis() {
   const files = ['--tls-cert-file', cert, '--tls-key-file', key];
   await ownRedis(['--tls-port', String(port), ...files, '--tls-auth-clients', 'no']);
   return { port, cert };
-}
-
-/** Follows all that the server sends with a record that cannot be decrypted. */
-async function garblingProxy(target: number) {
-  const record = Buffer.concat([Buffer.from([0x17, 3, 3, 0, 32]), Buffer.alloc(32)]);
-  const proxy = { port: 0, closed: 0 };
-  const listener = createServer((client) => {
-    const server = connect(target, host);
-    for (const socket of [client, server]) socket.on('error', () => {});
-    client.on('close', () => proxy.closed++).pipe(server);
-    server.on('data', (chunk) => client.write(Buffer.concat([chunk, record]))).on('close', () => client.destroy());
-  });
-  await once(listener.listen(0, host), 'listening');
-  onTestFinished(() => void listener.close());
-  proxy.port = (listener.address() as AddressInfo).port;
-  return proxy;
 }
 
 test('TLS, from a URL and from a client, and never to a server that is not trusted', async () => {
@@ -76,8 +60,9 @@ test.each([
   onTestFinished(() => void process.off('uncaughtExceptionMonitor', record));
 
   // The certificate is the first failure, and the record behind it the second.
-  const proxy = await garblingProxy((await tlsRedis()).port);
+  const proxy = await startProxy(`rediss://${host}:${(await tlsRedis()).port}`);
+  proxy.garble(UNDECRYPTABLE_RECORD);
   open({ redis: redisAt(proxy.port) });
-  await until(() => proxy.closed >= 3, 'three attempts to connect');
+  await until(() => proxy.closedConnections() >= 3, 'three attempts to connect');
   expect(thrown).toEqual([]);
 });

@@ -21,6 +21,8 @@ export async function startProxy(target = redisUrl()) {
   const links = new Set<Link>();
   let swallowing: 'nothing' | 'subscribers' | 'everything' = 'nothing';
   let delayMs = 0;
+  let suffix: Buffer | undefined;
+  let closed = 0;
   let cut: { after: string; done: () => void } | undefined;
 
   function drop(link: Link) {
@@ -49,6 +51,7 @@ export async function startProxy(target = redisUrl()) {
     const [toServer, toClient] = [writer(server), writer(client)];
     links.add(link);
     for (const socket of [client, server]) socket.on('error', () => {}).on('close', () => drop(link));
+    client.on('close', () => closed++);
 
     client.on('data', (chunk) => {
       const text = chunk.toString();
@@ -64,7 +67,7 @@ export async function startProxy(target = redisUrl()) {
       if (link.onReply) {
         drop(link);
         link.onReply();
-      } else if (!swallows(link)) toClient(chunk);
+      } else if (!swallows(link)) toClient(suffix ? Buffer.concat([chunk, suffix]) : chunk);
     });
   });
   await once(listener.listen(0, '127.0.0.1'), 'listening');
@@ -101,13 +104,19 @@ export async function startProxy(target = redisUrl()) {
     delay(ms: number) {
       delayMs = ms;
     },
+    /** Follows all that Redis sends with `bytes`. */
+    garble(bytes: Buffer) {
+      suffix = bytes;
+    },
     /** Ends every fault. Connections that lost bytes are closed, unless `keepDead` leaves them silent for ever. */
     restore({ keepDead = false } = {}) {
       swallowing = 'nothing';
       delayMs = 0;
       cut = undefined;
+      suffix = undefined;
       if (!keepDead) dropWhere((link) => link.damaged);
     },
+    closedConnections: () => closed,
     dropConnections: () => dropWhere(() => true),
     dropSubscriberConnections: () => dropWhere((link) => link.subscriber),
     close,
