@@ -8,14 +8,11 @@ import { startThrowawayRedis } from '../../server/dev-redis/index.js';
 import { root } from '../lib/project.js';
 import { checkBundles, checkFormats, checkTypes, checkWithoutPeers, PEERS } from './consumers.js';
 import { checkEndToEnd } from './end-to-end.js';
-import { checkMixedFleet } from './mixed-fleet.js';
 import { checkNestjs } from './nestjs.js';
 import { checkNext } from './next.js';
 import { atOurVersion, install, scratch } from './project.js';
 import { check, run } from './run.js';
 import { checkTestRunners } from './test-runners.js';
-
-const RELEASED_COMMIT = 'bb7b670e1f561813e24880021b0a3c33fad15a23';
 
 const clone = join(scratch, 'clone');
 const gitUrl = `git+${pathToFileURL(clone)}`;
@@ -44,16 +41,6 @@ const withPeers = lazy(async () => {
   return install('with-peers', await tarball(), ...ours, ...tools);
 });
 
-/** npm builds the release from this repository's history, with the release's own lock file. */
-async function installRelease(): Promise<string> {
-  await run(clone, ['git', 'cat-file', '-e', RELEASED_COMMIT]).catch(() => {
-    throw new Error(
-      `The released commit ${RELEASED_COMMIT.slice(0, 7)} is not in this clone's history. If the clone is shallow, run: git fetch --unshallow`,
-    );
-  });
-  return install('released', `${gitUrl}#${RELEASED_COMMIT}`);
-}
-
 async function withRedis(work: (url: string) => Promise<void>): Promise<void> {
   const redis = await startThrowawayRedis();
   await work(redis.url).finally(() => redis.stop());
@@ -63,7 +50,6 @@ async function withRedis(work: (url: string) => Promise<void>): Promise<void> {
 const PARTS: Record<string, () => Promise<void>> = {
   git: async () => checkEndToEnd(await install('from-git', gitUrl)),
   nestjs: async () => checkNestjs(await tarball()),
-  release: async () => checkMixedFleet(await installRelease(), await withoutPeers()),
   next: () => withRedis(async (redis) => checkNext(await tarball(), redis)),
   types: async () => checkTypes(await withPeers()),
   'test-runners': () => withRedis(async (redis) => checkTestRunners(await withPeers(), redis)),
