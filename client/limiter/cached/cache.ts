@@ -1,7 +1,7 @@
+import { yieldIfDue } from '../../core/event-loop.js';
 import type { LimiterPolicy } from '../options.js';
 import type { TakeRequest, TakeResult } from '../request.js';
 import { Entry } from './entry.js';
-import type { EventLoopTurn } from './event-loop.js';
 import { shortenWaits } from './outstanding.js';
 import { instant } from './reply.js';
 import type { BlockSync } from './sync.js';
@@ -9,7 +9,6 @@ import type { BlockSync } from './sync.js';
 /** What the caches of one client share. */
 export interface CacheHost {
   readonly sync: BlockSync;
-  readonly turn: EventLoopTurn;
   /** Counts a take that has no entry, and says whether such takes are frequent enough to deserve one. */
   isFrequent(key: string): boolean;
   /** Asks for room for one more entry. */
@@ -26,6 +25,8 @@ export class TakeCache {
   readonly #subjects = new Map<string, Map<string, Entry>>();
   /** Goes up whenever a refusal that is on its way may have become untrue. */
   #changes = 0;
+  /** Saves `deliver` from reading the clock again. */
+  #answeredAtMs = 0;
 
   constructor(
     private readonly policy: LimiterPolicy,
@@ -40,13 +41,13 @@ export class TakeCache {
     if (entry === undefined) return undefined;
     const now = instant(runtime.clock?.());
     const result = entry.answer(request, now);
-    if (result) this.host.turn.noteAnswer(now.monotonicMs);
+    if (result) this.#answeredAtMs = now.monotonicMs;
     return result;
   }
 
   /** Hands the caller a decision made from `answer`. */
   deliver<T>(decision: T): Promise<T> {
-    return this.host.turn.deliver(decision);
+    return yieldIfDue(this.#answeredAtMs)?.then(() => decision) ?? Promise.resolve(decision);
   }
 
   /** Call it as a call goes to Redis. What it returns takes Redis's answer, and gives the caller's. */

@@ -4,7 +4,6 @@ import type { Connected } from '../../fleet/runtime.js';
 import type { RefusalCache } from '../local/refusal-cache.js';
 import type { LimiterPolicy } from '../options.js';
 import { type CacheHost, TakeCache } from './cache.js';
-import { EventLoopTurn } from './event-loop.js';
 import { MAX_AGE_MS } from './reply.js';
 import { BlockSync } from './sync.js';
 
@@ -16,7 +15,6 @@ const FREQUENT_TAKES = 4;
 /** The caches of one client's cached limiters. It bounds their memory, and tells them of operators' changes. */
 export class TakeCaches implements CacheHost {
   readonly sync: BlockSync;
-  readonly turn = new EventLoopTurn();
   /** By the limiter's name. */
   readonly #caches = new Map<string, TakeCache>();
   /** The takes since the last tick that had no entry. */
