@@ -3,6 +3,7 @@ import { clearInterval, performance, setInterval, setTimeout } from '../core/tim
 import { RedisClock } from '../redis/redis-clock.js';
 import type { Store } from '../redis/store.js';
 import type { FleetKeys } from './keys.js';
+import type { Marks } from './marks.js';
 import type { Messages } from './messages.js';
 import { PatchLoader } from './patch-loader.js';
 import { Registrar } from './registrar.js';
@@ -36,6 +37,7 @@ export interface HeartbeatHost {
   readonly events: Events;
   readonly messages: Messages;
   readonly fleetKeys: FleetKeys;
+  readonly marks: Marks | undefined;
   /** The patches are loaded, so decisions may start. */
   onConfigured(): void;
 }
@@ -188,7 +190,9 @@ export class Heartbeat {
         'Redis has lost its data, or the latest of it: holds, patches, overrides, bans and usage may be gone';
       this.host.events.warn('REDIS_DATA_LOST', message);
       this.#patches.invalidate();
+      this.host.marks?.invalidate();
     }
+    this.host.marks?.observe(changes);
     // After so long a silence, an earlier beat may have rejoined the fleet and lost its reply.
     const mayHaveLapsed = performance.now() - this.#lastBeatAt >= REPLICA_TTL_MS;
     this.#lastBeatAt = sentAt;

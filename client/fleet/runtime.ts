@@ -10,6 +10,7 @@ import { Keys } from '../redis/keys.js';
 import { Store } from '../redis/store.js';
 import { Heartbeat } from './heartbeat.js';
 import { FleetKeys } from './keys.js';
+import { Marks } from './marks.js';
 import { Messages } from './messages.js';
 import { Registry } from './registry.js';
 import { StartUp } from './start-up.js';
@@ -39,6 +40,7 @@ export class Runtime {
   /** Absent under `redis: 'memory'`, where every decision is local and nothing counts as degraded. */
   readonly store: Store | undefined;
   readonly heartbeat: Heartbeat | undefined;
+  readonly marks: Marks | undefined;
   readonly topSubjects: TopSubjects | undefined;
 
   readonly #startUp: StartUp | undefined;
@@ -64,6 +66,7 @@ export class Runtime {
     const { keys, id, clock, events } = this;
     const store = new Store({ redis, keys, id, timeoutMs, clock, events });
     this.store = store;
+    this.marks = new Marks(store, this.fleetKeys, this.messages);
     this.heartbeat = new Heartbeat(store, this);
     this.topSubjects = new TopSubjects(store, this.fleetKeys, () => this.now());
     this.heartbeat.addReporter(this.topSubjects);
@@ -117,7 +120,7 @@ export class Runtime {
       }
       await delay(READY_RETRY_MS);
     }
-    await this.store?.subscriber.attempted;
+    await this.marks?.load();
   }
 
   onConfigured(): void {

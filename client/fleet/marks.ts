@@ -1,0 +1,105 @@
+import { scripts } from '../redis/scripts.generated.js';
+import type { Store } from '../redis/store.js';
+import type { FleetKeys } from './keys.js';
+import type { Messages } from './messages.js';
+
+/** Of one policy's subjects that have a hold, a ban or an override, a replica reads this many. */
+export const MAX_MARKED_SUBJECTS = 20_000;
+const PAGE_SIZE = 100;
+
+interface Watch {
+  /** What the marks start with. The rest of each is an encoded subject. */
+  readonly prefix: string;
+  load(subjects: string[]): Promise<unknown>;
+  known(): string[];
+}
+
+/**
+ * Has each policy read what operators have set on its subjects, so that it holds in an outage even for a subject that
+ * this replica has never served. Messages announce later changes. If one may have been missed, all is read again.
+ */
+export class Marks {
+  readonly #watches: Watch[] = [];
+  readonly #outdated = new Set<Watch>();
+  #loading: Promise<void> | undefined;
+  /** How many changes Redis had counted at the last heartbeat, and how many of those no message has announced. */
+  #changes: number | undefined;
+  #unannounced = 0;
+
+  constructor(
+    private readonly store: Store,
+    private readonly keys: FleetKeys,
+    messages: Messages,
+  ) {
+    store.on('subscribed', () => this.invalidate());
+    messages.on('audit', () => this.#unannounced--);
+  }
+
+  /**
+   * `load` is given a page of subjects at a time: those that are marked, and those that `known` gives, whose mark may
+   * have been lifted unheard.
+   */
+  watch(policy: string, what: 'hold' | 'subject', load: Watch['load'], known: Watch['known'] = () => []): void {
+    const watch = { prefix: `${policy}:${what}:`, load, known };
+    this.#watches.push(watch);
+    this.#outdated.add(watch);
+  }
+
+  invalidate(): void {
+    for (const watch of this.#watches) this.#outdated.add(watch);
+  }
+
+  /** Takes a heartbeat's count of operators' changes. A message has until the next heartbeat to arrive. */
+  observe(changes: number): void {
+    const made = changes - (this.#changes ?? changes);
+    const missed = this.#unannounced > 0 || made < 0;
+    if (missed) this.invalidate();
+    this.#unannounced = missed || made === 0 ? 0 : this.#unannounced + made;
+    this.#changes = changes;
+    void this.load();
+  }
+
+  /** Resolves once nothing is out of date, or Redis has failed. The next heartbeat then tries again. */
+  load(): Promise<void> {
+    this.#loading ??= this.#loadOutdated().finally(() => {
+      this.#loading = undefined;
+    });
+    return this.#loading;
+  }
+
+  async #loadOutdated(): Promise<void> {
+    // A change made after the read and before the subscription would be missed.
+    await this.store.subscriber.attempted;
+    while (this.#outdated.size > 0) {
+      const watches = [...this.#outdated].slice(0, PAGE_SIZE);
+      for (const watch of watches) this.#outdated.delete(watch);
+      try {
+        const lists = await Promise.all(watches.map((watch) => this.#readMarked(watch)));
+        for (const [index, watch] of watches.entries()) await loadPages(watch, lists[index] as string[]);
+      } catch {
+        for (const watch of watches) this.#outdated.add(watch);
+        return;
+      }
+    }
+  }
+
+  async #readMarked({ prefix }: Watch): Promise<string[]> {
+    const subjects: string[] = [];
+    // In ASCII, the semicolon follows the colon that ends the prefix.
+    const range = { min: `[${prefix}`, max: `(${prefix.slice(0, -1)};`, count: PAGE_SIZE };
+    while (subjects.length < MAX_MARKED_SUBJECTS) {
+      const page = (await this.store.call(scripts.fleetReadRange, [this.keys.marks], 0, range)) as string[];
+      subjects.push(...page.map((mark) => decodeURIComponent(mark.slice(prefix.length))));
+      if (page.length < PAGE_SIZE) break;
+      range.min = `(${page.at(-1)}`;
+    }
+    return subjects;
+  }
+}
+
+async function loadPages(watch: Watch, marked: string[]): Promise<void> {
+  const subjects = [...new Set([...watch.known(), ...marked])];
+  for (let start = 0; start < subjects.length; start += PAGE_SIZE) {
+    await watch.load(subjects.slice(start, start + PAGE_SIZE));
+  }
+}
