@@ -1,6 +1,7 @@
 import { onAbort } from '../core/abort.js';
 import { Context } from '../core/context.js';
 import { OverloadedError } from '../core/errors.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { checkSubject } from '../core/validate.js';
 import { traceCall } from '../fleet/channels.js';
@@ -39,7 +40,10 @@ class SemaphoreHandle implements SubjectBulkhead {
     const context = Context.from(options);
     const signal = context.abortSignal;
     const semaphore = this.#semaphoreFor(signal);
+    if (semaphore === undefined) return this.#refuseAsOverloaded();
     const request = await semaphore.acquire(signal, context, this.#cap);
+    const turn = yieldIfFromMemory(request);
+    if (turn) await turn;
     semaphore.resume(request);
     return new Permit(semaphore, request, this.#stopwatch());
   }
@@ -48,8 +52,11 @@ class SemaphoreHandle implements SubjectBulkhead {
     const context = Context.of(fn, options);
     const signal = context.abortSignal;
     const semaphore = this.#semaphoreFor(signal);
+    if (semaphore === undefined) return this.#refuseAsOverloaded();
     const sinceArrival = signal && this.#stopwatch();
     const request = await semaphore.acquire(signal, context, this.#cap);
+    const turn = yieldIfFromMemory(request);
+    if (turn) await turn;
     semaphore.resume(request);
 
     // The release is not awaited: a slow Redis would delay the caller's answer, and an outer timeout replace it.
@@ -63,6 +70,7 @@ class SemaphoreHandle implements SubjectBulkhead {
     let stopwatch: Stopwatch | undefined;
     try {
       signal?.throwIfAborted();
+      request.controller?.signal.throwIfAborted();
       stopwatch = this.#stopwatch();
       const value = await fn(context.with({ signal: () => signalOf(request, signal), track }).wrapped);
       if (stopwatch && !ranOutInQueue(signal, sinceArrival, stopwatch)) {
@@ -93,17 +101,25 @@ class SemaphoreHandle implements SubjectBulkhead {
     return () => clock() - startedAt;
   }
 
-  /** Throws before the semaphore is made, which would otherwise be left with no call to end it. */
-  #semaphoreFor(signal: AbortSignal | undefined): Semaphore {
+  /** Gives nothing if too many calls are pending. A semaphore made for a refused call would have no call to end it. */
+  #semaphoreFor(signal: AbortSignal | undefined): Semaphore | undefined {
     signal?.throwIfAborted();
     const { runtime, settings } = this.#policy;
-    if (!settings.shadow && runtime.isOverloaded(this.#semaphores.pending)) {
-      const error = new OverloadedError(this.name);
-      traceCall(this.#policy, this.#subject)?.failed(error);
-      throw error;
-    }
+    if (!settings.shadow && runtime.isOverloaded(this.#semaphores.pending)) return undefined;
     return this.#semaphores.semaphoreOf(this.#policy, this.#subject, this.#key);
   }
+
+  async #refuseAsOverloaded(): Promise<never> {
+    const error = new OverloadedError(this.name);
+    traceCall(this.#policy, this.#subject)?.failed(error);
+    await yieldIfDue();
+    throw error;
+  }
+}
+
+/** A request that Redis has a record of has waited for a turn of the event loop already. */
+function yieldIfFromMemory(request: PermitRequest): Promise<void> | undefined {
+  return request.known ? undefined : yieldIfDue();
 }
 
 /** A call that was cut short after spending most of its time in the queue says nothing about the dependency. */

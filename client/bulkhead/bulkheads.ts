@@ -1,15 +1,22 @@
 import { LRUCache } from 'lru-cache';
+import { performance } from '../core/timers.js';
 import type { Runtime } from '../fleet/runtime.js';
 import { SharedPolicy } from '../fleet/shared-policy.js';
 import { AdaptiveCap } from './adaptive/adaptive-cap.js';
 import { BulkheadHandle } from './bulkhead.js';
 import { BusyReporter } from './busy-reports.js';
+import type { Occupancy } from './local.js';
 import { type BulkheadPolicy, bulkheadKind } from './options.js';
 import { Semaphore, type SemaphoreHost } from './semaphore.js';
 import type { Bulkhead, BulkheadOptions } from './types.js';
 
 /** Past this many, a subject's local cap starts afresh. Redis's is not affected. */
 const MAX_ADAPTIVE_CAPS = 20_000;
+/** Past this many, an outage finds the replica knowing nothing of the subject that it used longest ago. */
+const MAX_OCCUPANCIES = 10_000;
+
+/** A long key counts as several. */
+const sizeCalculation = (_: unknown, key: string): number => 1 + (key.length >> 8);
 
 /** The bulkheads of one client, and their semaphores. */
 export class Bulkheads implements SemaphoreHost {
@@ -20,8 +27,11 @@ export class Bulkheads implements SemaphoreHost {
   #semaphores: Record<string, Semaphore> = Object.create(null);
   readonly #adaptiveCaps = new LRUCache<string, AdaptiveCap>({
     maxSize: MAX_ADAPTIVE_CAPS,
-    sizeCalculation: (_, key) => 1 + (key.length >> 8),
+    sizeCalculation,
   });
+  /** Of forgotten semaphores in which other replicas held permits. */
+  readonly #occupancies = new LRUCache<string, Occupancy>({ maxSize: MAX_OCCUPANCIES, sizeCalculation });
+  #downAt = -Infinity;
   #pending = 0;
   #serial = 0;
   #closed = false;
@@ -30,6 +40,9 @@ export class Bulkheads implements SemaphoreHost {
     const refreshAll = (): void => {
       for (const semaphore of Object.values(this.#semaphores)) semaphore.refresh();
     };
+    runtime.store?.on('down', () => {
+      this.#downAt = performance.now();
+    });
     runtime.store?.on('up', refreshAll).on('down', refreshAll).on('subscribed', refreshAll);
     runtime.messages.on('permits', ({ key, ids }) => this.#semaphores[key]?.wake(ids));
     runtime.registry.on('patched', (policy) => {
@@ -44,6 +57,10 @@ export class Bulkheads implements SemaphoreHost {
     return this.#pending;
   }
 
+  get downAt(): number {
+    return this.#downAt;
+  }
+
   declare(name: string, options: BulkheadOptions): Bulkhead {
     const policy = new SharedPolicy(this.runtime, bulkheadKind, name, options);
     return this.runtime.registry.declare(policy, () => new BulkheadHandle(this, policy));
@@ -51,7 +68,7 @@ export class Bulkheads implements SemaphoreHost {
 
   semaphoreOf(policy: BulkheadPolicy, subject: string | undefined, key: string): Semaphore {
     const store = this.#closed ? undefined : this.runtime.store;
-    this.#semaphores[key] ??= new Semaphore(this, policy, subject, key, store);
+    this.#semaphores[key] ??= new Semaphore(this, policy, subject, key, store, this.#occupancies.peek(key));
     return this.#semaphores[key];
   }
 
@@ -70,7 +87,11 @@ export class Bulkheads implements SemaphoreHost {
   }
 
   onIdle(semaphore: Semaphore): void {
-    if (this.#semaphores[semaphore.key] === semaphore) delete this.#semaphores[semaphore.key];
+    const { key, occupancy } = semaphore;
+    if (this.#semaphores[key] !== semaphore) return;
+    delete this.#semaphores[key];
+    if (occupancy) this.#occupancies.set(key, occupancy);
+    else this.#occupancies.delete(key);
   }
 
   /** Resolves once Redis has the releases so far, or has failed to answer. */

@@ -1,22 +1,48 @@
 import { performance } from '../core/timers.js';
 import type { PermitTable } from './permit-table.js';
 
+/** How full a semaphore was when Redis last answered. Times are on `performance.now()`. */
+export interface Occupancy {
+  /** The permits of the whole fleet, and those of them that are other replicas'. */
+  readonly active: number;
+  readonly heldElsewhere: number;
+  readonly seenAt: number;
+  /** Until when it limits local decisions. The first of them sets it. */
+  trustedUntil: number | undefined;
+}
+
 /**
- * When Redis returns, it still lists the permits that other replicas released meanwhile. A call that started during
- * the outage gives them this long to say so.
+ * Gives `last` while an outage should go on from it: for the first `leaseMs`, after which Redis would have freed those
+ * permits too. What was already a lease old when the outage began says nothing.
  */
-const RECOVERY_GRACE_MS = 2000;
+export function trustedOccupancy(last: Occupancy | undefined, downAt: number, leaseMs: number): Occupancy | undefined {
+  if (last === undefined) return undefined;
+  const now = performance.now();
+  // A call can fail before Redis is taken for down, or without that.
+  const outageStart = downAt >= last.seenAt ? downAt : now;
+  last.trustedUntil ??= outageStart - last.seenAt < leaseMs ? outageStart + leaseMs : 0;
+  return now < last.trustedUntil ? last : undefined;
+}
+
+/** How many calls this replica may run at once without Redis. */
+function localCap({ policy, limits, adaptive, holding }: PermitTable, last: Occupancy | undefined): number {
+  const share = adaptive?.updateLocal(limits.maxConcurrent, holding.size) ?? policy.share(limits.maxConcurrent);
+  if (last === undefined) return share;
+  const cap = adaptive?.sharedLimit(limits.maxConcurrent) ?? limits.maxConcurrent;
+  const room = cap - last.heldElsewhere;
+  // In a full bulkhead each replica keeps the places that it had, even above its share. An adaptive share can still fall.
+  return last.active >= cap && !adaptive ? room : Math.min(share, room);
+}
 
 /**
  * Decides without Redis: in an outage, or under `redis: 'memory'`. Its state is the replica's own requests, so it counts
  * the permits held before an outage, and needs no leases.
  */
-export function decideLocally(table: PermitTable): void {
+export function decideLocally(table: PermitTable, last: Occupancy | undefined): void {
   const { policy, limits } = table;
   const { outageMode: mode } = policy;
-  const share =
-    table.adaptive?.updateLocal(limits.maxConcurrent, table.holding.size) ?? policy.share(limits.maxConcurrent);
-  const places = mode === 'allow' ? Infinity : share;
+  const cap = localCap(table, last);
+  const places = mode === 'allow' ? Infinity : cap;
   const placesInQueue = policy.share(limits.queueSize);
   const decidedAt = policy.runtime.heartbeat?.timeAt(performance.now()) ?? 0;
 
@@ -28,7 +54,7 @@ export function decideLocally(table: PermitTable): void {
     if (mode === 'deny') {
       table.refuse(request, 'STORE_UNAVAILABLE');
     } else if (canDecideAll) {
-      request.graceMs = mode === 'allow' ? Infinity : RECOVERY_GRACE_MS;
+      request.ranInOutage = true;
       request.grantedAt = decidedAt;
       table.grant(request, policy.runtime.timers.now());
     } else if (table.waiting.size < placesInQueue) {

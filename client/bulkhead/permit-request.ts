@@ -26,9 +26,10 @@ export interface PermitRequest extends Claim {
   /** It is in a script call that has not been answered. */
   inFlight: boolean;
   degraded: boolean;
-  /** How long it may run on without a place, once Redis says there is no room, and since when it has. */
-  graceMs: number;
-  noRoomSince: number | undefined;
+  /** Redis counted it as a holder in its last answer about it. */
+  counted: boolean;
+  /** It has run while Redis was down, and Redis has not counted it since. */
+  ranInOutage: boolean;
   /** Set by the first release. */
   released: Promise<void> | undefined;
   /** Stops watching the caller's signal. */
@@ -64,8 +65,8 @@ export function newRequest(
     known: false,
     inFlight: false,
     degraded: false,
-    graceMs: 0,
-    noRoomSince: undefined,
+    counted: false,
+    ranInOutage: false,
     released: undefined,
     unwatch: undefined,
     denial: undefined,

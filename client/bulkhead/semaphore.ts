@@ -1,5 +1,6 @@
 import { onAbort } from '../core/abort.js';
 import type { Context } from '../core/context.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { performance } from '../core/timers.js';
 import { traceCall } from '../fleet/channels.js';
 import type { Denial } from '../fleet/shared-policy.js';
@@ -7,7 +8,7 @@ import { RedisFailure } from '../redis/call.js';
 import type { Store } from '../redis/store.js';
 import type { AdaptiveCap } from './adaptive/adaptive-cap.js';
 import { Alarm } from './alarm.js';
-import { decideLocally } from './local.js';
+import { decideLocally, type Occupancy, trustedOccupancy } from './local.js';
 import type { BulkheadPolicy } from './options.js';
 import { newRequest, type PermitRequest } from './permit-request.js';
 import { type PendingCount, PermitTable } from './permit-table.js';
@@ -27,6 +28,8 @@ const DONE = Promise.resolve();
 /** What the semaphores of one client share. */
 export interface SemaphoreHost extends PendingCount {
   readonly pending: number;
+  /** When Redis was last found to be down, on `performance.now()`. */
+  readonly downAt: number;
   newPermitId(): string;
   /** It outlives the semaphore, which is forgotten whenever it is idle. */
   adaptiveCapOf(policy: BulkheadPolicy, key: string): AdaptiveCap;
@@ -45,7 +48,6 @@ export class Semaphore {
   readonly #alarm: Alarm;
   #renewAt = Infinity;
   #pollAt = Infinity;
-  #graceEndsAt = Infinity;
   /** The client is starting, and has yet to learn of any patch. */
   #starting: Promise<void> | undefined;
   #closed = false;
@@ -56,16 +58,21 @@ export class Semaphore {
     readonly subject: string | undefined,
     readonly key: string,
     store: Store | undefined,
+    occupancy: Occupancy | undefined,
   ) {
     this.#alarm = new Alarm(policy.runtime.timers, () => this.#onAlarm());
     const adaptive = policy.settings.adaptive && host.adaptiveCapOf(policy, key);
     this.#table = new PermitTable(policy, subject, host, adaptive, (request) => this.#sync?.release(request));
-    this.#sync = store && new RedisSync(store, key, this.#table, this);
+    this.#sync = store && new RedisSync(store, key, this.#table, this, occupancy);
   }
 
   /** How many of this replica's calls hold a permit, or wait for one. */
   get calls(): number {
     return this.#table.size;
+  }
+
+  get occupancy(): Occupancy | undefined {
+    return this.#sync?.occupancy;
   }
 
   /** Resolves when the call may start, or is refused. `resume` tells which. */
@@ -125,6 +132,7 @@ export class Semaphore {
     const adapted = shared ? adaptive?.sharedLimit(maxConcurrent) : adaptive?.updateLocal(maxConcurrent, holding.size);
     const limit = adapted ?? maxConcurrent;
     this.#schedule();
+    if (!shared) await yieldIfDue();
     return { name, subject, active, queued, limit, maxConcurrent, maxQueue, degraded: isLocalDegraded && !shared };
   }
 
@@ -138,8 +146,7 @@ export class Semaphore {
   refresh(): void {
     const table = this.#table;
     if (this.policy.settings.shadow) for (const request of table.waiting.front()) table.queue(request);
-    // Other replicas cannot deliver their releases in an outage, so a grace period starts again after it.
-    if (this.#sync?.isDown) for (const request of table.holding.front()) request.noRoomSince = undefined;
+    if (this.#sync?.isDown) this.#noteOutage();
     this.#sync?.queue.checkAll();
     this.#renewAt = Infinity;
     this.#advance();
@@ -159,19 +166,33 @@ export class Semaphore {
     await this.flush();
   }
 
-  onReply({ queueMovesInMs }: SyncReply, graceEndsAt: number): void {
+  onReply({ queueMovesInMs }: SyncReply): void {
     // Nobody announces a holder's death, so waiters ask again when a lease is due to run out.
     if (queueMovesInMs > 0 && this.#table.waiting.size > 0) this.#pollWithin(queueMovesInMs);
-    this.#graceEndsAt = Math.min(this.#graceEndsAt, graceEndsAt);
     this.#sync?.send();
     this.#schedule();
   }
 
   onFailure(error: Error): void {
     const table = this.#table;
-    if (!(error instanceof RedisFailure)) while (table.nextUnplaced) table.fail(table.nextUnplaced, error);
-    else decideLocally(table);
+    if (error instanceof RedisFailure) {
+      this.#noteOutage();
+      this.#decideLocally();
+    } else {
+      while (table.nextUnplaced) table.fail(table.nextUnplaced, error);
+    }
     this.#schedule();
+  }
+
+  #noteOutage(): void {
+    for (const request of this.#table.holding.front()) request.ranInOutage = true;
+  }
+
+  #decideLocally(): void {
+    const last = trustedOccupancy(this.occupancy, this.host.downAt, this.policy.settings.leaseMs);
+    // Waiters may start once it is no longer trusted.
+    this.#pollAt = Math.min(this.#pollAt, last?.trustedUntil ?? Infinity);
+    decideLocally(this.#table, last);
   }
 
   /**
@@ -207,7 +228,7 @@ export class Semaphore {
     } else {
       // Redis hears of all this before it is asked for anything new.
       this.#sync?.queue.checkAll();
-      decideLocally(this.#table);
+      this.#decideLocally();
     }
     this.#schedule();
   }
@@ -234,8 +255,8 @@ export class Semaphore {
     if (sync && this.#renewAt === Infinity) {
       this.#renewAt = performance.now() + this.policy.settings.leaseMs / RENEWALS_A_LEASE;
     }
-    if (sync && this.#pollAt === Infinity && (waiting.size > 0 || sync.queue.owesReleases)) this.#pollWithin(POLL_MS);
-    const dueAt = Math.min(this.#renewAt, this.#graceEndsAt, this.#pollAt, this.#waitEndsAt, this.#holdEndsAt);
+    if (sync && (waiting.size > 0 || sync.queue.owesReleases)) this.#pollWithin(POLL_MS);
+    const dueAt = Math.min(this.#renewAt, this.#pollAt, this.#waitEndsAt, this.#holdEndsAt);
     this.#alarm.set(dueAt, waiting.size > 0);
   }
 
@@ -254,8 +275,8 @@ export class Semaphore {
     const now = this.policy.runtime.timers.now();
     while (waiting.first && this.#waitEndsAt <= now) table.refuse(waiting.first, 'BULKHEAD_FULL');
     while (holding.first && this.#holdEndsAt <= now) table.lose(holding.first, 'max-hold');
-    if (Math.min(this.#renewAt, this.#graceEndsAt) <= now) {
-      this.#renewAt = this.#graceEndsAt = Infinity;
+    if (this.#renewAt <= now) {
+      this.#renewAt = Infinity;
       this.#sync?.queue.renewAll();
     }
     if (this.#pollAt <= now) {

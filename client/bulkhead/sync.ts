@@ -1,6 +1,7 @@
 import { performance } from '../core/timers.js';
 import { RedisFailure } from '../redis/call.js';
 import type { Store } from '../redis/store.js';
+import type { Occupancy } from './local.js';
 import type { PermitRequest } from './permit-request.js';
 import type { PermitTable } from './permit-table.js';
 import {
@@ -21,8 +22,7 @@ const MAX_CALLS_IN_FLIGHT = 8;
 const SEND_EARLY_AT = 128;
 
 interface SyncHost {
-  /** `graceEndsAt` is when a running call that has no place must be asked about again, on `performance.now()`. */
-  onReply(reply: SyncReply, graceEndsAt: number): void;
+  onReply(reply: SyncReply): void;
   onFailure(error: Error): void;
 }
 
@@ -40,6 +40,8 @@ interface Submitted {
 export class RedisSync {
   readonly queue: SyncQueue;
   #lastReply: SyncReply | undefined;
+  /** How many of the holders in Redis are this replica's, with those whose release is still to be delivered. */
+  #counted = 0;
   /** Oldest first. The first has not been answered. */
   readonly #submitted: Submitted[] = [];
   /** The one that has been submitted, and not yet sent. */
@@ -54,6 +56,8 @@ export class RedisSync {
     private readonly key: string,
     private readonly table: PermitTable,
     private readonly host: SyncHost,
+    /** Absent if no permit was held, or Redis has never said. */
+    public occupancy: Occupancy | undefined,
   ) {
     this.queue = new SyncQueue(table);
   }
@@ -129,7 +133,7 @@ export class RedisSync {
   /** Moves the call's requests as the reply says. They may have moved on since it was sent. */
   complete(call: SyncCall, reply: SyncReply): void {
     const { table, queue } = this;
-    const { hold, wait, acquire } = call.args;
+    const { release, hold, wait, acquire } = call.args;
     const { states, promoted, displaced } = reply;
     const unplaced = wait.length === 0 ? acquire : wait.concat(acquire);
     const passedEarlierCall = !this.#isOldest(call);
@@ -137,13 +141,14 @@ export class RedisSync {
 
     // All are marked before any moves, since moving one runs listeners that may end another.
     let at = 0;
-    for (const request of hold) this.#markAnswered(request, states[at++] !== FULL);
-    for (const request of unplaced) this.#markAnswered(request, states[at++] !== FULL);
+    for (const request of release) this.#setCounted(request, false);
+    for (const request of hold) this.#markState(request, states[at++]);
+    for (const request of unplaced) this.#markState(request, states[at++]);
 
     at = 0;
-    let graceEndsAt = Infinity;
-    for (const request of hold) graceEndsAt = Math.min(graceEndsAt, this.#renewed(request, states[at++], now));
+    for (const request of hold) this.#renewed(request, states[at++]);
     for (const request of promoted.length > 0 ? table.find(promoted) : NO_ARGS.wait) {
+      this.#setCounted(request, true);
       if (request.list === table.waiting) this.#grant(request, call, reply, now);
       else queue.check(request);
     }
@@ -161,13 +166,16 @@ export class RedisSync {
     }
 
     this.#lastReply = reply;
+    const { active } = reply;
+    const heldElsewhere = Math.max(0, active - this.#counted);
+    this.occupancy = active > 0 ? { active, heldElsewhere, seenAt: now, trustedUntil: undefined } : undefined;
     if (reply.learnedLimit !== undefined) table.adaptive?.setShared(reply.learnedLimit);
     // Redis has lost some of this replica's holders, and would give their places away before the next renewal.
     // In fair order the same goes for waiters, since the next in turn need not be among those that poll.
     const expected = table.holding.size + (table.policy.settings.order === 'fair' ? table.waiting.size : 0);
     if (reply.active + reply.queued < expected && !queue.hasChecks) queue.checkAll();
     this.#finish(call);
-    this.host.onReply(reply, graceEndsAt);
+    this.host.onReply(reply);
   }
 
   /** There is no reply. If the script may have run, each of its requests is released in Redis when it ends. */
@@ -196,6 +204,16 @@ export class RedisSync {
     return this.#submitted[0]?.call === call;
   }
 
+  #setCounted(request: PermitRequest, counted: boolean): void {
+    this.#counted += Number(counted) - Number(request.counted);
+    request.counted = counted;
+  }
+
+  #markState(request: PermitRequest, state: string | undefined): void {
+    this.#setCounted(request, state === GRANTED);
+    this.#markAnswered(request, state !== FULL);
+  }
+
   #markAnswered(request: PermitRequest, known: boolean): void {
     request.inFlight = false;
     request.known = known;
@@ -215,19 +233,16 @@ export class RedisSync {
     }
   }
 
-  /** Returns when the request's grace ends, if it is running on without a place. */
-  #renewed(request: PermitRequest, state: string | undefined, now: number): number {
-    if (request.list !== this.table.holding) return Infinity;
-    if (state === GRANTED) {
-      request.graceMs = 0;
-    } else if (state === REVOKED) {
-      this.table.lose(request, 'revoked');
-    } else {
-      request.noRoomSince ??= now;
-      if (now < request.noRoomSince + request.graceMs) return request.noRoomSince + request.graceMs;
-      this.table.lose(request, 'expired');
-    }
-    return Infinity;
+  /**
+   * A call that an outage left without a place runs on, and Redis grants nothing new until it has one. Under 'deny' the
+   * cap matters more than the call, so it is told to stop.
+   */
+  #renewed(request: PermitRequest, state: string | undefined): void {
+    const { table } = this;
+    if (request.list !== table.holding) return;
+    if (state === GRANTED) request.ranInOutage = false;
+    else if (state === REVOKED) table.lose(request, 'revoked');
+    else if (!request.ranInOutage || table.policy.outageMode === 'deny') table.lose(request, 'expired');
   }
 
   #finish(call: SyncCall): void {

@@ -2,15 +2,15 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import type { BulkheadOptions } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
-import { connect, rawRedis, uniqueNamespace } from '../support/gear.js';
+import { connect, connectFleet, rawRedis, testClock, uniqueNamespace } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
-import { full, lossOf, proxiedAndDirect, settlesAt } from './support.js';
+import { callLog, full, lossOf, proxiedAndDirect, settlesAt } from './support.js';
 
-async function behindProxy(limits: BulkheadOptions) {
+async function behindProxy(limits: BulkheadOptions, clientOptions = {}) {
   // No renewal falls within a test.
   const options = { maxWaitMs: 600_000, leaseMs: 600_000, ...limits };
-  return proxiedAndDirect(await startProxy(), { namespace: uniqueNamespace() }, options);
+  return proxiedAndDirect(await startProxy(), { namespace: uniqueNamespace(), ...clientOptions }, options);
 }
 
 describe('during an outage', () => {
@@ -25,17 +25,99 @@ describe('during an outage', () => {
     expect(await waiters).toMatchObject([{ degraded: true }, { degraded: true }]);
   });
 
-  test('waiters move to the local fallback as it begins, in order', async () => {
-    const { slots, other, cut } = await behindProxy({ maxConcurrent: 2 });
+  test('waiters stay waiting for the first leaseMs, and then start in order within the share', async () => {
+    const { slots, other, cut } = await behindProxy({ maxConcurrent: 2, leaseMs: 1000 }, { clock: testClock() });
     await Promise.all([other.acquire(), other.acquire()]);
     const started: number[] = [];
     const [first, second] = [0, 1].map((n) => slots.acquire().finally(() => started.push(n)));
     await settlesAt(slots, 2, 2);
+    const cutAt = performance.now();
     await cut();
-    await nextTurn();
+    const permit = await first;
+    expect(performance.now() - cutAt).toBeGreaterThanOrEqual(1000);
     expect(started).toEqual([0]);
-    await (await first).release();
+    await permit.release();
     expect(await second).toMatchObject({ degraded: true });
+  });
+
+  test('a replica keeps the places that it had in a full bulkhead, even above its share', async () => {
+    const { slots, other, cut } = await behindProxy({ maxConcurrent: 4 });
+    const { log, enter, release, granted } = callLog();
+    await other.acquire();
+    for (const name of ['a', 'b', 'c', 'd', 'e']) await enter(slots, name);
+    await cut();
+    await release('a');
+    await granted('d');
+    expect(await slots.status()).toMatchObject({ active: 3, queued: 1, degraded: true });
+    expect(log).toEqual(['a', 'b', 'c', 'd']);
+  });
+
+  test('a replica with no calls left goes on from how full it saw each subject', async () => {
+    const { slots, other, cut } = await behindProxy({ maxConcurrent: 4, maxQueue: 0 });
+    const held = { full: 4, nearlyFull: 3, emptied: 4 };
+    for (const [subject, count] of Object.entries(held)) {
+      const permits = await Promise.all(Array.from({ length: count }, () => other.for(subject).acquire()));
+      await slots
+        .for(subject)
+        .acquire()
+        .then(({ release }) => release(), String);
+      if (subject !== 'emptied') continue;
+      await Promise.all(permits.map(({ release }) => release()));
+      await slots.for(subject).status();
+    }
+    await cut();
+    const granted = async (subject: string) => {
+      const answers = await Promise.allSettled(Array.from({ length: 4 }, () => slots.for(subject).acquire()));
+      return answers.filter(({ status }) => status === 'fulfilled').length;
+    };
+    expect(await Promise.all(['full', 'nearlyFull', 'emptied', 'unseen'].map(granted))).toEqual([0, 1, 2, 2]);
+  });
+
+  test('what a replica saw more than leaseMs before the outage does not count', async () => {
+    const options = { maxConcurrent: 1, maxQueue: 0, leaseMs: 100 };
+    const { slots, other, cut } = await behindProxy(options, { clock: testClock() });
+    await other.acquire();
+    await expect(slots.acquire()).rejects.toMatchObject(full);
+    await sleep(110);
+    await cut();
+    expect(await slots.acquire()).toMatchObject({ degraded: true });
+  });
+
+  test.each([
+    ['fifo', undefined],
+    ['fifo', 'customer'],
+    ['fair', undefined],
+  ] as const)('8 jobs under a cap of 2 run 2 at a time, and none is aborted (%s, %s)', async (order, subject) => {
+    const proxy = await startProxy();
+    const gears = await connectFleet(4, { redis: proxy.url });
+    const bulkheads = gears.map((gear) => gear.bulkhead('b', { maxConcurrent: 2, maxWaitMs: 600_000, order }));
+    const replicas = bulkheads.map((bulkhead) => (subject ? bulkhead.for(subject) : bulkhead));
+    for (const gear of [...gears, ...gears]) await gear.ready();
+    const running: (() => void)[] = [];
+    let peak = 0;
+    const work = async ({ signal }) => {
+      await new Promise<void>((finish) => (peak = Math.max(peak, running.push(finish))));
+      return signal.aborted;
+    };
+    const jobs = [];
+    for (let n = 0; n < 8; n++) {
+      jobs.push(replicas[n % 4].execute(work));
+      await replicas[n % 4].status();
+    }
+    const degraded = gears.map((gear) => new Promise((resolve) => gear.on('degraded', resolve)));
+    proxy.blackHole();
+    proxy.dropConnections();
+    await Promise.all(degraded);
+    running.shift()();
+    await until(() => running.length >= 2, 'the job that takes its place');
+    proxy.restore();
+    for (const replica of replicas) await expect.poll(() => replica.status()).toMatchObject({ degraded: false });
+    await settlesAt(replicas[0], 2, 5);
+    for (let left = 7; left > 0; left--) {
+      await until(() => running.length >= Math.min(2, left), 'the next job');
+      running.shift()();
+    }
+    expect({ aborted: await Promise.all(jobs), peak }).toEqual({ aborted: Array(8).fill(false), peak: 2 });
   });
 
   test("'deny' refuses the waiters, and they leave the queue on recovery", async () => {
@@ -76,34 +158,35 @@ describe('on recovery', () => {
     expect(running.signal.aborted).toBe(false);
   });
 
-  test("when the grace period ends, a 'local' call that still has no room loses its permit", async () => {
-    const { proxy, slots, other, cut } = await behindProxy({ maxConcurrent: 1 });
-    const [held] = await Promise.all([other.for('freed').acquire(), other.for('full').acquire()]);
-    await cut();
-    const [placed, unplaced] = await Promise.all([slots.for('freed').acquire(), slots.for('full').acquire()]);
-    proxy.restore();
-    await expect.poll(() => slots.for('full').status()).toMatchObject({ degraded: false });
-    expect(unplaced.signal.aborted).toBe(false);
-    await held.release();
-    await until(() => unplaced.signal.aborted, 'the end of the grace period', 8000);
-    expect(await lossOf(unplaced)).toBe('expired');
-    await settlesAt(slots.for('full'), 1, 0);
-    await settlesAt(slots.for('freed'), 1, 0);
-    expect(placed.signal.aborted).toBe(false);
-  });
-
-  test('a second outage does not use the grace period up', async () => {
-    const { proxy, slots, other, cut } = await behindProxy({ maxConcurrent: 1 });
-    await other.acquire();
+  test('a call with no room is not aborted, and nothing is granted until the count is under the cap', async () => {
+    const { proxy, slots, other, cut } = await behindProxy({ maxConcurrent: 1, leaseMs: 300 }, { clock: testClock() });
+    const held = await other.acquire();
     await cut();
     const running = await slots.acquire();
     proxy.restore();
     await settlesAt(slots, 1, 1);
+    const { log, enter, granted } = callLog();
+    await enter(other, 'next');
+    await held.release();
+    await settlesAt(slots, 1, 1);
+    expect({ log, aborted: running.signal.aborted }).toEqual({ log: [], aborted: false });
+    await running.release();
+    await granted('next');
+  });
+
+  test.each([
+    ['local', false],
+    ['deny', true],
+  ] as const)("under '%s', a holder whose place was given away meanwhile is aborted: %s", async (mode, aborted) => {
+    const clock = testClock();
+    const { proxy, slots, other, cut } = await behindProxy({ maxConcurrent: 1, whenRedisDown: mode }, { clock });
+    const held = await slots.acquire();
     await cut();
-    await sleep(2000);
+    clock.advance(600_000);
+    await other.acquire();
     proxy.restore();
-    await expect.poll(() => slots.status()).toMatchObject({ degraded: false });
-    expect(running.signal.aborted).toBe(false);
+    await settlesAt(slots, 1, aborted ? 0 : 1);
+    expect(held.signal.aborted).toBe(aborted);
   });
 
   test("'allow' aborts nothing", async () => {
