@@ -1,11 +1,13 @@
 import { Context } from '../core/context.js';
 import { ConfigError, OverloadedError, StoreUnavailableError } from '../core/errors.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Duration } from '../core/schema.js';
 import { checkKnownFields, checkSignal, checkSubject, MAX_TIMER_MS, validate } from '../core/validate.js';
 import { type CallTrace, traceCall } from '../fleet/channels.js';
 import { type HasRuntime, MAX_PENDING_CALLS, RUNTIME, type Runtime } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
+import type { Store } from '../redis/store.js';
 import type { TakeCache } from './cached/cache.js';
 import { denialOf, toDecision } from './decision.js';
 import type { LocalLimiter } from './local/limiter.js';
@@ -80,7 +82,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
       return decided.then((decision) => this.#conclude(decision, request, trace));
     } catch (error) {
       trace?.failed(error);
-      return Promise.reject(error);
+      return yieldIfDue()?.then(() => Promise.reject(error)) ?? Promise.reject(error);
     }
   }
 
@@ -108,10 +110,13 @@ export class LimiterHandle implements Limiter, HasRuntime {
     const target = { name, subject, baseKey: keyOf(subject), member: settings.ruleSet.checkMember(options.member) };
     const starting = runtime.beginCall(name);
     if (starting) await starting;
-    const shared = runtime.store && (await succeeds(script.reset(runtime.store, settings.ruleSet, target, runtime.id)));
+    // Debts go first, or a recovery could charge them just after the reset.
+    this.#local.debts?.forgive(target.baseKey, target.member, settings.ruleSet.hasMembers);
+    const failure =
+      runtime.store && (await failureOf(script.reset(runtime.store, settings.ruleSet, target, runtime.id)));
     this.#cache?.invalidate(subject);
     this.#local.reset(settings.ruleSet, target.baseKey, target.member);
-    if (shared === false && this.#policy.outageMode === 'deny') throw new StoreUnavailableError(name);
+    if (failure && this.#policy.outageMode === 'deny') throw new StoreUnavailableError(name);
   }
 
   async settle(decision: Decision, actualCost: Cost): Promise<void> {
@@ -131,18 +136,35 @@ export class LimiterHandle implements Limiter, HasRuntime {
       return { change, at: receipt.result.at, used, resetMs, windowMs: rule.windowMs, chargeId, replacedId };
     });
     if (chargedIn === undefined || corrections.every(({ change }) => change === 0)) return;
-    const { runtime } = policy;
-    const store = chargedIn === 'redis' ? runtime.store : undefined;
-    const shared = store && (await succeeds(script.settle(store, request, corrections, runtime.now())));
+    if (chargedIn === 'redis') await this.#settleInRedis(request, corrections);
+    else await this.#settleLocally(request, corrections, receipt);
     if (corrections.some(({ change }) => change < 0)) this.#cache?.forgetRefusals(request.subject);
     const isPastLimit = receipt.result.rules.some(({ rule, used }, index) => {
       const { change } = corrections[index] as Correction;
       return change > 0 && used + change > rule.capacity;
     });
     if (isPastLimit) this.#cache?.invalidate(request.subject);
-    if (shared) return;
-    // A charge made in Redis cannot be refunded here, but an overrun does count against this replica's share.
-    this.#local.settle(policy, request, corrections);
+  }
+
+  async #settleInRedis(request: TakeRequest, corrections: Correction[]): Promise<void> {
+    const policy = this.#policy;
+    const { runtime } = policy;
+    const failure = await failureOf(script.settle(runtime.store as Store, request, corrections, runtime.now()));
+    if (!failure) return this.#local.known.noteSettled(request, corrections);
+    // The charge is in Redis and cannot be refunded here. An overrun counts here, and is owed.
+    const result = this.#local.settle(policy, request, corrections);
+    failure.ifNotRun(() => this.#local.owe(policy, request, result, changesOf(corrections)));
+  }
+
+  async #settleLocally(request: TakeRequest, corrections: Correction[], receipt: Receipt): Promise<void> {
+    const { debts } = this.#local;
+    const changes = changesOf(corrections);
+    this.#local.owe(this.#policy, request, this.#local.settle(this.#policy, request, corrections), changes);
+    const refunds = changes.map((change, index) => {
+      const debt = receipt.debts?.[index];
+      return change < 0 && debt ? debts?.refund(request, debt, -change) : undefined;
+    });
+    await Promise.all([...refunds, debts?.payFor(request)]);
   }
 
   for(subject: Subject, options: Omit<TakeOptions, 'signal'> = NO_OPTIONS): Policy {
@@ -214,19 +236,22 @@ export class LimiterHandle implements Limiter, HasRuntime {
 
     return new Promise((resolve, reject) => {
       const { store } = runtime;
-      if (overloaded || !store || store.isDown(request.baseKey))
-        return resolve(this.#decideLocally(request, overloaded));
-      const { refusals } = this.#local;
-      const { changesHeard } = refusals;
+      if (overloaded || !store || store.isDown(request.baseKey)) {
+        const decision = this.#decideLocally(request, overloaded);
+        return resolve(yieldIfDue()?.then(() => decision) ?? decision);
+      }
+      const { known, debts } = this.#local;
+      const { changesHeard } = known;
+      void debts?.payFor(request);
       const viaCache = this.#cache?.expect(request);
       const onResult = (result: TakeResult): void => {
-        refusals.note(request, result, changesHeard);
+        known.note(request, result, changesHeard, this.#policy.replicas);
         resolve(this.#present(request, viaCache?.(result) ?? result, false, 'redis'));
       };
       const onError = (error: Error): void => {
         try {
           if (!(error instanceof RedisFailure)) throw error;
-          resolve(this.#decideLocally(request, false));
+          resolve(this.#decideLocally(request, false, error));
         } catch (thrown) {
           reject(thrown);
         }
@@ -235,12 +260,23 @@ export class LimiterHandle implements Limiter, HasRuntime {
     });
   }
 
-  /** A shadow limiter lets a call through where another would throw `OverloadedError`. A ban still holds. */
-  #decideLocally(request: TakeRequest, overloaded: boolean): Decision {
+  /**
+   * A shadow limiter lets a call through where another would throw `OverloadedError`. A ban still holds.
+   * `failure` is that of a take that was sent. It is owed only if Redis cannot have charged it already.
+   */
+  #decideLocally(request: TakeRequest, overloaded: boolean, failure?: RedisFailure): Decision {
     const policy = this.#policy;
     const mode = overloaded ? 'overloaded' : policy.outageMode;
     const result = this.#local.take(policy, request, mode);
-    return this.#present(request, result, policy.isLocalDegraded, mode === 'local' ? 'local' : undefined);
+    const decision = this.#present(request, result, policy.isLocalDegraded, mode === 'local' ? 'local' : undefined);
+    const receipt = receiptOf(decision) as Receipt;
+    if (receipt.chargedIn === undefined || !policy.isLocalDegraded) return decision;
+    const owe = (): void => {
+      receipt.debts = this.#local.owe(policy, request, result, request.costs);
+    };
+    if (failure) failure.ifNotRun(owe);
+    else owe();
+    return decision;
   }
 
   #present(request: TakeRequest, result: TakeResult, degraded: boolean, decidedIn: Receipt['chargedIn']): Decision {
@@ -270,13 +306,15 @@ function checkTakeOptions(options: TakeOptions, fields: readonly string[]): void
   if (options.maxWaitMs !== undefined) validate(MaxWait, options.maxWaitMs, 'maxWaitMs');
 }
 
-/** Whether Redis answered. */
-async function succeeds(call: Promise<void>): Promise<boolean> {
+const changesOf = (corrections: readonly Correction[]): number[] => corrections.map(({ change }) => change);
+
+/** Gives nothing if Redis answered. */
+async function failureOf(call: Promise<void>): Promise<RedisFailure | undefined> {
   try {
     await call;
-    return true;
+    return undefined;
   } catch (error) {
-    if (error instanceof RedisFailure) return false;
+    if (error instanceof RedisFailure) return error;
     throw error;
   }
 }

@@ -1,4 +1,5 @@
 import { sharedByCopies } from '../core/copies.js';
+import type { Debt } from './local/debts.js';
 import type { LimiterPolicy } from './options.js';
 import type { TakeRequest, TakeResult } from './request.js';
 import type { Decision } from './types.js';
@@ -10,6 +11,8 @@ export interface Receipt {
   readonly result: TakeResult;
   /** Where the charge is, until it has been settled. */
   chargedIn: 'redis' | 'local' | undefined;
+  /** Of a local charge: what each rule owes Redis for it. */
+  debts?: readonly (Debt | undefined)[];
 }
 
 /** Makes a subclass's fields land on an existing object. */

@@ -132,3 +132,7 @@ export const membersKey = (baseKey: string): string => `${baseKey}:members`;
 
 export const lockKey = (baseKey: string, member: string | undefined): string =>
   member === undefined ? `${baseKey}:lock` : `${baseKey}:lock:${member}`;
+
+/** Names a subject, or one of its members, in a replica's memory. It is in the subject's Cluster slot. */
+export const ownerKey = (baseKey: string, member: string | undefined): string =>
+  member === undefined ? baseKey : `${baseKey}:${member}`;

@@ -96,6 +96,40 @@ export async function settle(
   await callWithPeriods(store, scripts.limiterSettle, keys, ruleSet, { member, corrections }, now);
 }
 
+/** Units of one rule that were admitted without Redis. See lua/limiter/charge-late.lua. */
+export interface LateCharge {
+  readonly index: number;
+  readonly amount: number;
+  readonly endsAt: number;
+  readonly reserved: boolean;
+}
+
+/** What a refund needs to find a charge. */
+export type Charged = Pick<Correction, 'at' | 'used' | 'resetMs' | 'chargeId'>;
+
+/** Gives nothing for a charge that came too late to count. */
+export async function chargeLate(
+  store: Store,
+  { ruleSet, baseKey, member }: TakeRequest,
+  debts: readonly LateCharge[],
+  now: number,
+): Promise<(Charged | undefined)[]> {
+  const charges = debts.map(({ index, amount, endsAt, reserved }) => ({ index, amount, endsAt, reserved }));
+  const keys = ruleSet.keys(baseKey, member);
+  const { values, at } = await callWithPeriods(
+    store,
+    scripts.limiterChargeLate,
+    keys,
+    ruleSet,
+    { member, charges },
+    now,
+  );
+  return charges.map((_, index) => {
+    const [used, resetMs, chargeId] = values.slice(3 * index) as [number, number, number];
+    return used > 0 ? { at, used, resetMs, chargeId } : undefined;
+  });
+}
+
 /** One subject of a limiter, or one member of it. */
 export interface Target {
   name: string;

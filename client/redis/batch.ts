@@ -36,6 +36,8 @@ export class Batch {
   asking = false;
   /** Its calls have been resolved or rejected. */
   answered = false;
+  /** What its calls were rejected with, if the wait for its reply was given up. */
+  failure: RedisFailure | undefined;
   /** How often a node has sent it back without running it, and how often one has sent it to another node. */
   resends = 0;
   redirects = 0;

@@ -43,6 +43,7 @@ export const isPacked = (call: Call): call is PackedCall => 'replyBytes' in call
 /** Redis gave no answer to a call. Policies turn this into their `whenRedisDown` behaviour; callers never see it. */
 export class RedisFailure extends Error {
   override readonly name = 'RedisFailure';
+  readonly #listeners: (() => void)[] = [];
 
   constructor(
     message: string,
@@ -50,6 +51,17 @@ export class RedisFailure extends Error {
     readonly mayHaveRun: boolean,
   ) {
     super(message);
+  }
+
+  /** Calls `listener` if the call did not run: at once if that is known, or when a late reply shows it. */
+  ifNotRun(listener: () => void): void {
+    if (this.mayHaveRun) this.#listeners.push(listener);
+    else listener();
+  }
+
+  /** Redis has answered after all, and ran nothing. */
+  confirmNotRun(): void {
+    for (const listener of this.#listeners.splice(0)) listener();
   }
 }
 

@@ -28,6 +28,12 @@ export class Keys {
     return (subject) => (subject === undefined ? own : `${beforeSubject}${encode(subject)}}`);
   }
 
+  /** The subject whose base key this is, if it is one of that policy's. */
+  subjectOf(key: string, kind: PolicyKind, name: string): string | undefined {
+    const opening = this.of(kind, name, '').slice(0, -1);
+    return key.startsWith(opening) ? decodeURIComponent(key.slice(opening.length, -1)) : undefined;
+  }
+
   /** A key of the registry, the patches or the audit log, which share one slot. */
   fleet(part: string): string {
     return `${this.prefix}:fleet:{fleet}:${part}`;

@@ -1,6 +1,6 @@
 import { performance } from '../core/timers.js';
 import { type Batch, type Reply, type ReplyErrors, redisNowOf } from './batch.js';
-import { RedisFailure } from './call.js';
+import { RedisFailure, type Script } from './call.js';
 import type { Connection } from './connection.js';
 import { cannotServe, errorText, isDenied, isScriptMissing } from './errors.js';
 import { EXPIRED, InFlight, type Sent } from './in-flight.js';
@@ -25,6 +25,8 @@ export class NodeConnection implements ReplyErrors {
   readonly #inFlight: InFlight;
   readonly #clock = new RedisClock();
   readonly #watchdog: Watchdog;
+  /** Over the present connection. */
+  readonly #scriptsSent = new Set<Script>();
   /** Silence is counted from here. It never goes back while a batch is in flight, whose deadline depends on it. */
   #waitingSince = 0;
   #lastPauseAt = -Infinity;
@@ -167,6 +169,8 @@ export class NodeConnection implements ReplyErrors {
     // No later than the first moment at which silence could make this node give the batch up.
     const patienceMs = this.#clock.doubtMs + FIRST_DEADLINE_MS * 2 ** batch.resends;
     const deadline = this.#mayRunCalls ? Math.min(this.#waitingSince + timeoutMs, now + patienceMs) : EXPIRED;
+    // A script that is missing is sent again later, which would put its calls behind those made after them.
+    if (!this.#scriptsSent.has(batch.script)) batch.withSource = true;
     let command: ScriptCommand;
     try {
       command = batch.encode(deadline === EXPIRED ? EXPIRED : this.#clock.at(deadline), clock?.(), channel);
@@ -174,6 +178,7 @@ export class NodeConnection implements ReplyErrors {
       batch.reject(error as Error);
       return;
     }
+    this.#scriptsSent.add(batch.script);
     const sent = { batch, at: now, atTick: this.#watchdog.ticks, deadline };
     this.#inFlight.add(sent);
     const { client } = this.connection;
@@ -200,8 +205,11 @@ export class NodeConnection implements ReplyErrors {
   }
 
   #onReply(sent: Sent, reply: Reply): void {
-    if (!this.#receive(sent, redisNowOf(reply))) return;
     const { batch } = sent;
+    if (!this.#receive(sent, redisNowOf(reply))) {
+      if (reply.length === 1) batch.failure?.confirmNotRun();
+      return;
+    }
     if (reply.length > 1) {
       this.#watchdog.noteServed(sent.atTick);
       this.#inFlight.widenWindow(batch.calls.length);
@@ -255,6 +263,7 @@ export class NodeConnection implements ReplyErrors {
     const afterPause = now - this.context.pauses.check(now) < AFTER_PAUSE_MS || this.#unconfirmed;
     // The next connection may lead to another machine.
     this.#clock.forget();
+    this.#scriptsSent.clear();
     this.#unconfirmed = false;
     if (this.#failure || this.#inFlight.some(({ deadline }) => deadline !== EXPIRED)) {
       this.#abandon(wasReady ? 'the connection closed' : this.connection.problem);
@@ -291,7 +300,9 @@ export class NodeConnection implements ReplyErrors {
   /** Goes down, and stops waiting for replies too. */
   #abandon(reason: string, unanswered = this.#inFlight.takeAll()): void {
     this.goDown(reason);
-    const [lost, notRun] = [new RedisFailure(reason, true), new RedisFailure(reason, false)];
-    for (const { batch, deadline } of unanswered) batch.reject(deadline === EXPIRED ? notRun : lost);
+    for (const { batch, deadline } of unanswered) {
+      batch.failure = new RedisFailure(reason, deadline !== EXPIRED);
+      batch.reject(batch.failure);
+    }
   }
 }

@@ -72,7 +72,7 @@ test.each([
   expect(await limiter.take('abuser')).toMatchObject({ reason: 'blocked', degraded: true });
 });
 
-test('patches and overrides outlast Redis in a running replica, and a new one knows none', async () => {
+test('patches and overrides outlast Redis in a running replica, and one that never reached it knows none', async () => {
   const redis = await ownRedis();
   const [gear, other] = await connectFleet(2, { redis: redis.url, namespace: 'sg' });
   const [limiter] = [gear, other].map((each) => each.limiter('api', yearly(10)));
@@ -82,7 +82,7 @@ test('patches and overrides outlast Redis in a running replica, and a new one kn
   await limiter.take('vip');
   await redis.kill();
 
-  expect([await limiter.take('user'), await limiter.take('vip')]).toMatchObject([{ limit: 3 }, { limit: 50 }]);
+  expect([await limiter.take('user'), await limiter.take('vip')]).toMatchObject([{ limit: 6 }, { limit: 100 }]);
   const newcomer = createSwitchgear({ redis: redis.url });
   onTestFinished(() => newcomer.close());
   expect(await newcomer.limiter('api', yearly(10)).take('vip')).toMatchObject({ limit: 10, degraded: true });

@@ -1,6 +1,7 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
-import { connect, connectFleet, recordEvents, testClock } from '../support/gear.js';
+import { ownRedis } from '../faults/traffic.js';
+import { connect, connectFleet, rawRedis, recordEvents, testClock, uniqueNamespace } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { ALGORITHMS, admitted, HOUR } from './timeline.js';
@@ -8,9 +9,9 @@ import { ALGORITHMS, admitted, HOUR } from './timeline.js';
 const hourly = { algorithm: 'fixed-window', limit: 10, windowMs: HOUR };
 
 /** Replicas that have counted each other, and a switch for their way to Redis. */
-async function fleetOf(count, options) {
-  const [proxy, clock] = [await startProxy(), testClock()];
-  const gears = await connectFleet(count, { redis: proxy.url, clock });
+async function fleetOf(count, options, given = {}) {
+  const { proxy = await startProxy(), clock = testClock(), namespace = uniqueNamespace() } = given;
+  const gears = await connectFleet(count, { redis: proxy.url, clock, namespace });
   const limiters = gears.map((gear) => gear.limiter('api', options));
   for (let round = 0; round < 2; round++) await Promise.all(gears.map((gear) => gear.ready()));
   const after = async (event, action) => {
@@ -23,28 +24,213 @@ async function fleetOf(count, options) {
       proxy.blackHole();
       proxy.dropConnections();
     });
-  return { gears, limiters, limiter: limiters[0], clock, cut, mend: () => after('recovered', () => proxy.restore()) };
+  const mend = async () => {
+    await after('recovered', () => proxy.restore());
+    await Promise.all(gears.map((gear) => gear.flush()));
+  };
+  return { proxy, namespace, gears, limiters, limiter: limiters[0], clock, cut, mend };
 }
 
-test.each(ALGORITHMS)(
-  '4 replicas each admit their share of a %s, and keep it spent across outages',
-  async (algorithm) => {
-    const { limiters, limiter, cut, mend } = await fleetOf(4, { ...hourly, algorithm });
-    await cut();
-    expect(await limiter.peek('user')).toMatchObject({ degraded: true, limit: 3 });
-    expect(await admitted(limiters, 100)).toBe(12);
-    await mend();
-    expect(await limiter.peek('user')).toMatchObject({ degraded: false, remaining: 10 });
-    await cut();
-    expect(await admitted(limiters, 100)).toBe(0);
-  },
-);
+/** How many of `count` takes are allowed, when each goes to the next replica in turn. */
+async function inTurn(limiters, count, options = {}) {
+  let allowed = 0;
+  for (let call = 0; call < count; call++) {
+    allowed += Number((await limiters[call % limiters.length].take('user', options)).allowed);
+  }
+  return allowed;
+}
 
-test('a cost above the share is store-unavailable, and one above the limit is still too costly', async () => {
-  const { limiter, cut } = await fleetOf(2, hourly);
+const QUOTAS = [
+  ...ALGORITHMS.map((algorithm) => ({ algorithm, windowMs: HOUR })),
+  { algorithm: 'fixed-window', period: 'day' },
+];
+
+test.each(QUOTAS)('an outage admits about what was left of %o, and Redis is charged for it', async (rule) => {
+  const { limiters, limiter, cut, mend } = await fleetOf(4, { ...rule, limit: 300 });
+  await inTurn(limiters, 200);
   await cut();
-  expect(await limiter.take('user', { cost: 6 })).toMatchObject({ allowed: false, reason: 'store-unavailable' });
+  expect(await inTurn(limiters, 40)).toBe(40);
+  await mend();
+  expect(await limiter.peek('user')).toMatchObject({ degraded: false, remaining: 60 });
+  await cut();
+  const rest = await inTurn(limiters, 400);
+  expect(rest).toBeGreaterThanOrEqual(60);
+  expect(rest).toBeLessThanOrEqual(60 + 8);
+  await mend();
+  expect(await inTurn(limiters, 40)).toBe(0);
+});
+
+test.each(ALGORITHMS)('replicas that know nothing of a subject divide its %s, once', async (algorithm) => {
+  const { limiters, limiter, cut, mend } = await fleetOf(4, { ...hourly, algorithm });
+  await cut();
+  expect(await admitted(limiters, 100)).toBe(12);
+  await mend();
+  expect(await limiter.peek('user')).toMatchObject({ degraded: false, remaining: 0 });
+  await cut();
+  expect(await admitted(limiters, 100)).toBe(0);
+});
+
+test('outages do not add up, although the replicas are replaced between them', async () => {
+  const [proxy, clock, namespace] = [await startProxy(), testClock(), uniqueNamespace()];
+  let total = 0;
+  for (let deploy = 0; deploy < 3; deploy++) {
+    const { gears, limiters, cut, mend } = await fleetOf(3, { ...hourly, limit: 300 }, { proxy, clock, namespace });
+    total += await inTurn(limiters, 60);
+    await cut();
+    total += await inTurn(limiters, 90);
+    await mend();
+    await Promise.all(gears.map((gear) => gear.close()));
+  }
+  expect(total).toBeGreaterThanOrEqual(300);
+  expect(total).toBeLessThanOrEqual(300 + 3);
+});
+
+test.each([undefined, 'phone'])('a spent login limit and a lockout both hold, for the member %s', async (member) => {
+  const options = { ...hourly, limit: 5, windowMs: 60_000, blockMs: HOUR, perMember: member !== undefined };
+  const { limiters, clock, cut } = await fleetOf(2, options);
+  expect(await inTurn([limiters[0]], 5, { member })).toBe(5);
+  expect(await inTurn([limiters[1]], 1, { member })).toBe(0);
+  await cut();
+  expect(await inTurn([limiters[0]], 10, { member })).toBe(0);
+  clock.advance(HOUR - 1);
+  expect(await limiters[1].take('user', { member })).toMatchObject({ reason: 'blocked', retryAfterMs: 1 });
+});
+
+test.each(QUOTAS)('a subject whose calls all reach one replica gets the whole of %o', async (rule) => {
+  const { limiter, cut } = await fleetOf(5, { ...rule, limit: 100 });
+  await inTurn([limiter], 10);
+  await cut();
+  expect(await inTurn([limiter], 200)).toBe(90);
+});
+
+test.each(ALGORITHMS)('a subject that calls one replica just under the rate of a %s is served throughout', async (algorithm) => {
+  const { limiter, clock, cut } = await fleetOf(5, { algorithm, limit: 10, windowMs: 1000 });
+  const steadily = async (count) => {
+    let allowed = 0;
+    for (let call = 0; call < count; call++, clock.advance(125)) allowed += await inTurn([limiter], 1);
+    return allowed;
+  };
+  await steadily(40);
+  await cut();
+  expect(await steadily(80)).toBe(80);
+});
+
+test('a quiet subject that is spread over the fleet does not get a whole limit from each replica', async () => {
+  const { limiters, clock, cut } = await fleetOf(4, { algorithm: 'token-bucket', limit: 100, windowMs: 1000 });
+  for (let call = 0; call < 80; call++, clock.advance(200)) await limiters[call % 4].take('user');
+  await cut();
+  expect(await inTurn(limiters, 1000)).toBeLessThanOrEqual(110);
+});
+
+test('a call that costs more than a share is served, and one above the limit is still too costly', async () => {
+  const { limiter, clock, cut } = await fleetOf(5, hourly);
+  await cut();
+  for (let hour = 0; hour < 3; hour++, clock.advance(HOUR)) expect(await inTurn([limiter], 3, { cost: 6 })).toBe(1);
   expect(await limiter.take('user', { cost: 11 })).toMatchObject({ allowed: false, reason: 'cost' });
+});
+
+test.each(QUOTAS)('nothing admitted in an outage is charged to a later window of %o', async (rule) => {
+  const { limiter, clock, cut, mend } = await fleetOf(1, { ...rule, limit: 10 });
+  await cut();
+  await inTurn([limiter], 7);
+  clock.advance(24 * HOUR);
+  await inTurn([limiter], 2);
+  await mend();
+  expect(await limiter.peek('user')).toMatchObject({ degraded: false, remaining: 8 });
+});
+
+test.each(['fixed-window', 'sliding-log'])('a late charge to a %s ends when it would have', async (algorithm) => {
+  const { limiter, clock, cut, mend } = await fleetOf(1, { ...hourly, algorithm });
+  await cut();
+  await inTurn([limiter], 10);
+  clock.advance(HOUR / 2);
+  await mend();
+  expect(await limiter.take('user')).toMatchObject({ degraded: false, allowed: false, retryAfterMs: HOUR / 2 });
+});
+
+test('a bucket keeps to its burst and its rate, however often Redis comes and goes', async () => {
+  const { limiters, clock, cut, mend } = await fleetOf(4, { algorithm: 'token-bucket', limit: 100, windowMs: 1000 });
+  let total = await inTurn(limiters, 120);
+  for (const change of [() => {}, cut, mend, cut, mend]) {
+    await change();
+    for (let step = 0; step < 10; step++) {
+      clock.advance(200);
+      total += await inTurn(limiters, 32);
+    }
+  }
+  expect(total).toBeGreaterThanOrEqual(100 + 1000 - 10);
+  expect(total).toBeLessThanOrEqual(100 + 1000 + 10);
+});
+
+test("each member's calls are charged to it, and to the rule that they share", async () => {
+  const rules = { team: { ...hourly, limit: 100 }, seat: { ...hourly, perMember: true } };
+  const { limiter, cut, mend } = await fleetOf(1, { rules });
+  await cut();
+  await inTurn([limiter], 3, { member: 'a' });
+  await inTurn([limiter], 4, { member: 'b' });
+  await mend();
+  const left = async (member) => (await limiter.peek('user', { member })).rules;
+  expect(await left('a')).toMatchObject({ team: { remaining: 93 }, seat: { remaining: 7 } });
+  await limiter.reset('user');
+  expect(await left('b')).toMatchObject({ team: { remaining: 100 }, seat: { remaining: 10 } });
+});
+
+test('slots that were reserved in an outage are not given out again after it', async () => {
+  const { limiter, cut, mend } = await fleetOf(1, { algorithm: 'token-bucket', limit: 1, windowMs: 1000 });
+  await cut();
+  for (let slot = 0; slot < 5; slot++) await limiter.reserve('user');
+  await mend();
+  expect(await limiter.reserve('user')).toMatchObject({ degraded: false, delayMs: 5000 });
+});
+
+test('a reset in an outage forgives what was owed', async () => {
+  const { limiter, cut, mend } = await fleetOf(1, hourly);
+  await cut();
+  await inTurn([limiter], 3);
+  await limiter.reset('user');
+  await mend();
+  expect((await limiter.peek('user')).remaining).toBe(10);
+});
+
+test('a take whose reply was lost is not charged again', async () => {
+  const { proxy, namespace, limiter, cut, mend } = await fleetOf(1, hourly);
+  await limiter.peek('user');
+  proxy.holdReplies();
+  const take = limiter.take('user');
+  await until(async () => (await rawRedis().keys(`${namespace}:v1:limiter:*:w`)).length > 0);
+  await cut();
+  expect(await take).toMatchObject({ allowed: true, degraded: true });
+  await mend();
+  expect((await limiter.peek('user')).remaining).toBe(9);
+});
+
+test('a loop of takes lives through a pause of Redis, and every one of them is charged', async () => {
+  const redis = await ownRedis();
+  const gear = await connect({ redis: redis.url, timeoutMs: 200 });
+  const limiter = gear.limiter('api', { ...hourly, limit: 1e9 });
+  await limiter.peek('user');
+  redis.freeze();
+  gear.on('degraded', () => setTimeout(() => redis.thaw(), 50));
+  let [count, decision] = [0, undefined];
+  do [decision] = [await limiter.take('user'), count++];
+  while (decision.degraded && count < 1e8);
+  expect(count).toBeGreaterThan(1);
+  expect(decision).toMatchObject({ degraded: false, remaining: 1e9 - count });
+});
+
+test('a backlog is charged in pages, with live calls between them', async () => {
+  const { proxy, namespace, gears, limiter, cut } = await fleetOf(1, hourly);
+  await cut();
+  for (let user = 0; user < 3000; user++) await limiter.take(user);
+  const charged = async () => (await rawRedis().keys(`${namespace}:v1:limiter:*:w`)).length;
+  const live = new Promise((resolve) => gears[0].on('recovered', () => resolve(limiter.take(2999))));
+  proxy.restore();
+  expect(await live).toMatchObject({ degraded: false, remaining: 8 });
+  proxy.holdReplies();
+  expect(await charged()).toBeLessThan(1000);
+  proxy.releaseReplies();
+  await gears[0].flush();
+  expect(await charged()).toBe(3000);
 });
 
 test("'deny' admits nothing", async () => {
@@ -76,14 +262,19 @@ test('a refusal that Redis gave stands until it would have ended, for calls as c
   expect((await limiter.take('user', { cost: 3 })).allowed).toBe(true);
 });
 
-test('settling a decision made during an outage credits nothing in Redis', async () => {
-  const { limiter, cut, mend } = await fleetOf(1, hourly);
-  await limiter.take('user', { cost: 6 });
+test.each(QUOTAS)('settling corrects the charge to %o, whichever side of an outage it falls on', async (rule) => {
+  const { limiter, cut, mend } = await fleetOf(1, { ...rule, limit: 100 });
+  const take = () => limiter.take('user', { cost: 10 });
+  const before = await take();
   await cut();
-  const decision = await limiter.take('user', { cost: 4 });
+  const during = [await take(), await take(), await take(), await take()];
+  await limiter.settle(before, 11);
+  await limiter.settle(during[0], 2);
+  await limiter.settle(during[1], 13);
   await mend();
-  await limiter.settle(decision, 0);
-  expect((await limiter.peek('user')).remaining).toBe(4);
+  await limiter.settle(during[2], 4);
+  await limiter.settle(during[3], 15);
+  expect((await limiter.peek('user')).remaining).toBe(100 - (11 + 2 + 13 + 4 + 15));
 });
 
 test('the memory for outages is bounded in bytes: long subjects push out the oldest sooner', async () => {

@@ -25,7 +25,7 @@ async function setUp(options) {
     await until(() => heard.length > 0);
   };
   return {
-    ...{ proxy, clock, namespace, limiter, elsewhere, admin },
+    ...{ gear, proxy, clock, namespace, limiter, elsewhere, admin },
     /** Messages come in order, so the replica has had every earlier one once it hears of this trip. */
     messagesHeard: () => after('stateChange', () => admin.breakers.trip('marker')),
     cut: () =>
@@ -86,42 +86,38 @@ test('a lockout from an earlier outage is cleared too', async () => {
   expect((await limiter.take('user')).allowed).toBe(true);
 });
 
-test('Redis and the local fallback each keep a whole limit, and together admit no more than that', async () => {
-  const [proxy, clock, namespace] = [await startProxy(), testClock(), uniqueNamespace()];
-  const gears = await Promise.all([1, 2, 3, 4].map(() => connect({ redis: proxy.url, namespace, clock })));
-  const limiters = gears.map((gear) => gear.limiter('api', { algorithm: 'token-bucket', limit: 100, windowMs: 1000 }));
-  for (let round = 0; round < 2; round++) await Promise.all(gears.map((gear) => gear.ready()));
-  async function setRedis(event) {
-    const heard = gears.map((gear) => recordEvents(gear, event));
-    if (event === 'recovered') proxy.restore();
-    else proxy.blackHole();
-    if (event === 'degraded') proxy.dropConnections();
-    await until(() => heard.every((events) => events.length > 0));
-  }
-  /** Takes all there is now, and again after each 200 ms. */
-  async function admittedOver(ms) {
-    const takes = limiters.flatMap((limiter) => Array.from({ length: 30 }, () => limiter.take('user')));
-    const admitted = (await Promise.all(takes)).filter(({ allowed }) => allowed).length;
-    if (ms === 0) return admitted;
-    clock.advance(200);
-    return admitted + (await admittedOver(ms - 200));
-  }
+test('a replica that starts after a ban or an override obeys it in an outage', async () => {
+  const [proxy, namespace] = [await startProxy(), uniqueNamespace()];
+  const other = await connect({ namespace });
+  other.limiter('a/b', hourly);
+  const { limiters } = createAdmin(other);
+  const banned = Array.from({ length: 250 }, (_, index) => `scraper: ${index}`);
+  await Promise.all(banned.map((subject) => limiters.ban('a/b', subject)));
+  await limiters.override('a/b', 'partner', { limits: { default: { limit: 3 } } });
 
-  // One outage of 2 s: the burst and the rate come to 500, and each change of sides finds a full bucket.
-  // Redis's last refusal stands when the outage begins, which costs the fallback 200 ms of refill.
-  let admitted = await admittedOver(1000);
-  await setRedis('degraded');
-  admitted += await admittedOver(2000);
-  await setRedis('recovered');
-  admitted += await admittedOver(1000);
-  expect(admitted).toBe(500 + 2 * 100 - 20);
+  const gear = await connect({ redis: proxy.url, namespace });
+  const limiter = gear.limiter('a/b', hourly);
+  await gear.ready();
+  const degraded = recordEvents(gear, 'degraded');
+  proxy.blackHole();
+  proxy.dropConnections();
+  await until(() => degraded.length > 0);
+  const decisions = await Promise.all(banned.map((subject) => limiter.take(subject)));
+  expect(decisions.filter(({ reason, degraded }) => reason === 'blocked' && degraded)).toHaveLength(250);
+  expect(await limiter.take('partner')).toMatchObject({ allowed: true, limit: 3 });
+});
 
-  // However often Redis comes and goes, each side admits at most its burst and its rate.
-  admitted = 0;
-  for (const event of ['degraded', 'recovered', 'degraded', 'recovered']) {
-    await setRedis(event);
-    admitted += await admittedOver(400);
-  }
-  expect(admitted).toBeGreaterThan(100 + 160);
-  expect(admitted).toBeLessThanOrEqual(2 * (100 + 160));
+test('bans that were set or lifted while a replica was cut off hold in its next outage', async () => {
+  const { limiter, admin, cut, mend, gear, namespace } = await setUp(hourly);
+  await admin.limiters.ban('api', 'forgiven');
+  await limiter.take('forgiven');
+  await cut();
+  await admin.limiters.clearBan('api', 'forgiven');
+  await admin.limiters.ban('api', 'abuser');
+  await mend();
+  await until(async () => (await rawRedis().pubsub('CHANNELS', `${namespace}:*`)).length === 3);
+  for (let beat = 0; beat < 2; beat++) await gear.ready();
+  await cut();
+  expect(await limiter.take('abuser')).toMatchObject({ reason: 'blocked', degraded: true });
+  expect(await limiter.take('forgiven')).toMatchObject({ allowed: true, degraded: true });
 });

@@ -1,7 +1,7 @@
 import { detached } from '../../core/detached.js';
 import { clearInterval, performance, setInterval } from '../../core/timers.js';
 import type { Connected } from '../../fleet/runtime.js';
-import type { RefusalCache } from '../local/refusal-cache.js';
+import type { LocalLimiter } from '../local/limiter.js';
 import type { LimiterPolicy } from '../options.js';
 import { type CacheHost, TakeCache } from './cache.js';
 import { MAX_AGE_MS } from './reply.js';
@@ -26,10 +26,10 @@ export class TakeCaches implements CacheHost {
 
   constructor(
     private readonly client: Connected,
-    refusals: RefusalCache,
+    local: LocalLimiter,
   ) {
     const { runtime, store } = client;
-    this.sync = new BlockSync(runtime, store, refusals);
+    this.sync = new BlockSync(runtime, store, local);
     runtime.messages.on('control', ({ name, subject }) => this.#caches.get(name)?.invalidate(subject));
     runtime.messages.on('reset', ({ name, subject, from }) => {
       if (from !== runtime.id) this.#caches.get(name)?.invalidate(subject);

@@ -107,7 +107,7 @@ export class Entry {
     if (costs === undefined) return;
     this.#isTakingBlock = true;
     const request = { ...take, costs };
-    this.sync.take(request, (result) => {
+    this.sync.take(this.policy, request, (result) => {
       this.#isTakingBlock = false;
       this.#lastReply = undefined;
       const reply = result && this.#noteReply(result, now);

@@ -1,6 +1,7 @@
 import type { Runtime } from '../../fleet/runtime.js';
 import type { Store } from '../../redis/store.js';
-import type { RefusalCache } from '../local/refusal-cache.js';
+import type { LocalLimiter } from '../local/limiter.js';
+import type { LimiterPolicy } from '../options.js';
 import type { TakeRequest, TakeResult } from '../request.js';
 import * as script from '../script.js';
 import type { Block } from './block.js';
@@ -15,12 +16,14 @@ export class BlockSync {
   constructor(
     private readonly runtime: Runtime,
     private readonly store: Store,
-    private readonly refusals: RefusalCache,
+    private readonly local: LocalLimiter,
   ) {}
 
   /** `onResult` gets nothing if Redis gave no answer. It runs before the callbacks of takes that were sent later. */
-  take(request: TakeRequest, onResult: (result: TakeResult | undefined) => void): void {
-    const { changesHeard } = this.refusals;
+  take(policy: LimiterPolicy, request: TakeRequest, onResult: (result: TakeResult | undefined) => void): void {
+    const { known, debts } = this.local;
+    const { changesHeard } = known;
+    void debts?.payFor(request);
     this.outstanding.add(request);
     const finish = (result: TakeResult | undefined): void => {
       if (result?.status !== 'allowed') this.outstanding.remove(request);
@@ -28,8 +31,7 @@ export class BlockSync {
     };
     const answered = new Promise<void>((resolve, reject) => {
       const onReply = (result: TakeResult): void => {
-        // An outage needs the subject's ban or override. That a block did not fit is no refusal of a take.
-        if (result.status !== 'limited') this.refusals.note(request, result, changesHeard);
+        known.note(request, result, changesHeard, policy.replicas);
         finish(result);
         resolve();
       };
@@ -49,8 +51,10 @@ export class BlockSync {
   /** Never rejects. */
   refund(block: Block): Promise<void> {
     const { request, reply } = block;
+    const corrections = block.refund();
     const refunded = script
-      .settle(this.store, request, block.refund(), reply.result.at)
+      .settle(this.store, request, corrections, reply.result.at)
+      .then(() => this.local.known.noteSettled(request, corrections))
       .finally(() => this.outstanding.remove(request));
     return track(
       this.#refunds,

@@ -1,54 +1,108 @@
+// Decides without Redis: in an outage, or under `redis: 'memory'`.
+//
+// In an outage the local meters stand for the whole fleet's usage, under the whole limit. They start from Redis's last
+// reply. Each call that this replica admits is counted with a weight, for the calls that the other replicas are taken
+// to admit meanwhile. So a replica that had a quarter of a subject's calls admits a quarter of what was left.
 import type { WhenRedisDown } from '../../core/schema.js';
+import type { Runtime } from '../../fleet/runtime.js';
 import { periodLengthMs } from '../calendar.js';
 import { inForce, withOverride } from '../control.js';
 import type { LimiterPolicy } from '../options.js';
-import { type Correction, costAt, NEVER, type TakeRequest, type TakeResult, type TakeStatus } from '../request.js';
-import { longestWaitMs } from '../reservation.js';
-import { type ResolvedRule, type RuleSet, withLimits } from '../rules.js';
-import { RefusalCache } from './refusal-cache.js';
+import {
+  type Correction,
+  type Costs,
+  costAt,
+  NEVER,
+  type TakeRequest,
+  type TakeResult,
+  type TakeStatus,
+} from '../request.js';
+import type { ResolvedRule, RuleSet } from '../rules.js';
+import { type Debt, Debts } from './debts.js';
+import { LastKnown } from './last-known.js';
 import { LocalUsage } from './usage.js';
 
-/** Decides without Redis, for every limiter of a client: in an outage, or under `redis: 'memory'`. */
+/** It serves every limiter of a client, so that its memory has one bound. */
 export class LocalLimiter {
-  readonly refusals = new RefusalCache();
+  readonly known = new LastKnown();
+  /** Absent under `redis: 'memory'`. */
+  readonly debts: Debts | undefined;
   readonly #usage = new LocalUsage();
 
-  take(policy: LimiterPolicy, request: TakeRequest, mode: WhenRedisDown | 'overloaded'): TakeResult {
-    const now = policy.runtime.now();
-    const control = this.refusals.control(request.baseKey);
-    const rules = withOverride(request.ruleSet.rules, control, now);
-    const ban = inForce(control?.ban, now);
-    if (ban) return this.#usage.take(request, rules, ban, now);
-    if (mode === 'allow') return uncounted('allowed', request, rules, now);
-
-    const tooCostly = rules.some(({ capacity }, index) => costAt(request.costs, index) > capacity);
-    if (mode !== 'local') {
-      return uncounted(tooCostly ? 'too-costly' : mode === 'deny' ? 'unavailable' : mode, request, rules, now);
-    }
-    // A wait that Redis gave still holds. It refuses a take, and a reservation gets a slot after it.
-    const known = this.refusals.refusal(request, now);
-    if (known && (known.status === 'locked' || longestWaitMs(known) > (request.maxDelayMs ?? 0))) return known;
-    const result = this.#usage.take(request, shareOf(rules, policy), undefined, now, known);
-    // A cost that is too high only for this replica's share may pass once Redis is back.
-    return result.status === 'too-costly' && !tooCostly ? { ...result, status: 'unavailable' } : result;
+  constructor(private readonly runtime: Runtime) {
+    const { store } = runtime;
+    this.debts = store && new Debts({ runtime, store });
   }
 
-  settle(policy: LimiterPolicy, request: TakeRequest, corrections: readonly Correction[]): void {
-    const now = policy.runtime.now();
-    const rules = withOverride(request.ruleSet.rules, this.refusals.control(request.baseKey), now);
-    this.#usage.settle(request, shareOf(rules, policy), corrections, now);
+  take(policy: LimiterPolicy, request: TakeRequest, mode: WhenRedisDown | 'overloaded'): TakeResult {
+    const now = this.runtime.now();
+    const control = this.known.control(request.baseKey);
+    const rules = withOverride(request.ruleSet.rules, control, now);
+    const ban = inForce(control?.ban, now);
+    if (ban || mode === 'local') {
+      this.#catchUp(request, rules);
+      return this.#usage.take(request, rules, ban, now, (index, cost) => {
+        const units = cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost);
+        return this.known.usage(request, index)?.round(units) ?? Math.round(units);
+      });
+    }
+    if (mode === 'allow') return uncounted('allowed', request, rules, now);
+    const tooCostly = rules.some(({ capacity }, index) => costAt(request.costs, index) > capacity);
+    return uncounted(tooCostly ? 'too-costly' : mode === 'deny' ? 'unavailable' : mode, request, rules, now);
+  }
+
+  /** Notes that Redis is to be charged `costs`, which the local meters have counted. Gives each rule's debt. */
+  owe(policy: LimiterPolicy, request: TakeRequest, { rules, at }: TakeResult, costs: Costs): (Debt | undefined)[] {
+    if (this.runtime.store?.isDown(request.baseKey) === false) this.debts?.paySoon();
+    return rules.map((result, index) => {
+      const amount = costAt(costs, index);
+      if (amount <= 0) return undefined;
+      const weight = this.#weight(policy, request, result.rule, index, amount);
+      return this.debts?.add(request, { index, amount, result, weight, at });
+    });
+  }
+
+  /** Corrects the local meters, and gives their state afterwards. */
+  settle(policy: LimiterPolicy, request: TakeRequest, corrections: readonly Correction[]): TakeResult {
+    const now = this.runtime.now();
+    const rules = withOverride(request.ruleSet.rules, this.known.control(request.baseKey), now);
+    this.#catchUp(request, rules);
+    const weighted = corrections.map((correction, index) => {
+      const weigh = (cost: number): number =>
+        Math.round(cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost));
+      const estimate = costAt(request.costs, index);
+      return { ...correction, change: weigh(estimate + correction.change) - weigh(estimate) };
+    });
+    this.#usage.settle(request, rules, weighted, now);
+    return this.#usage.take({ ...request, peek: true }, rules, undefined, now, (_, cost) => cost);
   }
 
   /** `at` is when Redis did it, if a message said so. */
   reset(ruleSet: RuleSet, baseKey: string, member: string | undefined, at?: number): void {
     this.#usage.reset(ruleSet, baseKey, member);
-    this.refusals.hearReset(baseKey, member, at);
+    this.known.hearReset(baseKey, member, at);
+    this.debts?.forgive(baseKey, member, ruleSet.hasMembers);
   }
-}
 
-function shareOf(rules: readonly ResolvedRule[], policy: LimiterPolicy): readonly ResolvedRule[] {
-  if (policy.replicas === 1) return rules;
-  return rules.map((rule) => withLimits(rule, { limit: policy.share(rule.limit), burst: policy.share(rule.capacity) }));
+  /** One call never counts as more than a whole limit, or a large fleet would refuse a subject that calls once a window. */
+  #weight({ replicas }: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number, cost: number): number {
+    if (replicas === 1 || cost === 0) return 1;
+    const weight = this.known.usage(request, index)?.weight(replicas) ?? replicas;
+    return Math.max(1, Math.min(weight, rule.capacity / cost));
+  }
+
+  /** Sets the local meters from Redis's last reply, if they have not been set from it yet. */
+  #catchUp(request: TakeRequest, rules: readonly ResolvedRule[]): void {
+    for (const member of new Set([undefined, request.member])) {
+      const known = this.known.takeNew(request.baseKey, member);
+      if (known === undefined) continue;
+      this.#usage.setLock(request, member, known.lockedUntil);
+      for (const [index, rule] of rules.entries()) {
+        const charges = known.rules[index]?.charges(rule);
+        if (charges) this.#usage.setUsage(request, rule, index, charges);
+      }
+    }
+  }
 }
 
 /** An answer given without counting. Every rule is shown as unused if the call is allowed, and as spent if not. */

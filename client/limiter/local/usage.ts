@@ -23,20 +23,20 @@ export class LocalUsage {
   readonly #cache = new LRUCache<string, object>({ maxSize: MAX_WEIGHT });
   #resets = 0;
 
-  /** See lua/limiter/take-one.lua. `known` is what Redis last said: no rule has room sooner than that. */
+  /** See lua/limiter/take-one.lua. `weigh` gives what a cost counts as, once it has been admitted. */
   take(
     request: TakeRequest,
     rules: readonly ResolvedRule[],
     ban: ControlPart | undefined,
     now: number,
-    known?: TakeResult,
+    weigh: (index: number, cost: number) => number,
   ): TakeResult {
     const meters = rules.map((rule, index) => this.#meter(request, rule, index, now));
     const waits = rules.map(({ capacity }, index) => {
       const [meter, cost] = [meters[index] as Meter, costAt(request.costs, index)];
       const excess = meter.used + cost - capacity;
       if (cost > capacity) return NEVER;
-      return Math.max(excess > 0 ? meter.waitMs(excess) : 0, known?.rules[index]?.waitMs ?? 0);
+      return excess > 0 ? meter.waitMs(excess) : 0;
     });
 
     let status: TakeStatus = waits.includes(NEVER) ? 'too-costly' : waits.some(Boolean) ? 'limited' : 'allowed';
@@ -62,7 +62,7 @@ export class LocalUsage {
 
     const results = rules.map((rule, index) => {
       const [meter, cost] = [meters[index] as Meter, status === 'allowed' ? costAt(request.costs, index) : 0];
-      if (!request.peek && (cost > 0 || meter.rebased)) meter.charge(cost);
+      if (!request.peek && (cost > 0 || meter.rebased)) meter.charge(weigh(index, cost));
       return {
         rule,
         used: meter.used,
@@ -85,6 +85,21 @@ export class LocalUsage {
     }
   }
 
+  /** Replaces a rule's usage with these charges, oldest first. */
+  setUsage(request: TakeRequest, rule: ResolvedRule, index: number, charges: { at: number; cost: number }[]): void {
+    this.#cache.delete(this.#stateKey(request, rule, index));
+    for (const { at, cost } of charges) {
+      const meter = this.#meter(request, rule, index, at);
+      // Only reservations leave a bucket so far in debt, and their debt is not forgiven.
+      if (meter instanceof BucketMeter && cost > 2 * rule.capacity) meter.reserve(0);
+      meter.charge(cost);
+    }
+  }
+
+  setLock(request: TakeRequest, member: string | undefined, until: number): void {
+    if (request.ruleSet.blockMs > 0) this.#lockCell(request, member).save({ until });
+  }
+
   reset(ruleSet: RuleSet, baseKey: string, member: string | undefined): void {
     for (const key of ruleSet.usageKeys(baseKey, member && this.#memberName(baseKey, member))) this.#cache.delete(key);
     if (member === undefined) this.#cache.delete(membersKey(baseKey));
@@ -98,18 +113,12 @@ export class LocalUsage {
     return `${member}:${state.round}`;
   }
 
-  #meter(
-    { ruleSet, baseKey, member }: TakeRequest,
-    rule: ResolvedRule,
-    index: number,
-    now: number,
-    settling = false,
-  ): Meter {
-    const key = ruleSet.stateKey(
-      index,
-      baseKey,
-      rule.perMember ? this.#memberName(baseKey, member as string) : undefined,
-    );
+  #stateKey({ ruleSet, baseKey, member }: TakeRequest, rule: ResolvedRule, index: number): string {
+    return ruleSet.stateKey(index, baseKey, rule.perMember ? this.#memberName(baseKey, member as string) : undefined);
+  }
+
+  #meter(request: TakeRequest, rule: ResolvedRule, index: number, now: number, settling = false): Meter {
+    const key = this.#stateKey(request, rule, index);
     const Kind = rule.calendar ? CalendarMeter : METERS[rule.algorithm];
     return new Kind(this.#cell<never>(key), rule, now, settling);
   }

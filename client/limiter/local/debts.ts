@@ -1,0 +1,200 @@
+// What this replica has admitted without Redis, kept until Redis has been charged for it.
+import { setTimeout } from '../../core/timers.js';
+import type { Connected } from '../../fleet/runtime.js';
+import { RedisFailure } from '../../redis/call.js';
+import type { Correction, RuleResult, TakeRequest } from '../request.js';
+import { ownerKey } from '../rules.js';
+import * as script from '../script.js';
+
+/** A subject, or one member, has an account. A very long name counts as several. */
+const MAX_ACCOUNTS = 100_000;
+/** Charges in flight. A backlog takes turns with live calls, and never puts more than this ahead of one. */
+const PAGE_SIZE = 32;
+/** Calls to a sliding log are summed within each such part of its window. */
+const LOG_PARTS = 16;
+/** A charge that Redis turns down while it is up, as when a slot is moving, is tried this often and this far apart. */
+const [MAX_TRIES, RETRY_MS] = [20, 100];
+
+/** Units of one rule that stop counting at about the same time. */
+export interface Debt extends script.LateCharge {
+  amount: number;
+  endsAt: number;
+  reserved: boolean;
+  /** Of a bucket: this replica's part of the refill, which pays the debt off by itself. */
+  refillPerMs: number;
+  /** Set once it has been sent: where Redis put it, or nothing if Redis dropped it or may not have run it. */
+  charged: Promise<script.Charged | undefined> | undefined;
+}
+
+interface Account {
+  /** The latest, for its keys and limits. */
+  request: TakeRequest;
+  debts: Debt[];
+  tries: number;
+}
+
+/** What a local take or overrun added to one rule. */
+export interface Admitted {
+  readonly index: number;
+  readonly amount: number;
+  /** The rule's local state afterwards. */
+  readonly result: RuleResult;
+  /** How many units of that state each admitted unit became. */
+  readonly weight: number;
+  readonly at: number;
+}
+
+const sizeOf = (key: string): number => 1 + (key.length >> 8);
+
+function outstanding({ amount, endsAt, refillPerMs }: Debt, now: number): number {
+  return now < endsAt ? Math.min(amount, Math.ceil((endsAt - now) * refillPerMs)) : 0;
+}
+
+/** A charge is sent again only if it cannot have run, so nothing is charged twice. */
+export class Debts {
+  readonly #accounts = new Map<string, Account>();
+  #size = 0;
+  #paying: Promise<void> | undefined;
+  #isScheduled = false;
+  readonly #inFlight = new Set<Promise<void>>();
+
+  constructor(private readonly client: Connected) {
+    client.store.on('up', () => void this.payAll());
+  }
+
+  add(request: TakeRequest, { index, amount, result, weight, at }: Admitted): Debt {
+    const { rule, resetMs } = result;
+    const account = this.#account(ownerKey(request.baseKey, rule.perMember ? request.member : undefined), request);
+    account.request = request;
+    const isBucket = rule.algorithm === 'token-bucket';
+    const partMs = isBucket ? Infinity : rule.algorithm === 'sliding-log' ? rule.windowMs / LOG_PARTS : 1;
+    const endsAt = at + resetMs;
+    let debt = account.debts.findLast((each) => each.index === index);
+    if (debt === undefined || Math.floor(debt.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
+      debt = { index, amount: 0, endsAt, reserved: false, refillPerMs: Infinity, charged: undefined };
+      account.debts = [...account.debts.filter((each) => each.endsAt > at), debt];
+    }
+    debt.amount = outstanding(debt, at) + amount;
+    debt.endsAt = Math.max(debt.endsAt, endsAt);
+    debt.reserved ||= request.maxDelayMs !== undefined;
+    if (isBucket) debt.refillPerMs = rule.limit / rule.windowMs / weight;
+    return debt;
+  }
+
+  /** Takes back part of a debt, from Redis if it has been charged. Never rejects. */
+  async refund(request: TakeRequest, debt: Debt, amount: number): Promise<void> {
+    const charged = debt.charged && (await debt.charged);
+    if (charged === undefined) {
+      debt.amount = Math.max(0, debt.amount - amount);
+      return;
+    }
+    const { runtime, store } = this.client;
+    const corrections = request.ruleSet.rules.map(
+      ({ windowMs }, index): Correction => ({
+        ...charged,
+        change: index === debt.index ? -amount : 0,
+        windowMs,
+        replacedId: undefined,
+      }),
+    );
+    await script.settle(store, request, corrections, runtime.now()).catch(() => {
+      // The store has reported it. The units stay charged, which can only admit less.
+    });
+  }
+
+  /** A reset forgives what is owed: by one member, or by the subject and all its members. */
+  forgive(baseKey: string, member: string | undefined, hasMembers: boolean): void {
+    this.#remove(ownerKey(baseKey, member));
+    if (member !== undefined || !hasMembers) return;
+    for (const [key, { request }] of this.#accounts) if (request.baseKey === baseKey) this.#remove(key);
+  }
+
+  /** Sends a subject's debts ahead of its next call, so that Redis decides that call on the whole count. */
+  payFor({ baseKey, member }: TakeRequest): Promise<unknown> | undefined {
+    if (this.#size === 0) return undefined;
+    const keys = [...new Set([baseKey, ownerKey(baseKey, member)])].filter((key) => this.#isPayable(key));
+    if (keys.length === 0) return undefined;
+    const paid = Promise.all(keys.map((key) => this.#pay(key)));
+    this.client.store.flush();
+    return paid;
+  }
+
+  /** Resolves once Redis has all that it can take now. Never rejects. */
+  payAll(): Promise<void> {
+    // A pass that is under way may have gone by keys whose node was still down.
+    const paying = this.#paying ? this.#paying.then(() => this.#payInPages()) : this.#payInPages();
+    this.#paying = paying;
+    return paying.then(() => {
+      if (this.#paying === paying) this.#paying = undefined;
+    });
+  }
+
+  /** For debts made while Redis is up, which no recovery would send. */
+  paySoon(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    setTimeout(() => {
+      this.#isScheduled = false;
+      void this.payAll();
+    }, RETRY_MS).unref();
+  }
+
+  async #payInPages(): Promise<void> {
+    for (const key of [...this.#accounts.keys()]) {
+      if (this.#isPayable(key)) void this.#pay(key);
+      if (this.#inFlight.size >= PAGE_SIZE) await Promise.all(this.#inFlight);
+    }
+    await Promise.all(this.#inFlight);
+  }
+
+  #isPayable(key: string): boolean {
+    return this.#accounts.has(key) && !this.client.store.isDown(key);
+  }
+
+  #pay(key: string): Promise<void> {
+    const { runtime, store } = this.client;
+    const account = this.#remove(key) as Account;
+    const now = runtime.now();
+    for (const debt of account.debts) debt.amount = outstanding(debt, now);
+    const debts = account.debts.filter(({ amount }) => amount > 0);
+    if (debts.length === 0) return Promise.resolve();
+
+    const reply = script.chargeLate(store, account.request, debts, now).catch((error) => {
+      if (error instanceof RedisFailure) error.ifNotRun(() => this.#putBack(key, { ...account, debts }));
+      return undefined;
+    });
+    for (const [index, debt] of debts.entries()) debt.charged = reply.then((charges) => charges?.[index]);
+    const paid: Promise<void> = reply.then(() => void this.#inFlight.delete(paid));
+    this.#inFlight.add(paid);
+    return paid;
+  }
+
+  #putBack(key: string, { request, debts, tries }: Account): void {
+    const isUp = !this.client.store.isDown(key);
+    if (isUp && tries >= MAX_TRIES) return;
+    const account = this.#account(key, request);
+    for (const debt of debts) debt.charged = undefined;
+    account.debts = [...debts, ...account.debts];
+    account.tries = tries + Number(isUp);
+    if (isUp) this.paySoon();
+  }
+
+  #account(key: string, request: TakeRequest): Account {
+    const account = this.#accounts.get(key) ?? { request, debts: [], tries: 0 };
+    if (this.#accounts.has(key)) return account;
+    if (this.#size >= MAX_ACCOUNTS) {
+      const message = `More than ${MAX_ACCOUNTS} subjects were admitted in this outage. The others will not be charged`;
+      this.client.runtime.events.warn('CHARGES_DROPPED', message);
+    } else {
+      this.#accounts.set(key, account);
+      this.#size += sizeOf(key);
+    }
+    return account;
+  }
+
+  #remove(key: string): Account | undefined {
+    const account = this.#accounts.get(key);
+    if (this.#accounts.delete(key)) this.#size -= sizeOf(key);
+    return account;
+  }
+}
