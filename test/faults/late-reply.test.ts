@@ -25,7 +25,7 @@ test('on a slow link, a take that reaches Redis just after its caller was answer
   const proxy = await startProxy();
   // Redis's clock is then known only to within 150 ms either way, and the deadline must assume the worst.
   proxy.delay(150);
-  const gear = await connect({ redis: proxy.url, timeoutMs: 800 });
+  const gear = await connect({ redis: proxy.url, timeoutMs: 800, whenRedisDown: 'deny' });
   const limiter = gear.limiter('api', yearly(5));
   expect(await limiter.take('user')).toMatchObject({ remaining: 4, degraded: false });
   await gear.ready();

@@ -43,7 +43,8 @@ test('frozen under traffic', async () => {
 
 test.each([0, 3000])('calls answered during a freeze change nothing after the thaw, %i ms in at least', async (ms) => {
   const redis = await ownRedis();
-  const gear = await connect({ redis: redis.url, ...SILENCE });
+  // Under 'allow' nothing is owed, so a charge could only come from the calls that were sent.
+  const gear = await connect({ redis: redis.url, whenRedisDown: 'allow', ...SILENCE });
   const [limiter, slots] = [gear.limiter('api', yearly(100)), gear.bulkhead('slots', { maxConcurrent: 50 })];
   await Promise.all([limiter.take('user'), slots.execute(() => 1), gear.ready()]);
   redis.freeze();

@@ -8,7 +8,7 @@ const hourly = (algorithm, limit) => ({ algorithm, limit, windowMs: HOUR });
 test('a take that Redis has no memory for is charged to none of its rules, whatever shares its batch', async () => {
   const redis = await startRedis();
   onTestFinished(() => redis.close());
-  const gear = await connect({ redis: redis.url });
+  const gear = await connect({ redis: redis.url, whenRedisDown: 'deny' });
   const both = gear.limiter('both', { rules: { bucket: hourly('token-bucket', 5), log: hourly('sliding-log', 5) } });
   const spent = gear.limiter('spent', hourly('sliding-log', 1));
   await spent.take('user');

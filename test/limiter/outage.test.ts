@@ -103,17 +103,20 @@ test.each(QUOTAS)('a subject whose calls all reach one replica gets the whole of
   expect(await inTurn([limiter], 200)).toBe(90);
 });
 
-test.each(ALGORITHMS)('a subject that calls one replica just under the rate of a %s is served throughout', async (algorithm) => {
-  const { limiter, clock, cut } = await fleetOf(5, { algorithm, limit: 10, windowMs: 1000 });
-  const steadily = async (count) => {
-    let allowed = 0;
-    for (let call = 0; call < count; call++, clock.advance(125)) allowed += await inTurn([limiter], 1);
-    return allowed;
-  };
-  await steadily(40);
-  await cut();
-  expect(await steadily(80)).toBe(80);
-});
+test.each(ALGORITHMS)(
+  'a subject that calls one replica just under the rate of a %s is served throughout',
+  async (algorithm) => {
+    const { limiter, clock, cut } = await fleetOf(5, { algorithm, limit: 10, windowMs: 1000 });
+    const steadily = async (count) => {
+      let allowed = 0;
+      for (let call = 0; call < count; call++, clock.advance(125)) allowed += await inTurn([limiter], 1);
+      return allowed;
+    };
+    await steadily(40);
+    await cut();
+    expect(await steadily(80)).toBe(80);
+  },
+);
 
 test('a quiet subject that is spread over the fleet does not get a whole limit from each replica', async () => {
   const { limiters, clock, cut } = await fleetOf(4, { algorithm: 'token-bucket', limit: 100, windowMs: 1000 });

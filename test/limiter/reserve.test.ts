@@ -111,7 +111,7 @@ describe.each(sharedStores)('on $name', ({ connect, url }) => {
 });
 
 test.each([
-  ['local', [2000, 3000].map((delayMs) => ({ allowed: true, delayMs, degraded: true }))],
+  ['local', [3000, 4000].map((delayMs) => ({ allowed: true, delayMs, degraded: true }))],
   ['allow', Array(2).fill({ allowed: true, delayMs: 0, degraded: true })],
   ['deny', Array(2).fill({ allowed: false, delayMs: 0, reason: 'store-unavailable', retryAfterMs: null })],
 ])('reservations while Redis is down, under %s', async (whenRedisDown, expected) => {
