@@ -39,6 +39,9 @@ export function checkCalendarLimits(calendar: Calendar | undefined, limits: Rule
   if (timeZone === undefined) return;
   if (!calendar) throw new ConfigError(`${path}timeZone`, 'applies only to a rule with a period');
   if (!isTimeZone(timeZone)) {
-    throw new ConfigError(`${path}timeZone`, "must be an IANA time zone, such as 'Europe/Berlin' or 'UTC'");
+    throw new ConfigError(
+      `${path}timeZone`,
+      "must be an IANA time zone, such as 'Europe/London' or 'UTC', and not an abbreviation or an offset",
+    );
   }
 }

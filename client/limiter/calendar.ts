@@ -9,8 +9,8 @@ export interface Calendar {
   readonly anchorDay: number;
 }
 
-/** When the previous, present and next periods begin, and when the next one ends. */
-export type Bounds = readonly [number, number, number, number];
+/** When the previous period begins, the present one, and the next three. */
+export type Bounds = readonly [number, number, number, number, number];
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;
@@ -27,8 +27,12 @@ const formats = new LRUCache<string, Intl.DateTimeFormat>({
 });
 const knownBounds = new LRUCache<string, Bounds>({ max: 20_000 });
 
+/** `Intl` takes many of these, but not as people mean them: BST is Bangladesh, and EST has no summer time. */
+const ABBREVIATION = /^(?!UTC|UCT|GMT|PRC|ROC|ROK)[a-z]{3}$/i;
+
 /** An offset such as `+02:00` is refused: only some versions of Node take one, and a fleet may run several. */
 export function isTimeZone(name: string): boolean {
+  if (ABBREVIATION.test(name)) return false;
   try {
     formats.memo(name);
     return /^[a-z]/i.test(name);
@@ -74,7 +78,7 @@ export function boundsAround(calendar: Calendar, now: number): Bounds {
   if (known && known[1] <= now && now < known[2]) return known;
   const today = dateAt(now, timeZone);
   const start = (offset: number): number => startOf(firstDate(calendar, today, offset), timeZone);
-  const bounds: Bounds = [start(-1), start(0), start(1), start(2)];
+  const bounds: Bounds = [start(-1), start(0), start(1), start(2), start(3)];
   knownBounds.set(key, bounds);
   return bounds;
 }

@@ -22,7 +22,7 @@ import {
   type TakeRequest,
   type TakeResult,
 } from './request.js';
-import { checkReservable, toReservation } from './reservation.js';
+import { checkReservable, toReservation, wouldGetSlot } from './reservation.js';
 import * as script from './script.js';
 import type {
   Cost,
@@ -89,7 +89,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
   async reserve(subject: Subject, options: ReserveOptions = NO_OPTIONS): Promise<Reservation> {
     checkTakeOptions(options, POLICY_FIELDS);
     checkReservable(this.#policy.settings.ruleSet);
-    const request = { ...this.#request(subject, options, false), maxDelayMs: options.maxWaitMs ?? MAX_WAIT_MS };
+    const request = this.#reservation(subject, options);
     const trace = traceCall(this.#policy, request.subject);
     const decide = (): Promise<Decision> => this.#decide(request, options);
     const reservation = (await (trace?.ask(decide) ?? decide())) as Reservation;
@@ -132,8 +132,12 @@ export class LimiterHandle implements Limiter, HasRuntime {
     receipt.chargedIn = undefined;
     const corrections = receipt.result.rules.map(({ rule, used, resetMs, chargeId }, index) => {
       const change = costAt(actual, index) - costAt(request.costs, index);
-      const replacedId = costAt(actual, index) === 0 ? receipt.result.replacedIds?.[index] : undefined;
-      return { change, at: receipt.result.at, used, resetMs, windowMs: rule.windowMs, chargeId, replacedId };
+      const { at, replacedIds, paddings } = receipt.result;
+      const isWhole = costAt(actual, index) === 0;
+      const replacedId = isWhole ? replacedIds?.[index] : undefined;
+      const padding = isWhole ? (paddings?.[index] ?? 0) : 0;
+      const refundMs = change < 0 ? (padding - change * rule.windowMs) / rule.limit : undefined;
+      return { change, at, used, resetMs, windowMs: rule.windowMs, chargeId, replacedId, refundMs };
     });
     if (chargedIn === undefined || corrections.every(({ change }) => change === 0)) return;
     if (chargedIn === 'redis') await this.#settleInRedis(request, corrections);
@@ -189,6 +193,13 @@ export class LimiterHandle implements Limiter, HasRuntime {
     return makeRequest(this.#policy.settings.ruleSet, subject, this.#policy.keyOf(subject), options, peek);
   }
 
+  /** Under `shadow` the work is done at once, so no later slot is booked. */
+  #reservation(subject: Subject, options: ReserveOptions): TakeRequest {
+    const { maxWaitMs = MAX_WAIT_MS } = options;
+    const maxDelayMs = this.#policy.settings.shadow ? 0 : maxWaitMs;
+    return { ...this.#request(subject, options, false), maxDelayMs, maxWaitMs };
+  }
+
   /** Checking a subject and making its key are a sixth of a take from memory, so a hot subject's request is reused. */
   #plainRequest(subject: Subject): TakeRequest {
     const last = this.#lastPlainRequest;
@@ -231,7 +242,9 @@ export class LimiterHandle implements Limiter, HasRuntime {
     // A patch may arrive during start-up, so the request is made again afterwards.
     if (starting) {
       const { subject, peek, maxDelayMs } = request;
-      return starting.then(() => this.#decide({ ...this.#request(subject, options, peek), maxDelayMs }, options));
+      const again = (): TakeRequest =>
+        maxDelayMs === undefined ? this.#request(subject, options, peek) : this.#reservation(subject, options);
+      return starting.then(() => this.#decide(again(), options));
     }
 
     return new Promise((resolve, reject) => {
@@ -286,6 +299,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
     if (!decision.allowed && this.#policy.isShadowed({ byOperator: result.status === 'banned' })) {
       decision.allowed = true;
       decision.retryAfterMs = 0;
+      if (wouldGetSlot(request, result)) decision.reason = null;
     }
     return decision;
   }

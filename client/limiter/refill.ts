@@ -11,7 +11,11 @@ export function muldiv(a: number, b: number, c: number, d: number): [number, num
 }
 
 /** The time from a bucket's last refill until `tokens` have flowed back. */
-export function refillMs({ windowMs, limit }: ResolvedRule, tokens: number, credit: number): number {
+export function refillMs(
+  { windowMs, limit }: Pick<ResolvedRule, 'windowMs' | 'limit'>,
+  tokens: number,
+  credit: number,
+): number {
   const rounding = limit - 1 - credit;
   const sum = windowMs * tokens + rounding;
   // Below 2^52 a double is exact, and far quicker than a BigInt.

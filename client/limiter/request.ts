@@ -4,7 +4,7 @@ import { fieldsOf, hasFields, typeOf } from '../core/fields.js';
 import type { Control } from './control.js';
 import { applyLimits } from './options.js';
 import type { ResolvedRule, RuleSet } from './rules.js';
-import type { PeekOptions } from './types.js';
+import type { PeekOptions, TakeOptions } from './types.js';
 
 /** One cost for every rule, or a cost for each, in the rules' order. */
 export type Costs = number | readonly number[];
@@ -23,6 +23,8 @@ export interface TakeRequest {
   readonly peek: boolean;
   /** Makes it a reservation, which accepts a slot up to this far off. */
   readonly maxDelayMs?: number | undefined;
+  /** The caller accepts a wait this long, so a refusal with no longer a wait starts no lockout. */
+  readonly maxWaitMs?: number | undefined;
 }
 
 export type TakeStatus = 'allowed' | 'limited' | 'too-costly' | 'locked' | 'banned' | 'unavailable' | 'overloaded';
@@ -52,6 +54,8 @@ export interface TakeResult {
   readonly control?: Control | undefined;
   /** Only of a reservation that is allowed but must wait: the charge id that each rule had before it. */
   readonly replacedIds?: readonly number[] | undefined;
+  /** With `replacedIds`: what each bucket was charged so as not to fill before the slot, in 1/`windowMs` of a token. */
+  readonly paddings?: readonly number[] | undefined;
 }
 
 /** One rule's part in a `settle`: the change in cost, and what the take answered for that rule. */
@@ -64,6 +68,8 @@ export interface Correction {
   readonly chargeId: number;
   /** The charge id to go back to, when a reservation is given back whole. */
   readonly replacedId: number | undefined;
+  /** The refill time that a refund stands for. See lua/limiter/gaps.lua. */
+  readonly refundMs?: number | undefined;
 }
 
 export const costAt = (costs: Costs, index: number): number =>
@@ -77,14 +83,15 @@ export function makeRequest(
   declared: RuleSet,
   subject: string,
   baseKey: string,
-  options: PeekOptions,
+  options: TakeOptions,
   peek: boolean,
 ): TakeRequest {
   const { cost = 1, limits, member } = options;
   const ruleSet = ruleSetFor(declared, limits);
   if (ruleSet.hasMembers && member === undefined) throw new ConfigError('member', 'is required by a perMember rule');
   const costs = checkCosts(ruleSet, cost, 'cost', 1);
-  return { ruleSet, limits, subject, baseKey, member: ruleSet.checkMember(member), costs, peek };
+  const maxWaitMs = ruleSet.blockMs > 0 ? options.maxWaitMs : undefined;
+  return { ruleSet, limits, subject, baseKey, member: ruleSet.checkMember(member), costs, peek, maxWaitMs };
 }
 
 /** A cost by rule name may leave rules out. They get theirs from `others`. */

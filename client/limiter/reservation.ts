@@ -17,6 +17,10 @@ export function checkReservable({ rules }: RuleSet): void {
 
 export const longestWaitMs = ({ rules }: TakeResult): number => Math.max(...rules.map(({ waitMs }) => waitMs));
 
+/** Whether a reservation that booked nothing, under `shadow`, would only have had to wait. */
+export const wouldGetSlot = ({ maxDelayMs, maxWaitMs = 0 }: TakeRequest, result: TakeResult): boolean =>
+  maxDelayMs === 0 && result.status === 'limited' && longestWaitMs(result) <= maxWaitMs;
+
 export function toReservation(result: TakeResult, request: TakeRequest, degraded: boolean): Reservation {
   const { maxDelayMs = 0 } = request;
   const slotMs = longestWaitMs(result);

@@ -130,6 +130,8 @@ export const controlKey = (baseKey: string): string => `${baseKey}:c`;
 
 export const membersKey = (baseKey: string): string => `${baseKey}:members`;
 
+export const gapsKey = (baseKey: string): string => `${baseKey}:gaps`;
+
 export const lockKey = (baseKey: string, member: string | undefined): string =>
   member === undefined ? `${baseKey}:lock` : `${baseKey}:lock:${member}`;
 

@@ -5,7 +5,7 @@ import type { Store } from '../redis/store.js';
 import type { Control } from './control.js';
 import { decodePlan } from './plan.js';
 import type { Correction, TakeRequest, TakeResult } from './request.js';
-import { controlKey, lockKey, membersKey, type RuleSet } from './rules.js';
+import { controlKey, gapsKey, lockKey, membersKey, type RuleSet } from './rules.js';
 import { argumentsOf, takeCall } from './take-call.js';
 import type { RuleLimits } from './types.js';
 
@@ -92,7 +92,7 @@ export async function settle(
   now: number,
 ): Promise<void> {
   const { ruleSet, baseKey, member } = request;
-  const keys = ruleSet.keys(baseKey, member);
+  const keys = [...ruleSet.keys(baseKey, member), gapsKey(baseKey)];
   await callWithPeriods(store, scripts.limiterSettle, keys, ruleSet, { member, corrections }, now);
 }
 

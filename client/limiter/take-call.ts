@@ -26,8 +26,8 @@ export function takeCall(
   return new PlainTakeCall(script, request, onResult, onError);
 }
 
-export function argumentsOf({ ruleSet, costs, peek, member, maxDelayMs }: TakeRequest): object {
-  return { costs: ruleSet.rules.map((_, index) => costAt(costs, index)), peek, member, maxDelayMs };
+export function argumentsOf({ ruleSet, costs, peek, member, maxDelayMs, maxWaitMs }: TakeRequest): object {
+  return { costs: ruleSet.rules.map((_, index) => costAt(costs, index)), peek, member, maxDelayMs, maxWaitMs };
 }
 
 /** A call on its way through take.lua. */
@@ -46,8 +46,9 @@ class TakeCall implements Call {
   }
 
   encode(): string | number {
-    const { costs, peek, member, maxDelayMs } = this.request;
-    if (typeof costs === 'number' && !peek && member === undefined && maxDelayMs === undefined) return costs;
+    const { costs, peek, member, maxDelayMs, maxWaitMs } = this.request;
+    const mayWait = maxDelayMs !== undefined || maxWaitMs !== undefined;
+    if (typeof costs === 'number' && !peek && member === undefined && !mayWait) return costs;
     return JSON.stringify(argumentsOf(this.request));
   }
 
@@ -69,8 +70,18 @@ class TakeCall implements Call {
     }));
     const status = isShort ? 'allowed' : (STATUSES[values[tail] as number] as TakeStatus);
     const afterWaits = tail + 3 + rules.length;
-    const replacedIds = values.length > afterWaits ? (values.slice(afterWaits) as number[]) : undefined;
-    this.onResult({ status, at, rules, blockedMs: isShort ? 0 : (values[tail + 1] as number), control, replacedIds });
+    const isReserved = values.length > afterWaits;
+    const replacedIds = isReserved ? (values.slice(afterWaits, -rules.length) as number[]) : undefined;
+    const paddings = isReserved ? (values.slice(-rules.length) as number[]) : undefined;
+    this.onResult({
+      status,
+      at,
+      rules,
+      blockedMs: isShort ? 0 : (values[tail + 1] as number),
+      control,
+      replacedIds,
+      paddings,
+    });
   }
 }
 
@@ -107,7 +118,7 @@ class PlainTakeCall extends TakeCall implements PackedCall {
     const waitMs = refused ? sinceMs + returnMs(rule, used + (costs as number) - rule.capacity, credit) : 0;
     const rules = [{ rule, used, resetMs, chargeId, detailMs: undefined, waitMs }];
     const status = refused ? 'limited' : 'allowed';
-    this.onResult({ status, at, rules, blockedMs: 0, control: undefined, replacedIds: undefined });
+    this.onResult({ status, at, rules, blockedMs: 0, control: undefined, replacedIds: undefined, paddings: undefined });
     return true;
   }
 }

@@ -16,7 +16,7 @@ local function overridden(rule, limits)
     calendar = rule.calendar,
     plan = rule.plan,
     limit = limit,
-    windowMs = limits.windowMs or rule.windowMs,
+    windowMs = not rule.calendar and limits.windowMs or rule.windowMs,
     capacity = rule.algorithm == 'token-bucket' and limit > 0 and burst or limit,
   }
 end

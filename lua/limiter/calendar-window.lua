@@ -1,7 +1,8 @@
 -- A counter that starts again each day, week or month of a time zone. Lua knows no zones, so the caller sends
 -- `rule.bounds`: when the periods around its idea of the time begin. See periods.lua.
 --
--- start, finish  the period that is being counted. It runs to its end, even if the subject's zone changes
+-- start, finish  the period that is being counted. It runs to its end, even if the subject's zone changes.
+--                If that leaves less than half a period before the next one begins, the two are joined
 -- used           units spent in it; above the limit is debt, which ends with the period
 
 --#include limiter/algorithms
@@ -13,7 +14,7 @@ local calendar = { size = 26, keep = keep_string }
 
 local function period_at(bounds, now)
   for i = 2, #bounds do
-    if now < bounds[i] then return bounds[i - 1], bounds[i] end
+    if now < bounds[i] then return bounds[i - 1], bounds[i], bounds[i + 1] end
   end
 end
 
@@ -23,7 +24,11 @@ function calendar.load(key, rule, now)
   if packed then expiry, start, finish, used, charge_id = unpack_struct(CALENDAR, packed) end
   local over = not packed or now >= finish
   local rebased = not over and start > now + (finish - start)
-  if over or rebased then start, finish = period_at(rule.bounds, now) end
+  if over or rebased then
+    local last_finish, next_finish = finish, nil
+    start, finish, next_finish = period_at(rule.bounds, now)
+    if packed and over and finish - last_finish < rule.windowMs / 2 then start, finish = last_finish, next_finish end
+  end
   if over then used, charge_id = 0, new_charge_id() end
   return {
     key = key, expiry = expiry, rebased = rebased, used = used, charge_id = charge_id, start = start, finish = finish,
@@ -45,7 +50,8 @@ end
 
 function calendar.charge(state, rule, cost, now)
   state.used = state.used + cost
-  local expiry = extend_expiry(state.key, state.expiry, state.finish - now)
+  -- The key outlives its period by as long as a remainder can be joined.
+  local expiry = extend_expiry(state.key, state.expiry, state.finish - now + rule.windowMs / 2)
   local value = pack(CALENDAR, expiry, state.start, state.finish, state.used, state.charge_id)
   set_string(state.key, value, rule.plan)
   return calendar.reset_ms(state, rule, now)

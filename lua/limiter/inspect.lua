@@ -24,7 +24,9 @@ local function last_plan(key, rule)
     return newest and newest:match('^(%Z*)%z', rule.code.size + 1)
   end
   local packed = get_string(key)
-  return packed and plan_of_string(packed, rule.code.size)
+  if not packed then return end
+  local size, pace_size = rule.code.size, rule.code.pace_size
+  return plan_of_string(packed, size) or pace_size and plan_of_string(packed, size + pace_size)
 end
 
 return run_batch(function(keys, spec, args, now)

@@ -12,8 +12,9 @@ local function usage_before_slot(state, rule, delay_ms, now)
   return tokens + 1, rule.windowMs - part
 end
 
--- Prepares the buckets to be charged, and returns the charge id that each had. Returns nothing, and changes nothing,
--- if the slot is too far off. The new ids stop the refunds of earlier charges, which would let two callers share a slot.
+-- Prepares the buckets to be charged, and returns the charge id that each had, and then the padding that each got from
+-- usage_before_slot, in 1/windowMs of a token. Returns nothing, and changes nothing, if the slot is too far off.
+-- The new ids hold back the refunds of earlier charges: see gaps.lua.
 local function reserve(states, rules, costs, waits, max_delay_ms, now)
   local delay_ms = math.max(unpack(waits, 1, #rules))
   if delay_ms > max_delay_ms then return end
@@ -21,14 +22,16 @@ local function reserve(states, rules, costs, waits, max_delay_ms, now)
     if costs[i] > 0 and usage_before_slot(states[i], rule, delay_ms, now) + costs[i] > MAX_USED then return end
   end
 
-  local replaced_ids = {}
+  local replaced_ids, paddings = {}, {}
   for i, rule in ipairs(rules) do
     local state = states[i]
-    replaced_ids[i] = state.charge_id
+    replaced_ids[i], paddings[i] = state.charge_id, 0
     if costs[i] > 0 then
-      state.used, state.credit = usage_before_slot(state, rule, delay_ms, now)
+      local used, credit = usage_before_slot(state, rule, delay_ms, now)
+      paddings[i] = (used - state.used) * rule.windowMs - (credit - state.credit)
+      state.used, state.credit = used, credit
       state.charge_id = FIRST_RESERVED_ID + new_charge_id() % RESERVED_IDS
     end
   end
-  return replaced_ids
+  return replaced_ids, paddings
 end

@@ -1,15 +1,16 @@
 -- Corrects the cost of an earlier take. A refund reaches only the charge it belongs to. An overrun is charged now,
 -- past the limit if need be, up to a debt of one capacity.
 --
--- Keys   as for take
+-- Keys   as for take, then gaps
 -- Spec   as for take
 -- Args   member?; periods?; corrections, by rule: change (actual less estimated cost), and of the take: at, used, resetMs,
---        windowMs, chargeId, and replacedId if it was a reservation that is given back whole
+--        windowMs, chargeId; for a bucket's refund, refundMs; and replacedId if it was a reservation that is given back whole
 -- Reply  1, or nothing if `periods` does not include the present
 
 --#include lib/batch
 --#include limiter/algorithms
 --#include limiter/apply-control
+--#include limiter/gaps
 --#include limiter/members
 --#include limiter/periods
 
@@ -31,7 +32,9 @@ local function settle(keys, spec, args, now)
   for i, rule in ipairs(rules) do
     local state, correction = states[i], args.corrections[i]
     local overrun = math.min(correction.change, room_for_debt(state, rule))
-    if correction.change < 0 then
+    if correction.refundMs and state.charge_id >= FIRST_RESERVED_ID then
+      refund_reserved(state, rule, correction, keys[#keys], now)
+    elseif correction.change < 0 then
       rule.code.refund(state, rule, -correction.change, correction, now)
     elseif overrun > 0 then
       local reset_ms = rule.code.charge(state, rule, overrun, now)

@@ -14,11 +14,12 @@ while first_key <= #KEYS do
 
     if cost > 0 and not control and not (left and left[key]) and not (stored and #stored < BUCKET_SIZE) then
       local expiry, at, used, credit, charge_id, rebased = read_bucket(stored, limit, window_ms, capacity, false, now)
-      if used + cost <= capacity then
+      -- A reserved bucket is stored with its pace, which only the general code writes.
+      if used + cost <= capacity and charge_id < FIRST_RESERVED_ID then
         expiry = extend_expiry(key, expiry, refill_ms(used + cost, at, credit, limit, window_ms, now))
         state = pack(BUCKET, expiry, at, used + cost, credit, window_ms, charge_id)
         unsaved[key] = plan == '' and state or with_plan(state, plan)
-      elseif not rebased and lasts(expiry, refill_ms(used, at, credit, limit, window_ms, now)) then
+      elseif used + cost > capacity and not rebased and lasts(expiry, refill_ms(used, at, credit, limit, window_ms, now)) then
         state = pack(BUCKET, REFUSED, at, used, credit, window_ms, charge_id)
       end
     end

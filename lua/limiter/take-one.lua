@@ -3,12 +3,13 @@
 -- Keys   one for each rule, control; with blockMs or members, the subject's lock; with members, members and the
 --        member's lock
 -- Spec   rules, blockMs?
--- Args   the cost for every rule, or { costs (by rule), peek?, member?, periods?, maxDelayMs? }.
---        `periods` is for calendar rules. `maxDelayMs` asks for a reservation
+-- Args   the cost for every rule, or { costs (by rule), peek?, member?, periods?, maxDelayMs?, maxWaitMs? }.
+--        `periods` is for calendar rules. `maxDelayMs` asks for a reservation.
+--        A refusal whose wait is within `maxWaitMs` starts no lockout
 -- Reply  for each rule: used, reset (ms), charge id, and its algorithm's detail if it has one.
 --        Then, unless it is allowed at once and the subject has no control key:
 --        the outcome, time blocked (ms), the control key's text, and each rule's wait (ms).
---        Then, for a reservation that must wait, the charge id that each rule had before it.
+--        Then, for a reservation that must wait, the charge id that each rule had before it, and each rule's padding.
 --        Nothing, if `periods` does not include the present
 
 --#include limiter/algorithms
@@ -50,11 +51,17 @@ local function measure(keys, rules, costs, now)
   return outcome
 end
 
--- Whether a rule that all members share is among those that refuse.
-local function shared_rule_refuses(rules, max_delay_ms)
+-- The lock that a refusal sets, if any. Only a rule whose wait is more than the caller accepts counts, and a member
+-- that runs out of its own allowance does not lock the others out.
+local function lock_for(rules, accepted_ms, subject_lock, member_lock)
+  local key
   for i, rule in ipairs(rules) do
-    if not rule.perMember and waits[i] > (max_delay_ms or 0) then return true end
+    if waits[i] > accepted_ms then
+      if not rule.perMember then return subject_lock end
+      key = member_lock
+    end
   end
+  return key
 end
 
 -- Charges the rules, unless it is a peek or a refusal. Returns their part of the reply, and how long the member's keys
@@ -93,7 +100,7 @@ local function take(keys, spec, args, now)
   local rules, ban = apply_control(spec.rules, control, now)
   if args.periods and not set_periods(rules, args.periods, now) then return {} end
 
-  local outcome, blocked_ms, replaced_ids = measure(keys, rules, args.costs, now), 0, nil
+  local outcome, blocked_ms, replaced_ids, paddings = measure(keys, rules, args.costs, now), 0, nil, nil
   if ban then
     outcome, blocked_ms = BANNED, ban.expiresAt and ban.expiresAt - now or NEVER
   elseif block_ms then
@@ -104,14 +111,13 @@ local function take(keys, spec, args, now)
 
   if outcome == LIMITED and args.maxDelayMs then
     --#include limiter/reserve
-    replaced_ids = reserve(states, rules, args.costs, waits, args.maxDelayMs, now)
+    replaced_ids, paddings = reserve(states, rules, args.costs, waits, args.maxDelayMs, now)
     if replaced_ids then outcome = ALLOWED end
   end
 
   if outcome == LIMITED and block_ms and not peek then
-    -- A member that runs out of its own allowance does not lock the others out.
-    local locks_member = member and not shared_rule_refuses(rules, args.maxDelayMs)
-    blocked_ms = lock(locks_member and member_lock or subject_lock, block_ms, now)
+    local lock_key = lock_for(rules, args.maxWaitMs or 0, subject_lock, member_lock)
+    if lock_key then blocked_ms = lock(lock_key, block_ms, now) end
   end
 
   local values, member_ms = charge_rules(rules, args, outcome == ALLOWED, now)
@@ -122,7 +128,10 @@ local function take(keys, spec, args, now)
   if outcome ~= ALLOWED or control or replaced_ids then
     append(values, { outcome, blocked_ms, control or '' }, 3)
     append(values, waits, rule_count)
-    if replaced_ids then append(values, replaced_ids, rule_count) end
+    if replaced_ids then
+      append(values, replaced_ids, rule_count)
+      append(values, paddings, rule_count)
+    end
   end
   return values
 end

@@ -3,7 +3,7 @@
 --#include limiter/algorithms
 --#include limiter/bucket-math
 
-local bucket = { size = BUCKET_SIZE, keep = keep_string, refilled = refilled }
+local bucket = { size = BUCKET_SIZE, pace_size = PACE_SIZE, keep = keep_string, refilled = refilled }
 
 function bucket.load(key, rule, now, keeps_debt)
   local expiry, at, used, credit, charge_id, rebased =
@@ -24,6 +24,7 @@ function bucket.charge(state, rule, cost, now)
   local reset_ms = bucket.reset_ms(state, rule, now)
   local expiry = extend_expiry(state.key, state.expiry, reset_ms)
   local value = pack(BUCKET, expiry, state.at, state.used, state.credit, rule.windowMs, state.charge_id)
+  if state.charge_id >= FIRST_RESERVED_ID then value = value .. pack(PACE, state.charge_id, rule.limit, rule.capacity) end
   set_string(state.key, value, rule.plan)
   return reset_ms
 end
@@ -34,8 +35,13 @@ function bucket.refund(state, rule, amount, correction, now)
   if correction.chargeId ~= state.charge_id then return end
   local owed = correction.used - refilled(math.max(0, now - correction.at), 0, rule.limit, rule.windowMs)
   amount = math.min(amount, owed, state.used)
-  if amount <= 0 then return end
-  -- When the last reservation is given back whole, the charge before it is the last again.
-  state.charge_id = correction.replacedId or state.charge_id
-  bucket.charge(state, rule, -amount, now)
+  if amount > 0 then bucket.charge(state, rule, -amount, now) end
+end
+
+-- Gives back what would flow back in `ms`, which need not be whole.
+function bucket.refund_ms(state, rule, ms, now)
+  local credit = state.credit + math.floor(ms * rule.limit + 0.5)
+  state.credit = math.fmod(credit, rule.windowMs)
+  local tokens = math.floor((credit - state.credit) / rule.windowMs + 0.5)
+  bucket.charge(state, rule, -math.min(tokens, state.used), now)
 end

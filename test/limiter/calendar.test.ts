@@ -60,6 +60,23 @@ describe.each(stores)('on $name', ({ connect }) => {
     expect(await limiter.take('u', plan({ anchorDay: 10 }))).toMatchObject({ allowed: true, resetAfterMs: 21 * DAY });
   });
 
+  test.each([
+    ['month', { anchorDay: 3 }, '2027-06-01T00:00', '2027-07-03T00:00'],
+    ['month', { anchorDay: 20 }, '2027-06-01T00:00', '2027-06-20T00:00'],
+    ['day', { timeZone: 'America/New_York' }, '2027-05-11T00:00', '2027-05-12T04:00'],
+    ['day', { timeZone: 'Europe/Berlin' }, '2027-05-11T00:00', '2027-05-11T22:00'],
+  ])('a remainder under half a %s joins the next one: %o', async (period, change, from, to) => {
+    const { limiter, clock } = await frozen(connect, quota(period));
+    clock.set(time('2027-05-10T12:00'));
+    await limiter.take('u', { cost: 2 });
+    clock.set(time(from) + HOUR);
+    expect((await limiter.take('u', { cost: 2, ...plan(change) })).allowed).toBe(true);
+    clock.set(time(to) - 1);
+    expect(await limiter.take('u', plan(change))).toMatchObject({ allowed: false, retryAfterMs: 1 });
+    clock.set(time(to));
+    expect((await limiter.take('u', plan(change))).remaining).toBe(1);
+  });
+
   test('limits and costs are exact up to 10^12, and a refund stays in its period', async () => {
     const { limiter, clock } = await frozen(connect, quota('day', { limit: 1e12 }));
     const left = async () => (await limiter.peek('u', { cost: 0 })).remaining;
@@ -132,13 +149,14 @@ describe.each(sharedStores)('on $name', ({ connect }) => {
   });
 });
 
-test("on Redis's own clock, the key lives until the period ends", async () => {
+test("on Redis's own clock, the key outlives its period by half a period", async () => {
   const namespace = uniqueNamespace();
   const { resetAfterMs } = await (await connect({ namespace })).limiter('api', quota('month')).take('u');
   const key = `${namespace}:v1:limiter:{api:u}:qm`;
   expect(await keysOf(namespace)).toContain(key);
   expect(new Date((await rawRedis().getBuffer(key)).readIntLE(10, 6)).toISOString()).toMatch(/-01T00:00:00.000Z$/);
-  expect(await rawRedis().pttl(key)).toSatisfy((ttl) => ttl <= resetAfterMs + 1000 && ttl > resetAfterMs - 60_000);
+  const livesMs = resetAfterMs + 15.5 * DAY;
+  expect(await rawRedis().pttl(key)).toSatisfy((ttl) => ttl <= livesMs + 1000 && ttl > livesMs - 60_000);
 });
 
 test.each([
@@ -164,6 +182,7 @@ test('options that cannot work name their field', async () => {
   for (const [options, field] of [
     [quota('day', { timeZone: 'Mars/Olympus' }), 'timeZone'],
     [quota('day', { timeZone: '+02:00' }), 'timeZone'],
+    ...['BST', 'ist', 'CST', 'EST', 'PST', 'CET'].map((timeZone) => [quota('day', { timeZone }), 'timeZone']),
     [quota('year'), 'period'],
     [quota('day', { windowMs: DAY }), 'windowMs'],
     [quota('day', { align: 'clock' }), 'align'],

@@ -36,7 +36,7 @@ describe.each(stores)('on $name', ({ connect }) => {
     expect(await reserve({})).toMatchObject({ allowed: true, delayMs: 2000 });
   });
 
-  test('a slot is given back only if nobody has reserved after it', async () => {
+  test('a slot is given back once every slot after it has been', async () => {
     const { limiter } = await frozen(connect, ONE_A_SECOND);
     const [first, second, third, fourth] = await reserveMany(limiter, 4);
     const nextSlot = async () => (await limiter.peek('host')).retryAfterMs;
@@ -46,7 +46,54 @@ describe.each(stores)('on $name', ({ connect }) => {
     await limiter.settle(fourth, 0);
     expect(await nextSlot()).toBe(3000);
     await limiter.settle(third, 0);
-    expect(await nextSlot()).toBe(2000);
+    expect(await nextSlot()).toBe(0);
+  });
+
+  test.each([
+    ['oldest first', (index) => index],
+    ['newest first', (index) => 49 - index],
+    ['in no order', (index) => (index * 37) % 50],
+  ])('slots that are all given back leave no debt in any rule: %s', async (_, nth) => {
+    const rules = { slow: { ...ONE_A_SECOND, limit: 3, burst: 2 }, fast: { ...ONE_A_SECOND, limit: 70 } };
+    const { limiter, clock } = await frozen(connect, { rules });
+    const slots = await reserveMany(limiter, 50);
+    for (const index of slots.keys()) {
+      clock.advance(7);
+      await limiter.settle(slots[nth(index)], 0);
+    }
+    expect((await limiter.peek('host')).rules).toMatchObject({ slow: { remaining: 2 }, fast: { remaining: 70 } });
+  });
+
+  test('a slot that is kept holds the queue up to itself, and no further', async () => {
+    const { limiter } = await frozen(connect, ONE_A_SECOND);
+    const slots = await reserveMany(limiter, 10);
+    await Promise.all(slots.filter((_, index) => index !== 3).map((slot) => limiter.settle(slot, 0)));
+    expect((await limiter.reserve('host')).delayMs).toBe(4000);
+  });
+
+  test.each([
+    [{ limit: 6 }, 167],
+    [{ limit: 1000, burst: 1000 }, 1],
+    [{ burst: 100 }, 200],
+    [{ windowMs: 500 }, 100],
+    [{ limit: 1 }, 1000],
+  ])('after a change to %o, new slots follow the last one given', async (plan, stepMs) => {
+    const { limiter, clock } = await frozen(connect, { ...ONE_A_SECOND, limit: 5, burst: 1 });
+    const limits = { default: plan };
+    const last = (await reserveMany(limiter, 51)).at(-1);
+    clock.advance(4000);
+    expect(await limiter.take('host', { limits })).toMatchObject({ allowed: false, retryAfterMs: 6000 + stepMs });
+    const slot = await limiter.reserve('host', { limits });
+    expect(slot.delayMs).toBe(6000 + stepMs);
+    await limiter.settle(slot, 0);
+    await limiter.settle(last, 0);
+    expect((await limiter.reserve('host', { limits })).delayMs).toBe(5800 + stepMs);
+  });
+
+  test('callers that disagree on the rate each add their own step', async () => {
+    const { limiter } = await frozen(connect, { ...ONE_A_SECOND, burst: 1 });
+    const slots = [1, 1, 2, 1, 2, 1].map((limit) => limiter.reserve('host', { limits: { default: { limit } } }));
+    expect(delays(await Promise.all(slots))).toEqual([0, 1000, 1500, 2500, 3000, 4000]);
   });
 
   test('an overrun moves later slots back, however long the queue is', async () => {
@@ -77,11 +124,21 @@ describe.each(stores)('on $name', ({ connect }) => {
     expect(await limiter.reserve('host')).toMatchObject({ reason: 'blocked', delayMs: 0 });
   });
 
-  test('under shadow nothing waits', async () => {
+  test('a take that waits starts no lockout, unless the wait is more than it accepts', async () => {
+    const { limiter, clock } = await frozen(connect, { ...ONE_A_SECOND, windowMs: 20, blockMs: HOUR });
+    await limiter.take('host');
+    const waiting = limiter.take('host', { maxWaitMs: 60_000 });
+    expect((await limiter.peek('host')).reason).toBe('limit');
+    clock.advance(20);
+    expect((await waiting).allowed).toBe(true);
+    expect((await limiter.take('host', { maxWaitMs: 19 })).retryAfterMs).toBe(HOUR);
+  });
+
+  test('under shadow nothing waits, and no debt is left', async () => {
     const { limiter } = await frozen(connect, { ...ONE_A_SECOND, shadow: true });
-    expect(await reserveMany(limiter, 3, { maxWaitMs: 1000 })).toMatchObject(
-      [null, null, 'limit'].map((reason) => ({ allowed: true, delayMs: 0, reason })),
-    );
+    expect(await reserveMany(limiter, 50)).toMatchObject(Array(50).fill({ allowed: true, delayMs: 0, reason: null }));
+    expect(await limiter.reserve('host', { maxWaitMs: 999 })).toMatchObject({ allowed: true, reason: 'limit' });
+    expect((await limiter.peek('host')).resetAfterMs).toBe(1000);
   });
 });
 
@@ -92,19 +149,35 @@ describe.each(sharedStores)('on $name', ({ connect, url }) => {
     expect(delays(all.flat()).sort((a, b) => a - b)).toEqual(Array.from({ length: 100 }, (_, index) => index * 1000));
   });
 
+  test('slots that several replicas give back leave no debt', async () => {
+    const fleet = await connectFleet(2, { redis: await url(), clock: testClock() });
+    const limiters = fleet.map((gear) => gear.limiter('api', ONE_A_SECOND));
+    const slots = [];
+    for (let index = 0; index < 10; index++) slots.push(await limiters[index % 2].reserve('host'));
+    for (const [index, slot] of slots.entries()) await limiters[index % 2].settle(slot, 0);
+    expect((await limiters[0].peek('host')).resetAfterMs).toBe(0);
+  });
+
+  test("operators see a reserved bucket's plan", async () => {
+    const { limiter, gear } = await frozen(connect, ONE_A_SECOND);
+    await Promise.all([reserveMany(limiter, 10, { limits: { default: { limit: 2 } } }), gear.ready()]);
+    const usage = await createAdmin(gear).limiters.usage('api', 'host');
+    expect(usage).toMatchObject({ used: { default: 10 }, limits: { default: { limit: 2 } } });
+  });
+
   test('operators see the queue, and can change its pace, stop it or clear it', async () => {
     const { limiter, gear } = await frozen(connect, ONE_A_SECOND);
     const { limiters } = createAdmin(gear);
     await Promise.all([reserveMany(limiter, 10), gear.ready()]);
     expect(await limiters.usage('api', 'host')).toMatchObject({ used: { default: 10 }, retryAfterMs: 10_000 });
     await limiters.patch('api', { options: { windowMs: 2000 } });
-    expect((await limiter.reserve('host')).delayMs).toBe(20_000);
+    expect((await limiter.reserve('host')).delayMs).toBe(11_000);
     await limiters.override('api', 'host', { limits: { default: { limit: 0 } } });
     expect((await limiter.reserve('host')).reason).toBe('cost');
     await limiters.clearOverride('api', 'host');
     await limiters.ban('api', 'host');
     expect(await limiter.reserve('host')).toMatchObject({ reason: 'blocked', delayMs: 0 });
-    expect((await limiters.clearBan('api', 'host')).used).toEqual({ default: 11 });
+    expect((await limiters.clearBan('api', 'host')).used).toEqual({ default: 7 });
     await limiters.clearUsage('api', 'host');
     expect(await limiter.reserve('host')).toMatchObject({ allowed: true, delayMs: 0 });
   });

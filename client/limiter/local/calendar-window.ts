@@ -22,9 +22,15 @@ export class CalendarMeter implements Meter {
     rule: ResolvedRule,
     private readonly now: number,
   ) {
-    [, this.#start, this.#end] = boundsAround(rule.calendar as Calendar, now);
+    const [, start, end, nextEnd] = boundsAround(rule.calendar as Calendar, now);
+    [this.#start, this.#end] = [start, end];
     const { state } = cell;
-    if (state === undefined || now >= state.end) return;
+    if (state === undefined) return;
+    if (now >= state.end) {
+      // After a change of zone or anchor day, a remainder under half a period joins the next one.
+      if (end - state.end < rule.windowMs / 2) [this.#start, this.#end] = [state.end, nextEnd];
+      return;
+    }
     this.rebased = state.start > now + (state.end - state.start);
     if (!this.rebased) [this.#start, this.#end] = [state.start, state.end];
     this.used = state.used;

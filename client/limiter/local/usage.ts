@@ -48,16 +48,15 @@ export class LocalUsage {
       if (blockedMs > 0) status = 'locked';
     }
 
-    const { maxDelayMs = 0 } = request;
+    const { maxDelayMs = 0, maxWaitMs = 0 } = request;
     const mayReserve = status === 'limited' && maxDelayMs > 0;
-    const replacedIds = mayReserve ? reserve(request, meters as BucketMeter[], waits) : undefined;
-    if (replacedIds) status = 'allowed';
+    const reserved = mayReserve ? reserve(request, meters as BucketMeter[], waits) : undefined;
+    if (reserved) status = 'allowed';
 
     if (status === 'limited' && request.ruleSet.blockMs > 0 && !request.peek) {
-      const sharedRuleRefused = rules.some(
-        ({ perMember }, index) => !perMember && (waits[index] as number) > maxDelayMs,
-      );
-      blockedMs = this.#lock(request, sharedRuleRefused ? undefined : request.member, now);
+      const refusing = rules.filter((_, index) => (waits[index] as number) > maxWaitMs);
+      const sharedRuleRefused = refusing.some(({ perMember }) => !perMember);
+      if (refusing.length > 0) blockedMs = this.#lock(request, sharedRuleRefused ? undefined : request.member, now);
     }
 
     const results = rules.map((rule, index) => {
@@ -72,7 +71,7 @@ export class LocalUsage {
         detailMs: meter.detailMs?.(),
       };
     });
-    return { status, at: now, rules: results, blockedMs, replacedIds };
+    return { status, at: now, rules: results, blockedMs, ...reserved };
   }
 
   /** See lua/limiter/settle.lua. */
