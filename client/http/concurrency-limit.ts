@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox';
-import type { AcquireOptions } from '../bulkhead/types.js';
+import type { AcquireOptions, SubjectBulkhead } from '../bulkhead/types.js';
 import { ConfigError } from '../core/errors.js';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
@@ -9,9 +9,7 @@ import { type FromRequest, hasMethod, rejectionFor } from './options.js';
 import { Passed } from './passed.js';
 
 /** The part of a bulkhead that `concurrencyLimit` uses. */
-export interface PermitSource {
-  acquire(options: AcquireOptions & { signal: AbortSignal }): Promise<{ release(): unknown }>;
-}
+export type PermitSource = Pick<SubjectBulkhead, 'acquire' | 'execute'>;
 
 /** The options of `concurrencyLimit` in every framework. */
 export interface CommonConcurrencyLimitOptions<Request, Context> {
@@ -25,8 +23,11 @@ export interface CommonConcurrencyLimitOptions<Request, Context> {
   skip?: FromRequest<Request, Context, boolean> | undefined;
 }
 
+/** Ends a permit. An adaptive cap judges the handler's result as it does any guarded function's. */
+export type Release = (result: { value: unknown } | { error: unknown }) => void;
+
 export type Admission =
-  | { outcome: 'admitted'; release(): void }
+  | { outcome: 'admitted'; release: Release }
   | { outcome: 'skipped' }
   | { outcome: 'rejected'; answer: Answer }
   /** The client left while it waited. */
@@ -42,6 +43,17 @@ const OptionsSchema = Strict({
 function checkBulkhead(bulkhead: PermitSource): PermitSource {
   if (hasMethod(bulkhead, 'acquire')) return bulkhead;
   throw new ConfigError('bulkhead', 'must be a bulkhead from gear.bulkhead(), or a function that gives one');
+}
+
+/** Takes a permit by `execute`, since only that shows the bulkhead a result. The call lasts until the release. */
+function hold(bulkhead: PermitSource, options: AcquireOptions): Promise<Release> {
+  return new Promise((grant, refuse) => {
+    const untilReleased = (): Promise<unknown> =>
+      new Promise((resolve, reject) =>
+        grant((result) => ('error' in result ? reject(result.error) : resolve(result.value))),
+      );
+    bulkhead.execute(untilReleased, options).catch(refuse);
+  });
 }
 
 /** Gives a function that waits for a request's permit, until `gone` says that the client has left. */
@@ -71,14 +83,14 @@ export function concurrencyLimiter<Request extends object, Context>(
     try {
       const source = typeof bulkhead === 'function' ? checkBulkhead(await bulkhead(request, context)) : bulkhead;
       const claim = priority === undefined && tenant === undefined ? undefined : await claimOf(request, context);
-      const permit = await source.acquire({ ...claim, signal: gone });
-      const release = (): void => {
+      const end = await hold(source, { ...claim, signal: gone });
+      const release: Release = (result) => {
         passed.delete(request);
-        permit.release();
+        end(result);
       };
       passed.add(request);
       if (!gone.aborted) return { outcome: 'admitted', release };
-      release();
+      release({ error: gone.reason });
     } catch (error) {
       if (!gone.aborted || error !== gone.reason) return { outcome: 'rejected', answer: rejectionFor(error) };
     }

@@ -26,6 +26,8 @@ const addressing: Addressing<Request> = {
   trustSetting: "Express's 'trust proxy'",
 };
 
+const rawOf = (response: Response): Response => response;
+
 function send(response: Response, { status, headers, body }: Answer): void {
   if (!response.headersSent) response.status(status).set(headers).type(JSON_TYPE).send(body);
 }
@@ -33,7 +35,7 @@ function send(response: Response, { status, headers, body }: Answer): void {
 /** Middleware that charges each request to a limiter, and answers 429 when it refuses. */
 export function rateLimit(options: RateLimitOptions): Middleware {
   const charge = rateLimiter(options, addressing);
-  return step<Request, Response>(async (request, response) => {
+  return step<Request, Response>(rawOf, async (request, response) => {
     const rejection = await charge(request, response);
     if (rejection === undefined && isGivenUp(response)) return false;
     // Middleware further out may have begun its answer.
@@ -50,9 +52,9 @@ export function rateLimit(options: RateLimitOptions): Middleware {
   }) as Middleware;
 }
 
-/** Middleware that holds a bulkhead's permit until the response closes, and answers 503 when there is none. */
+/** Middleware that holds a bulkhead's permit until the request is answered, and answers 503 when there is none. */
 export function concurrencyLimit(options: ConcurrencyLimitOptions): Middleware {
-  return step(concurrencyStep(options, (response) => response, send)) as Middleware;
+  return step(rawOf, concurrencyStep(options, rawOf, send)) as Middleware;
 }
 
 /** Error middleware that answers refusals with 429 or 503 and timeouts with 504. It passes other errors on. */

@@ -1,10 +1,12 @@
+import { subscribe } from 'node:diagnostics_channel';
+import type { ServerResponse } from 'node:http';
 import type { FastifyError, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
 import { validate } from '../core/validate.js';
 import { CallbackSchema } from '../policies/recovery.js';
 import { type Answer, errorAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes } from './health.js';
-import { concurrencyStep, isForwarded, isGivenUp, step } from './node.js';
+import { concurrencyStep, handlerOf, isForwarded, isGivenUp, step } from './node.js';
 import { type Addressing, type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
 
 export * from './common.js';
@@ -35,6 +37,8 @@ const addressing: Addressing<FastifyRequest> = {
   trustSetting: "Fastify's trustProxy",
 };
 
+const rawOf = (reply: FastifyReply): ServerResponse => reply.raw;
+
 function send(reply: FastifyReply, { status, headers, body }: Answer): void {
   if (!reply.sent) reply.code(status).headers(headers).type(JSON_TYPE).send(body);
 }
@@ -42,7 +46,7 @@ function send(reply: FastifyReply, { status, headers, body }: Answer): void {
 function hook<Request extends FastifyRequest>(
   mayGoOn: (request: Request, reply: FastifyReply) => Promise<boolean>,
 ): Hook<Request> {
-  const run = step(mayGoOn);
+  const run = step(rawOf, mayGoOn);
   return (request, reply, done) => (PROBE in request.routeOptions.config ? done() : run(request, reply, done));
 }
 
@@ -79,11 +83,40 @@ export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
   });
 }
 
-/** A hook that holds a bulkhead's permit until the response closes, and answers 503 when there is none. */
+let isWatchingHandlers = false;
+
+/** No hook runs when a handler returns nothing to a client that has left, but Fastify's diagnostics channels tell. */
+function watchHandlers(): void {
+  if (isWatchingHandlers) return;
+  isWatchingHandlers = true;
+  type Message = { reply: FastifyReply; async: boolean };
+  const on = (event: string, listener: (message: Message) => void): void =>
+    subscribe(`tracing:fastify.request.handler:${event}`, (message) => listener(message as Message));
+
+  on('start', ({ reply }) => {
+    const handler = handlerOf(reply.raw);
+    if (handler === undefined) return;
+    handler.isWatched = true;
+    // A handler that returns or awaits its reply may never settle once the client has left.
+    const then = reply.then;
+    Reflect.set(reply, 'then', (...callbacks: Parameters<typeof then>) => {
+      handler.isWatched = false;
+      then.apply(reply, callbacks);
+    });
+  });
+  on('end', ({ reply, async }) => {
+    const handler = handlerOf(reply.raw);
+    if (handler !== undefined && !async) handler.isWatched = false;
+  });
+  on('asyncEnd', ({ reply }) => handlerOf(reply.raw)?.end());
+}
+
+/** A hook that holds a bulkhead's permit until the request is answered, and answers 503 when there is none. */
 export function concurrencyLimit<Request extends FastifyRequest = FastifyRequest>(
   options: ConcurrencyLimitOptions<Request>,
 ): Hook<NoInfer<Request>> {
-  return hook(concurrencyStep(options, (reply) => reply.raw, send));
+  watchHandlers();
+  return hook(concurrencyStep(options, rawOf, send));
 }
 
 /**

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import type { Http2ServerResponse } from 'node:http2';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream';
 import type { Answer } from './answers.js';
@@ -12,11 +13,12 @@ export type Step<Request, Response> = (request: Request, response: Response, nex
  * Fastify runs the handler after an async hook whose reply is still unsent, as it is if the client has left.
  */
 export function step<Request, Response>(
+  rawOf: (response: Response) => ServerResponse,
   mayGoOn: (request: Request, response: Response) => Promise<boolean>,
 ): Step<Request, Response> {
   return (request, response, next) => {
     mayGoOn(request, response)
-      .then((goOn) => goOn && next())
+      .then((goOn) => (goOn ? next() : handlerOf(rawOf(response))?.end()))
       // To `next`, a falsy error means success.
       .catch((error: Error | undefined) => next(error || new Error('A callback rejected without an error')));
   };
@@ -24,11 +26,58 @@ export function step<Request, Response>(
 
 /** Whether the client has left, or something further out, such as a timeout, has answered. */
 export function isGivenUp(response: ServerResponse): boolean {
-  return response.destroyed || response.writableEnded;
+  // A response that is pipelined, or on HTTP/2, is never marked as destroyed. On HTTP/2 the socket stands for the stream.
+  return response.destroyed || response.writableEnded || response.req?.socket?.destroyed === true;
 }
 
 export function isForwarded({ headers }: { headers: IncomingHttpHeaders }): boolean {
   return headers['x-forwarded-for'] !== undefined;
+}
+
+/** How long a permit outlasts its client, when nothing shows whether the handler is still at work. */
+const UNSEEN_HANDLER_MS = 10_000;
+
+/** What is known of the handler of a request that holds permits. */
+interface Handler {
+  /** The framework will tell when it ends. */
+  isWatched: boolean;
+  readonly ended: Promise<void>;
+  end(): void;
+}
+
+const HANDLER = Symbol.for('switchgear.handler');
+type Handled = ServerResponse & { [HANDLER]?: Handler };
+
+export function handlerOf(response: Handled): Handler | undefined {
+  return response[HANDLER];
+}
+
+function newHandler(): Handler {
+  let end = (): void => {};
+  const ended = new Promise<void>((resolve) => {
+    end = resolve;
+  });
+  return { isWatched: false, ended, end };
+}
+
+/** For a client that left unanswered. The handler is done when it tries to answer, which some never do. */
+async function handlerEnd(response: ServerResponse, handler: Handler): Promise<void> {
+  for (const method of ['writeHead', 'write', 'end'] as const) {
+    const original = response[method];
+    Reflect.set(response, method, (...args: unknown[]) => {
+      handler.end();
+      return Reflect.apply(original, response, args);
+    });
+  }
+  response.once('pipe', handler.end);
+  const timer = setTimeout(() => handler.isWatched || handler.end(), UNSEEN_HANDLER_MS).unref();
+  await handler.ended;
+  clearTimeout(timer);
+}
+
+/** Stands for a `Response` before an adaptive cap. A real one would cost every request several microseconds. */
+function sentResponse({ statusCode }: ServerResponse): object {
+  return { [Symbol.toStringTag]: 'Response', status: statusCode };
 }
 
 /** `concurrencyLimit` for a framework that runs on Node's own response. */
@@ -39,22 +88,42 @@ export function concurrencyStep<Request extends object, Response>(
 ): (request: Request, response: Response) => Promise<boolean> {
   const admit = concurrencyLimiter(options);
   return async (request, response) => {
-    const waiting = new AbortController();
-    // Aborting builds an error, which a request that got its permit need not pay for.
-    let onClose = (): void => waiting.abort();
-    whenClosed(rawOf(response), () => onClose());
+    const raw: Handled = rawOf(response);
+    const gone = new AbortController();
+    let onClose = (): void => gone.abort();
+    if (isGivenUp(raw)) return false;
+    whenClosed(raw, () => onClose());
 
-    const admission = await admit(request, response, waiting.signal);
+    const admission = await admit(request, response, gone.signal);
     if (admission.outcome === 'rejected') send(response, admission.answer);
     if (admission.outcome !== 'admitted') return admission.outcome === 'skipped';
-    if (waiting.signal.aborted) admission.release();
-    else onClose = admission.release;
-    return !waiting.signal.aborted;
+    if (isGivenUp(raw)) {
+      gone.abort();
+      admission.release({ error: gone.signal.reason });
+      return false;
+    }
+
+    raw[HANDLER] ??= newHandler();
+    const handler = raw[HANDLER];
+    const release = (): void => admission.release({ value: sentResponse(raw) });
+    onClose = () => {
+      if (raw.writableEnded) return release();
+      // The bulkhead learns nothing from a call whose signal has aborted.
+      gone.abort();
+      if (raw.headersSent) release();
+      else void handlerEnd(raw, handler).then(release);
+    };
+    return true;
   };
 }
 
-/** Calls back once, when the response has ended or its client has left, even if that has happened already. */
+/** Calls back once, when the response has ended or its client has left. */
 function whenClosed(response: ServerResponse, callback: () => void): void {
+  if (response.req.httpVersionMajor === 2 && 'stream' in response) {
+    // An HTTP/2 response to HEAD is not told that its stream has closed.
+    (response as unknown as Http2ServerResponse).stream.once('close', callback);
+    return;
+  }
   // A pipelined response has no socket until those before it end, and is not told if the connection closes first.
   const queued = response.socket === null ? closeListeners(response.req.socket) : undefined;
   const close = (): void => {
@@ -63,8 +132,7 @@ function whenClosed(response: ServerResponse, callback: () => void): void {
     callback();
   };
   const stopWatching = finished(response, close);
-  if (queued !== undefined && response.req.socket.destroyed) close();
-  else queued?.add(close);
+  queued?.add(close);
 }
 
 const listenersBySocket = new WeakMap<Socket, Set<() => void>>();

@@ -3,6 +3,7 @@ import { ConfigError } from '../core/errors.js';
 import { Strict } from '../core/schema.js';
 import { checkSubject, validate } from '../core/validate.js';
 import { runtimeOf } from '../fleet/runtime.js';
+import { receiptOf } from '../limiter/receipt.js';
 import type { Cost, Decision, Limiter, PeekOptions, Subject } from '../limiter/types.js';
 import { CallbackSchema } from '../policies/recovery.js';
 import { addressSubject } from './address.js';
@@ -27,7 +28,7 @@ export interface CommonRateLimitOptions<Request, Context> {
   limits?: PeekOptions['limits'] | FromRequest<Request, Context, PeekOptions['limits']>;
   /** Lets a request through uncounted. */
   skip?: FromRequest<Request, Context, boolean> | undefined;
-  /** Which rate-limit headers to send. Default `true`: every dialect. `Retry-After` is sent regardless. */
+  /** Which rate-limit headers to send. Default: all, or none under `shadow`. A refusal has `Retry-After` regardless. */
   headers?: boolean | HeaderDialect | readonly HeaderDialect[] | undefined;
   /** Called with each refused request. If it sends no response before it settles, the standard one is sent. */
   onRefused?: ((request: Request, context: Context, decision: Decision) => unknown) | undefined;
@@ -83,11 +84,19 @@ function record(request: Charged, charge: Charge): void {
   charges[earlier < 0 ? charges.length : earlier] = charge;
 }
 
-/** Gives a function that charges a request, and resolves to nothing if the request may go on. */
+/** Whether only `shadow` was deciding. A patch can turn it on or off at any time, and a ban refuses under it too. */
+function isShadowed(decision: Decision): boolean {
+  return decision.allowed && receiptOf(decision)?.policy.settings.shadow === true;
+}
+
+/**
+ * Gives a function that charges a request, and resolves to nothing if the request may go on.
+ * With `passed` as `null`, it charges the same request each time it is called.
+ */
 export function rateLimiter<Request extends object, Context>(
   options: CommonRateLimitOptions<Request, Context>,
   addressing?: Addressing<Request>,
-  passed = new Passed(),
+  passed: Passed | null = new Passed(),
 ): (request: Request, context: Context) => Promise<Rejection | undefined> {
   validate(OptionsSchema, options);
   const { limiter, member, cost, limits, skip, headers = true } = options;
@@ -97,7 +106,7 @@ export function rateLimiter<Request extends object, Context>(
 
   const source = {};
   return async (request, context) => {
-    if (passed.has(request)) return undefined;
+    if (passed?.has(request)) return undefined;
     if (skip !== undefined && (await skip(request, context))) return undefined;
     let decision: Decision;
     try {
@@ -109,9 +118,11 @@ export function rateLimiter<Request extends object, Context>(
     } catch (error) {
       return { answer: rejectionFor(error) };
     }
-    record(request, { source, limiter, decision, dialects, atMs: Date.now() });
+    // Clients that read the headers slow down, which a shadow limiter must not make them do.
+    const isSilent = options.headers === undefined && isShadowed(decision);
+    record(request, { source, limiter, decision, dialects: isSilent ? [] : dialects, atMs: Date.now() });
     if (decision.allowed) {
-      passed.add(request);
+      passed?.add(request);
       return undefined;
     }
     const code = decision.reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';

@@ -1,12 +1,14 @@
+import type { ServerResponse } from 'node:http';
 import { isResponse } from '../core/status.js';
 import type { Decision } from '../limiter/types.js';
 import { type Answer, errorAnswer, type HeaderFields, JSON_TYPE } from './answers.js';
 import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
+import { isGivenUp } from './node.js';
 import type { FromRequest } from './options.js';
 import { Passed } from './passed.js';
 import { type CommonRateLimitOptions, type FoundSubject, headersOf, rateLimiter } from './rate-limit.js';
-import { type HonoContext, type Middleware, middleware, wrapper } from './web-middleware.js';
+import { type Handled, type HonoContext, type Middleware, middleware, wrapper } from './web-middleware.js';
 import { withBody } from './with-body.js';
 
 export * from './common.js';
@@ -30,6 +32,13 @@ function respond({ status, headers, body }: Answer): Response {
   return new Response(body, { status, headers: { ...headers, 'Content-Type': JSON_TYPE } });
 }
 
+/** Aborts when the client leaves. Hono's server for Node misses a client that left before the signal was first read. */
+function goneSignal(request: Request, context: unknown): AbortSignal {
+  type Bindings = { outgoing?: ServerResponse; env?: Bindings } | undefined;
+  const outgoing = (context as Bindings)?.outgoing ?? (context as Bindings)?.env?.outgoing;
+  return outgoing && isGivenUp(outgoing) ? AbortSignal.abort() : request.signal;
+}
+
 function withHeaders(response: Response, headers: HeaderFields): Response {
   const setOn = (target: Response): Response => {
     for (const [name, value] of Object.entries(headers)) target.headers.set(name, value);
@@ -48,13 +57,13 @@ export function rateLimit<Context = unknown>(options: RateLimitOptions<Context>)
   const passed = new Passed();
   const charge = rateLimiter(options, undefined, passed);
   return middleware<Context>(async (request, context, next) => {
-    // Read first: on Node, Hono's request only aborts a signal that has been asked for.
-    const { signal } = request;
+    const gone = goneSignal(request, context);
     const rejection = await charge(request, context);
     if (rejection === undefined) {
       try {
-        if (signal.aborted) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
-        return withHeaders(await next(), headersOf(request));
+        if (gone.aborted) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
+        const response = await next();
+        return response ? withHeaders(response, headersOf(request)) : response;
       } finally {
         // A handler may be called again with the same `Request`, and that is another request.
         passed.delete(request);
@@ -72,22 +81,23 @@ export function rateLimit<Context = unknown>(options: RateLimitOptions<Context>)
 export function concurrencyLimit<Context = unknown>(options: ConcurrencyLimitOptions<Context>): Middleware {
   const admit = concurrencyLimiter(options);
   return middleware<Context>(async (request, context, next) => {
-    const admission = await admit(request, context, request.signal);
+    const admission = await admit(request, context, goneSignal(request, context));
     if (admission.outcome === 'skipped') return next();
     if (admission.outcome === 'rejected') return respond(admission.answer);
     if (admission.outcome === 'abandoned') return new Response(null, { status: CLIENT_CLOSED_REQUEST });
     try {
-      return whenSent(request, await next(), admission.release);
+      const value = await next();
+      return whenSent(request, value, () => admission.release({ value }));
     } catch (error) {
-      admission.release();
+      admission.release({ error });
       throw error;
     }
   });
 }
 
-function whenSent({ method, signal }: Request, response: Response, release: () => void): Response {
+function whenSent({ method, signal }: Request, response: Handled, release: () => void): Handled {
   // A server drops the body of its answer to HEAD, or to a client that has left, without reading or cancelling it.
-  if (method === 'HEAD' || signal.aborted || response.body === null) {
+  if (method === 'HEAD' || signal.aborted || !response || response.body === null) {
     release();
     return response;
   }

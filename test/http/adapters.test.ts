@@ -60,6 +60,21 @@ describe('web handlers', () => {
     expect([(await call('red')).status, (await call('blue')).status]).toEqual([429, 200]);
   });
 
+  test.each([undefined, null])(
+    'a handler that gives %s, as Next.js middleware does, lets the request go on',
+    async (nothing) => {
+      const bulkhead = (await connect()).bulkhead('work', { maxConcurrent: 1, leaseMs: 600_000 });
+      const limit = rateLimit({ limiter: await limiterOf(2), subject: () => 'ann' });
+      const layers = [concurrencyLimit({ bulkhead }), limit, healthChecks(), errorHandler()];
+      const handle = layers.reduce(
+        (inner, layer) => layer.wrap(inner),
+        () => nothing,
+      );
+      expect([await handle(request()), await handle(request())]).toEqual([nothing, nothing]);
+      expect((await handle(request())).status).toBe(429);
+    },
+  );
+
   test('a response with immutable headers still gets the limit’s', async () => {
     const limit = rateLimit({ limiter: await limiterOf(5), subject: () => 'ann' });
     const redirect = () => Response.redirect('http://app.test/next', 302);

@@ -1,8 +1,9 @@
+import { once } from 'node:events';
 import { connect as connectSocket } from 'node:net';
 import { PassThrough } from 'node:stream';
 import { describe, expect, test, vi } from 'vitest';
 import { connect } from '../support/gear.js';
-import { frameworks, get, nodeFrameworks, statuses } from './frameworks.js';
+import { frameworks, get, nodeFrameworks, Status, statuses } from './frameworks.js';
 
 const occupancy = (bulkhead, active: number, queued = 0) =>
   expect.poll(() => bulkhead.status()).toMatchObject({ active, queued });
@@ -77,6 +78,18 @@ describe.each(frameworks)('concurrencyLimit in $name', ({ concurrencyLimit, serv
     await occupancy(bulkhead, 0);
   });
 
+  test.each([
+    [503, 1],
+    [500, 4],
+    [200, 4],
+  ])('answers of %i leave an adaptive cap of 4 at %i', async (status, limit) => {
+    const isOverload = vi.fn(() => undefined);
+    const { url, bulkhead } = await guarded({ adaptive: true, maxConcurrent: 4, isOverload }, () => new Status(status));
+    expect(await statuses(8, url)).toEqual(Array(8).fill(status));
+    await expect.poll(() => bulkhead.status()).toMatchObject({ active: 0, limit });
+    expect(isOverload.mock.calls.map(([{ value }]) => value.status)).toEqual(Array(8).fill(status));
+  });
+
   test('a function gives each customer a bulkhead, and skip needs no permit', async () => {
     const bulkhead = await bulkheadOf({ maxConcurrent: 1, maxQueue: 0 });
     const limit = concurrencyLimit({
@@ -102,11 +115,14 @@ describe.each(frameworks)('concurrencyLimit in $name', ({ concurrencyLimit, serv
 
 test.each(nodeFrameworks)('in $name, a connection that closes frees its pipelined requests', async (framework) => {
   const bulkhead = await bulkheadOf({ maxConcurrent: 2 });
-  const handler = () => new Promise(() => {});
+  const work = new PassThrough();
+  const handler = () => once(work, 'finish').then(() => 'ok');
   const url = await framework.serve({ use: [framework.concurrencyLimit({ bulkhead })], routes: { '/': { handler } } });
   const socket = connectSocket(Number(new URL(url).port), '127.0.0.1');
   socket.write('GET / HTTP/1.1\r\nHost: test\r\n\r\n'.repeat(3));
   await occupancy(bulkhead, 2, 1);
   socket.destroy();
+  await occupancy(bulkhead, 2, 0);
+  work.end();
   await occupancy(bulkhead, 0);
 });

@@ -11,6 +11,14 @@ import * as forFastify from 'switchgear/fastify';
 import * as forWeb from 'switchgear/web';
 import { onTestFinished } from 'vitest';
 
+/** What a handler gives to answer with a status. */
+export class Status {
+  code: number;
+  constructor(code: number) {
+    this.code = code;
+  }
+}
+
 /** An application, described once for every framework. A handler gives text or a Node stream, or throws. */
 export interface App {
   health?: object;
@@ -61,7 +69,10 @@ const fastify = {
     if (spec.health) app.register(forFastify.healthChecks(spec.health));
     for (const hook of spec.use ?? []) app.addHook('onRequest', hook);
     for (const { path, use, handler } of routesOf(spec)) {
-      app.get(path, { preHandler: use }, async (request) => handler(request));
+      app.get(path, { preHandler: use }, async (request, reply) => {
+        const body = await handler(request);
+        return body instanceof Status ? reply.code(body.code).send('') : body;
+      });
     }
     await app.ready();
     return listen(app.server);
@@ -79,7 +90,11 @@ const express = (name: string, create) => ({
     for (const middleware of spec.use ?? []) app.use(middleware);
     for (const { path, use, handler } of routesOf(spec)) {
       app.get(path, ...use, (request, response, next) => {
-        const send = (body) => (body instanceof Readable ? body.pipe(response) : response.send(body));
+        const send = (body) => {
+          if (body instanceof Status) response.sendStatus(body.code);
+          else if (body instanceof Readable) body.pipe(response);
+          else response.send(body);
+        };
         Promise.resolve(request).then(handler).then(send).catch(next);
       });
     }
@@ -87,7 +102,10 @@ const express = (name: string, create) => ({
   },
 });
 
-const respond = (body, init?) => new Response(body instanceof Readable ? Readable.toWeb(body) : body, init);
+const respond = (body, init?) =>
+  body instanceof Status
+    ? new Response('', { status: body.code })
+    : new Response(body instanceof Readable ? Readable.toWeb(body) : body, init);
 const web = { ...forWeb, header: webHeader, answerText: (text: string) => () => new Response(text, { status: 429 }) };
 
 const hono = {

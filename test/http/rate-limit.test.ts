@@ -104,6 +104,16 @@ describe.each(frameworks)('rateLimit in $name', ({ rateLimit, serve, header, ans
     expect(onRefused.mock.calls.map((call) => call[2])).toMatchObject([{ allowed: false, reason: 'limit' }]);
   });
 
+  test.each(['strict', 'cached'])('a %s shadow limiter sends headers only if asked to', async (consistency) => {
+    const names = async (options) => {
+      const { url } = await limited(perMinute(1, { shadow: true, consistency }), options);
+      const responses = [await get(url, ann), await get(url, ann), await get(url, ann)];
+      return responses.map(({ headers }) => [...headers.keys()].filter((name) => /ratelimit|retry/.test(name)).length);
+    };
+    expect(await names({})).toEqual([0, 0, 0]);
+    expect(await names({ headers: true })).toEqual([5, 5, 5]);
+  });
+
   test('a shadow limiter refuses nothing', async () => {
     const onRefused = vi.fn();
     const { url } = await limited(perMinute(1, { shadow: true }), { onRefused });
