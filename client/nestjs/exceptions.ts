@@ -1,20 +1,46 @@
 import type { ServerResponse } from 'node:http';
 import { type ArgumentsHost, Catch, type ExceptionFilter, HttpException } from '@nestjs/common';
 import { BaseExceptionFilter, type HttpAdapterHost } from '@nestjs/core';
-import { Refusal, TimeoutError } from '../core/errors.js';
 import { type Answer, errorAnswer, type HeaderFields, JSON_TYPE } from '../http/answers.js';
 
 /** Express's response or Fastify's reply. Middleware on Fastify has Node's own response, which has no `header`. */
 type PlatformResponse = ServerResponse & { raw?: ServerResponse; header?(name: string, value: string): unknown };
 
-export function rawResponse(host: ArgumentsHost): ServerResponse {
-  const response = host.switchToHttp().getResponse<PlatformResponse>();
-  return response.raw ?? response;
+/** Nest's GraphQL drivers all set `req`. Over WebSocket it is no request of Express or Fastify, and has no `ip`. */
+interface GraphqlContext {
+  req?: { res?: PlatformResponse };
+  reply?: PlatformResponse;
+}
+
+export const isGraphql = (host: ArgumentsHost): boolean => host.getType<string>() === 'graphql';
+
+/** A resolver's arguments end with the context and the field's `info`. */
+const graphqlContext = (host: ArgumentsHost): GraphqlContext | undefined => host.getArgs().at(-2);
+
+/** Whether a resolver is for a field of another's result, and not for a query, mutation or subscription. */
+export const isNestedField = (host: ArgumentsHost): boolean => host.getArgs().at(-1)?.path?.prev !== undefined;
+
+/** The HTTP request behind a route or a resolver. A message or a WebSocket has none. */
+export function requestOf<Request>(host: ArgumentsHost): Request | undefined {
+  if (host.getType() === 'http') return host.switchToHttp().getRequest();
+  const request = isGraphql(host) ? graphqlContext(host)?.req : undefined;
+  return request && 'ip' in request ? (request as Request) : undefined;
+}
+
+function responseOf(host: ArgumentsHost): PlatformResponse | undefined {
+  if (!isGraphql(host)) return host.switchToHttp().getResponse();
+  const context = graphqlContext(host);
+  return context?.req?.res ?? context?.reply;
+}
+
+export function rawResponse(host: ArgumentsHost): ServerResponse | undefined {
+  const response = responseOf(host);
+  return response?.raw ?? response;
 }
 
 export function setHeaders(host: ArgumentsHost, headers: HeaderFields): void {
-  if (rawResponse(host).headersSent) return;
-  const response = host.switchToHttp().getResponse<PlatformResponse>();
+  const response = responseOf(host);
+  if (response === undefined || rawResponse(host)?.headersSent) return;
   for (const [name, value] of Object.entries(headers)) {
     if (response.header) response.header(name, value);
     else response.setHeader(name, value);
@@ -23,9 +49,23 @@ export function setHeaders(host: ArgumentsHost, headers: HeaderFields): void {
 
 /** An `HttpException` has no headers, so they are set on the response. The route may have set another type. */
 export function exceptionFor({ status, headers, body }: Answer, host: ArgumentsHost, cause?: Error): HttpException {
-  setHeaders(host, { ...headers, 'Content-Type': JSON_TYPE });
   const response = JSON.parse(body);
-  return Object.assign(new HttpException(response, status, { cause }), { message: response.error.message });
+  const { code, message } = response.error;
+  const exception = Object.assign(new HttpException(response, status, { cause }), { message });
+  if (!isGraphql(host)) {
+    setHeaders(host, { ...headers, 'Content-Type': JSON_TYPE });
+    return exception;
+  }
+  // Other fields of the request may have run, so the refusal belongs to this field and not to the response.
+  const retryAfter = headers['Retry-After'];
+  return Object.assign(exception, {
+    extensions: { code, status, ...(retryAfter && { retryAfter: Number(retryAfter) }) },
+  });
+}
+
+/** An `HttpException` is an answer that the application chose, even if a refusal is its cause. */
+function answerFor(error: unknown): Answer | undefined {
+  return error instanceof HttpException ? undefined : errorAnswer(error);
 }
 
 /**
@@ -33,7 +73,7 @@ export function exceptionFor({ status, headers, body }: Answer, host: ArgumentsH
  * Any other error is returned as it is.
  */
 export function toHttpException<Thrown>(error: Thrown, host: ArgumentsHost): Thrown | HttpException {
-  const answer = host.getType() === 'http' ? errorAnswer(error) : undefined;
+  const answer = host.getType() === 'http' || isGraphql(host) ? answerFor(error) : undefined;
   return answer === undefined ? error : exceptionFor(answer, host, error as Error);
 }
 
@@ -46,9 +86,14 @@ export class RefusalFilter implements ExceptionFilter {
   }
 
   catch(error: unknown, host: ArgumentsHost): void {
+    if (isGraphql(host)) throw toHttpException(error, host);
     // With no result, Nest handles the error as usual. A throw would leave a microservice's caller unanswered.
     if (host.getType() !== 'http') return;
     new BaseExceptionFilter(this.#adapterHost.httpAdapter).catch(toHttpException(error, host), host);
   }
 }
-Catch(Refusal, TimeoutError)(RefusalFilter);
+
+/** Nest picks a filter by `instanceof`, and a refusal may be the cause of an error of any class. */
+class Answerable {}
+Object.defineProperty(Answerable, Symbol.hasInstance, { value: (error: unknown) => answerFor(error) !== undefined });
+Catch(Answerable)(RefusalFilter);

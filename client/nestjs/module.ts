@@ -1,5 +1,5 @@
 import type { DynamicModule, FactoryProvider, ModuleMetadata } from '@nestjs/common';
-import { APP_FILTER, HttpAdapterHost } from '@nestjs/core';
+import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Type } from '@sinclair/typebox';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
@@ -26,6 +26,7 @@ export interface SwitchgearModuleAsyncOptions {
 }
 
 const OPTIONS = 'SwitchgearModule options';
+const FILTER = 'SwitchgearModule filter';
 const TOKEN_OF = { limiters: limiterToken, breakers: breakerToken, bulkheads: bulkheadToken };
 
 const Names = Type.Optional(Type.Array(Type.String()));
@@ -65,10 +66,15 @@ export class SwitchgearModule {
         ),
       ),
     ];
+    // Nest tries the filter that was added last first. This one is added before any `APP_FILTER`, so it is tried last.
     const filter: FactoryProvider = {
-      provide: APP_FILTER,
-      inject: [HttpAdapterHost],
-      useFactory: (host: HttpAdapterHost) => new RefusalFilter(host),
+      provide: FILTER,
+      inject: [ApplicationConfig, HttpAdapterHost],
+      useFactory: (config: ApplicationConfig, host: HttpAdapterHost) => {
+        const refusals = new RefusalFilter(host);
+        config.addGlobalFilter(refusals);
+        return refusals;
+      },
     };
     return {
       module: SwitchgearModule,

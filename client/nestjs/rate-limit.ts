@@ -18,7 +18,7 @@ import { isForwarded, isGivenUp } from '../http/node.js';
 import { type Addressing, type CommonRateLimitOptions, headersOf, rateLimiter } from '../http/rate-limit.js';
 import type { Decision, Limiter } from '../limiter/types.js';
 import { DECLARATIONS, type Declarations } from './declarations.js';
-import { exceptionFor, rawResponse, setHeaders } from './exceptions.js';
+import { exceptionFor, isGraphql, isNestedField, rawResponse, requestOf, setHeaders } from './exceptions.js';
 import { applies, WithSettings } from './scope.js';
 
 /** What the requests of Express and Fastify have in common. */
@@ -52,24 +52,33 @@ function guardFor<Request extends HttpRequest>(
 ): Type<CanActivate> {
   checkName(name);
   class RateLimitGuard implements CanActivate {
-    readonly #charge: ReturnType<typeof rateLimiter<Request, ExecutionContext>>;
+    readonly #chargeRoute: ReturnType<typeof rateLimiter<Request, ExecutionContext>>;
+    /** One GraphQL request can call a resolver many times by aliases, and each call is charged. */
+    readonly #chargeField: ReturnType<typeof rateLimiter<Request, ExecutionContext>>;
 
     constructor(declarations: Declarations) {
       const limiter = declarations.policy('limiters', name) as Limiter;
-      this.#charge = rateLimiter<Request, ExecutionContext>({ ...options, limiter }, addressing);
+      this.#chargeRoute = rateLimiter<Request, ExecutionContext>({ ...options, limiter }, addressing);
+      this.#chargeField = rateLimiter<Request, ExecutionContext>({ ...options, limiter }, addressing, null);
     }
 
     async canActivate(context: ExecutionContext): Promise<boolean> {
       if (!applies(RateLimitGuard, name, context)) return true;
-      if (context.getType() !== 'http') {
+      if (isGlobal && isGraphql(context) && isNestedField(context)) return true;
+      const request = requestOf<Request>(context);
+      if (request === undefined) {
         if (isGlobal) return true;
-        throw new ConfigError('@RateLimit', 'is for HTTP routes: elsewhere, inject the limiter and call it');
+        throw new ConfigError(
+          '@RateLimit',
+          'is for routes and resolvers served over HTTP: elsewhere, inject the limiter and call it',
+        );
       }
-      const request = context.switchToHttp().getRequest<Request>();
-      const rejection = await this.#charge(request, context);
+      const charge = isGraphql(context) ? this.#chargeField : this.#chargeRoute;
+      const rejection = await charge(request, context);
       setHeaders(context, headersOf(request));
       if (rejection === undefined) {
-        if (!isGivenUp(rawResponse(context))) return true;
+        const response = rawResponse(context);
+        if (response === undefined || !isGivenUp(response)) return true;
         throw new HttpException('The client closed the request.', CLIENT_CLOSED_REQUEST);
       }
       const exception = exceptionFor(rejection.answer, context);
@@ -83,7 +92,7 @@ function guardFor<Request extends HttpRequest>(
   return Object.defineProperty(guard, 'name', { value: `@RateLimit('${name}') guard ${guard.name}` });
 }
 
-/** Charges each request of a route or controller to one of the module's `limiters`, and answers 429 when it refuses. */
+/** Charges each call of a route, controller or resolver to one of the module's `limiters`, and answers 429 when it refuses. */
 export function RateLimit<Request extends HttpRequest = HttpRequest>(
   name: string,
   options: RateLimitOptions<Request> = {},
@@ -97,7 +106,7 @@ export function SkipRateLimit(...names: string[]): ClassDecorator & MethodDecora
   return names.length === 0 ? WithSettings({}) : WithSettings(...names.map((name) => ({ name: checkName(name) })));
 }
 
-/** A provider that puts `@RateLimit(name, options)` on every HTTP route of the application. */
+/** A provider that puts `@RateLimit(name, options)` on every HTTP route and GraphQL operation of the application. */
 export function globalRateLimit<Request extends HttpRequest = HttpRequest>(
   name: string,
   options: RateLimitOptions<Request> = {},

@@ -3,7 +3,7 @@ import { strict as assert } from 'node:assert';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ArgumentsHost, type DynamicModule, type INestApplication, Module } from '@nestjs/common';
-import { BaseExceptionFilter } from '@nestjs/core';
+import { APP_FILTER, BaseExceptionFilter } from '@nestjs/core';
 import { createSwitchgear } from 'switchgear';
 import {
   breakerToken,
@@ -126,6 +126,23 @@ export const CHECKS: Record<string, (start: Start, options: SwitchgearModuleOpti
     const { get } = await start(undefined, (app) => app.useGlobalFilters(new CatchAll(app.getHttpAdapter())));
     await assertAnswer(await get('/work/slow'), 504, 'TIMEOUT');
     assert.equal((await get('/nowhere')).status, 404);
+  },
+
+  async "the application's own APP_FILTER sees refusals and timeouts first"(start, options) {
+    const seen: string[] = [];
+    class CatchAll extends BaseExceptionFilter {
+      override catch(error: Error, host: ArgumentsHost) {
+        seen.push(error.name);
+        super.catch(toHttpException(error, host), host);
+      }
+    }
+    // Nest adds the filters of an outer module before those of the modules that it imports.
+    @Module({})
+    class Outer {}
+    const providers = [{ provide: APP_FILTER, useClass: CatchAll }];
+    const { get } = await start({ module: Outer, imports: [SwitchgearModule.forRoot(options)], providers });
+    await assertAnswer(await get('/work/slow'), 504, 'TIMEOUT');
+    assert.deepEqual(seen, ['TimeoutError']);
   },
 
   async 'an ignored X-Forwarded-For raises a warning'(start) {
