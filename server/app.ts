@@ -60,12 +60,13 @@ export async function createApp({ gear, namespace, tokens, logger }: AppOptions)
   healthRoutes(app, gear);
   await app.register(dashboard);
   await app.register(async (scope) => {
-    requireTokens(scope, gear, tokens instanceof TokenSet ? tokens : new TokenSet(tokens));
+    const accepted = tokens instanceof TokenSet ? tokens : new TokenSet(tokens);
+    requireTokens(scope, gear, accepted);
     breakerRoutes(scope);
     limiterRoutes(scope);
     topRoutes(scope);
     bulkheadRoutes(scope);
-    fleetRoutes(scope, namespace);
+    fleetRoutes(scope, namespace, accepted);
     eventRoutes(scope, gear);
     metricRoutes(scope, gear);
     await scope.register(exportRoutes);

@@ -9,7 +9,7 @@ import { createSwitchgear, type Switchgear } from '../client/gear.js';
 import { createApp } from './app.js';
 import { startDevRedis } from './dev-redis/index.js';
 import { readSettings, type ServeFlags, type Settings } from './settings.js';
-import { type Token, TokenSet } from './tokens.js';
+import { type Token, type TokenList, TokenSet } from './tokens.js';
 import { watchTokensFile } from './tokens-file.js';
 
 /** Longer than an application's, since an operator would rather wait a moment than be told the outcome is unknown. */
@@ -17,7 +17,6 @@ const REDIS_TIMEOUT_MS = 1000;
 const FIRST_CONNECTION_MS = 2000;
 /** How long requests under way have to finish, once the server is told to stop. */
 const DRAIN_MS = 5000;
-const SHORT_SECRET_LENGTH = 16;
 const SETTING_NAMES: Record<string, string> = { redis: 'REDIS_URL', namespace: 'SWITCHGEAR_NAMESPACE' };
 
 type CleanUp = () => Promise<unknown>;
@@ -62,14 +61,17 @@ async function start(settings: Settings, logger: Logger, cleanUps: CleanUp[]): P
   const devToken: Token = { name: 'dev', role: 'operator', secret: randomBytes(18).toString('hex') };
   const tokens = settings.tokens.length > 0 ? settings.tokens : [devToken];
   const accepted = new TokenSet([]);
-  const accept = (list: Token[]): void => {
-    const short = list.filter(({ secret }) => secret.length < SHORT_SECRET_LENGTH).length;
-    if (short > 0) logger.warn({ tokens: short }, `A secret of under ${SHORT_SECRET_LENGTH} characters can be guessed`);
-    accepted.replace(list);
+  const accept = ({ tokens, problems }: TokenList): void => {
+    accepted.replace(tokens, problems);
+    for (const problem of problems) logger.error({ problem }, 'The tokens file has a problem');
   };
-  accept(tokens);
+  const initial = { tokens, problems: settings.tokenProblems };
+  accept(initial);
   if (tokensFile !== undefined) {
-    const unwatch = watchTokensFile(tokensFile, tokens, logger, accept);
+    const unwatch = watchTokensFile(tokensFile, initial, (list) => {
+      accept(list);
+      logger.info({ tokens: list.tokens.length }, 'Reloaded the tokens');
+    });
     cleanUps.push(async () => unwatch());
   }
 

@@ -1,6 +1,7 @@
 import { ConfigError } from '../client/core/errors.js';
 import { parseTokens, type Token } from './tokens.js';
 import { readTokensFile } from './tokens-file.js';
+import { unquote } from './unquote.js';
 
 /** The flags of `switchgear serve`. Each beats its environment variable. */
 export interface ServeFlags {
@@ -19,6 +20,8 @@ export interface Settings {
   redisUrl: string | undefined;
   /** Empty only under `--dev`. */
   tokens: Token[];
+  /** What is wrong with the lines of the tokens file that were skipped. */
+  tokenProblems: string[];
   /** The file that `tokens` came from, if any. */
   tokensFile: string | undefined;
 }
@@ -27,7 +30,7 @@ const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 
 /** A variable that is blank counts as unset, as Compose and Helm often leave them. */
 export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Settings {
-  const read = (name: string): string | undefined => env[name]?.trim() || undefined;
+  const read = (name: string): string | undefined => unquote(env[name] ?? '') || undefined;
 
   const port = String(flags.port ?? read('PORT') ?? 7420);
   if (!/^\d+$/.test(port) || Number(port) > 65_535) {
@@ -45,7 +48,9 @@ export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Setting
   if (tokenList !== undefined && tokensFile !== undefined) {
     throw new ConfigError('SWITCHGEAR_TOKENS_FILE', 'cannot be set together with SWITCHGEAR_TOKENS');
   }
-  const tokens = tokensFile === undefined ? parseTokens(tokenList ?? '') : readTokensFile(tokensFile);
+  const { tokens, problems: tokenProblems } =
+    tokensFile === undefined ? { tokens: parseTokens(tokenList ?? ''), problems: [] } : readTokensFile(tokensFile);
+  if (tokens.length === 0 && tokenProblems[0]) throw new ConfigError('SWITCHGEAR_TOKENS_FILE', tokenProblems[0]);
   if (tokens.length === 0 && !flags.dev) {
     throw new ConfigError(
       'SWITCHGEAR_TOKENS',
@@ -56,6 +61,6 @@ export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Setting
     host: flags.host || read('HOST') || '127.0.0.1',
     port: Number(port),
     namespace: read('SWITCHGEAR_NAMESPACE') ?? 'sg',
-    ...{ logLevel, redisUrl, tokens, tokensFile },
+    ...{ logLevel, redisUrl, tokens, tokenProblems, tokensFile },
   };
 }

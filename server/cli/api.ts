@@ -1,4 +1,5 @@
 import type { ErrorBody, Page } from '../../client/admin/schemas.js';
+import { unquote } from '../unquote.js';
 
 const DEFAULT_URL = 'http://127.0.0.1:7420';
 const TIMEOUT_MS = 15_000;
@@ -42,7 +43,7 @@ export function pathOf(kind: string, name: string, ...rest: string[]): string {
 }
 
 function baseUrl(): string {
-  const given = process.env.SWITCHGEAR_URL?.trim() || DEFAULT_URL;
+  const given = unquote(process.env.SWITCHGEAR_URL ?? '') || DEFAULT_URL;
   const url = URL.parse(given.includes('://') ? given : `http://${given}`);
   // The value is never quoted, since it may hold a password.
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
@@ -55,7 +56,7 @@ function baseUrl(): string {
 }
 
 export function token(): string {
-  return process.env.SWITCHGEAR_TOKEN?.trim() ?? '';
+  return unquote(process.env.SWITCHGEAR_TOKEN ?? '');
 }
 
 export async function send(

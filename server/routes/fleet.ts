@@ -7,13 +7,14 @@ import {
   PipelineInfo,
   ReplicaList,
 } from '../../client/admin/schemas.js';
+import type { TokenSet } from '../tokens.js';
 import { answers, NoQuery, type Routes } from './common.js';
 
-export function fleetRoutes(app: Routes, namespace: string): void {
+export function fleetRoutes(app: Routes, namespace: string, tokens: TokenSet): void {
   app.get(
     '/v1/whoami',
     { schema: { ...answers('whoami', "The token's name and role", Identity), querystring: NoQuery } },
-    ({ caller }) => ({ ...caller, namespace }),
+    ({ caller }) => ({ ...caller, namespace, tokenProblems: tokens.problems }),
   );
   app.get(
     '/v1/replicas',

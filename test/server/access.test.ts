@@ -59,6 +59,7 @@ test('a refusal says how to sign in, and a token learns who it is', async () => 
   const { headers, body } = await request('GET', '/v1/whoami', { token: null });
   expect([headers.get('www-authenticate'), body.error.code]).toEqual(['Bearer', 'UNAUTHORIZED']);
   expect((await request('GET', '/v1/whoami', { token: viewerToken })).body).toEqual({
+    tokenProblems: [],
     name: 'victor',
     role: 'viewer',
     namespace,

@@ -1,6 +1,7 @@
 import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { runCli } from '../cli/support.js';
 import { operatorToken, requester } from '../support/admin.js';
 import { connect, sharedStores, uniqueNamespace } from '../support/gear.js';
 import { spawnWorker } from '../support/process.js';
@@ -86,9 +87,9 @@ test('SIGTERM ends event streams and exits cleanly, and the log holds no secret'
   expect(server.child.output).not.toMatch(new RegExp(`${operatorToken}|mistyped-secret|p(@|%40)ss`));
 });
 
-test('tokens are rotated through their file, and a bad file keeps the old ones', async () => {
+test('tokens are rotated through their file, and no mistake in it keeps a removed token alive', async () => {
   const file = join(await mkdtemp(join(runDir(), 'tokens-')), 'tokens');
-  await writeFile(file, `${SWITCHGEAR_TOKENS}\nbob:viewer:secret-of-bob`);
+  await writeFile(file, `${SWITCHGEAR_TOKENS}\nbob:viewer:long-secret-of-bob`);
   const server = await spawnServer({
     REDIS_URL: redisUrl(),
     SWITCHGEAR_NAMESPACE: uniqueNamespace(),
@@ -97,26 +98,22 @@ test('tokens are rotated through their file, and a bad file keeps the old ones',
   const { url, request } = await server.start();
   const statusFor = async (token) => (await request('GET', '/v1/breakers', { token })).status;
   const endedFor = [];
-  for (const token of [operatorToken, 'secret-of-bob']) {
+  for (const token of [operatorToken, 'long-secret-of-bob']) {
     const stream = await fetch(`${url}/v1/events`, { headers: { authorization: `Bearer ${token}` } });
     const onEnd = () => endedFor.push(token);
     stream.text().then(onEnd, onEnd);
   }
 
-  await writeFile(`${file}.new`, 'alice:operator:new-secret-of-alice\nbob:viewer:secret-of-bob');
+  await writeFile(`${file}.new`, 'alice:operator:new-secret-of-alice\nbob:viewer:long-secret-of-bob');
   await rename(`${file}.new`, file);
   await expect.poll(() => endedFor).toEqual([operatorToken]);
   expect([await statusFor(operatorToken), await statusFor('new-secret-of-alice')]).toEqual([401, 200]);
 
-  await writeFile(file, 'alice:secret-of-nobody:operator');
-  server.child.kill('SIGHUP');
-  await server.printed(/(line 1 must have the role).*Kept the old tokens/);
-  await rm(file);
-  await server.printed(/(cannot be read \(ENOENT\)).*Kept the old tokens/);
-  expect(await statusFor('new-secret-of-alice')).toBe(200);
-
-  await writeFile(file, 'bob:viewer:secret-of-bob');
+  await writeFile(file, 'carol:secret-of-carol-1234:operator\nbob:viewer:long-secret-of-bob');
   await expect.poll(() => statusFor('new-secret-of-alice')).toBe(401);
+  const { stdout } = await runCli(`"${url}"`, ['status'], '"long-secret-of-bob"');
+  expect(stdout).toContain('Skipped in the tokens file: line 1 must have the role viewer or operator.');
+  expect(stdout).not.toContain('secret-of');
   // The file has not changed, so only the signal explains another reload.
   const reloads = () => server.child.output.split('"tokens":1,"msg":"Reloaded the tokens"').length - 1;
   await expect.poll(reloads).toBe(1);
@@ -124,6 +121,14 @@ test('tokens are rotated through their file, and a bad file keeps the old ones',
   await expect.poll(reloads).toBe(2);
 
   expect(endedFor).toEqual([operatorToken]);
+
+  await rm(file);
+  await server.printed(/(cannot be read \(ENOENT\))/);
+  expect(await statusFor('long-secret-of-bob')).toBe(401);
+  await writeFile(file, 'bob:viewer:long-secret-of-bob');
+  await expect
+    .poll(() => request('GET', '/v1/whoami', { token: 'long-secret-of-bob' }))
+    .toMatchObject({ body: { name: 'bob', tokenProblems: [] } });
   expect(await server.terminate()).toEqual({ code: 0, signal: null });
   expect(server.child.output).not.toContain('secret-of');
 });

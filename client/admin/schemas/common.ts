@@ -52,6 +52,9 @@ export const Identity = Type.Object({
   name: Type.String(),
   role: OneOf('viewer', 'operator'),
   namespace: Type.String(),
+  tokenProblems: Type.Array(Type.String(), {
+    description: "The lines of this server's tokens file that it skips, and why",
+  }),
 });
 /** `GET /v1/whoami`: the token's name and role, and the namespace the server looks after. */
 export type Identity = Static<typeof Identity>;

@@ -6,7 +6,7 @@ import { show } from '../output.js';
 import { type Status, statusView } from '../views/status.js';
 
 async function readStatus(): Promise<Status> {
-  const [{ namespace }, breakers, limiters, bulkheads, replicas] = await Promise.all([
+  const [{ namespace, tokenProblems }, breakers, limiters, bulkheads, replicas] = await Promise.all([
     call<Identity>('GET', '/v1/whoami'),
     list<BreakerInfo>('/v1/breakers'),
     list<LimiterInfo>('/v1/limiters'),
@@ -15,6 +15,7 @@ async function readStatus(): Promise<Status> {
   ]);
   return {
     namespace,
+    tokenProblems,
     breakers: breakers.items,
     limiters: limiters.items,
     bulkheads: bulkheads.items,

@@ -13,6 +13,7 @@ const HINTS_SHOWN = 3;
 
 export interface Status extends Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'now'> {
   namespace: string;
+  tokenProblems: string[];
   breakers: BreakerInfo[];
   limiters: LimiterInfo[];
   bulkheads: BulkheadInfo[];
@@ -80,7 +81,8 @@ export function statusView(status: Status): Part[] {
   const { namespace, breakers, bulkheads, replicas } = status;
   const limiters = status.limiters.toSorted((a, b) => (b.counters.refused ?? 0) - (a.counters.refused ?? 0));
   const fleet = `${counted(replicas.length, 'live replica')} in namespace ${namespace}.`;
-  const notices = fleetNotices(status);
+  const skipped = status.tokenProblems.map((problem) => styled('yellow', `Skipped in the tokens file: ${problem}.`));
+  const notices = [...fleetNotices(status), ...skipped];
   if (breakers.length + limiters.length + bulkheads.length === 0) {
     return [
       `No policies, and ${fleet}`,
