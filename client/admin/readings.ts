@@ -1,4 +1,5 @@
 // Reads every policy's figures for /metrics. A policy's `get` reads much more, and fails whole if one node is down.
+import { LRUCache } from 'lru-cache';
 import { inspect } from '../breaker/admin.js';
 import { indexKeys } from '../breaker/script.js';
 import { inspectBulkhead, readLimit } from '../bulkhead/admin.js';
@@ -6,6 +7,7 @@ import type { BulkheadSettings } from '../bulkhead/options.js';
 import type { BreakerState } from '../core/events.js';
 import { readHashes } from '../fleet/hashes.js';
 import { policyId, type RegisteredKind } from '../fleet/keys.js';
+import { POLICY_TTL_MS } from '../fleet/script.js';
 import { RedisFailure } from '../redis/call.js';
 import { scripts } from '../redis/scripts.generated.js';
 import { breakerInfo } from './breakers.js';
@@ -16,6 +18,10 @@ import { everyRunning } from './policy.js';
 import { sweepRange } from './ranges.js';
 import { type Roster, readRoster } from './roster.js';
 import { MAX_PAGE_SIZE } from './schemas.js';
+
+const MAX_REMEMBERED_POLICIES = 100_000;
+/** Longer than Prometheus's usual ranges. After it, a lower total is a new start. */
+const REMEMBERED_MS = 3_600_000;
 
 /** One policy's figures. What could not be read is absent. */
 export interface Reading {
@@ -47,6 +53,11 @@ export class FleetReader {
   readonly #lastNames = new Map<RegisteredKind, string[]>();
   /** Bulkheads' declared limits. They are slow to work out, and change only with the fleet's declarations. */
   #limits = { version: '', byName: new Map<string, Reading['limits']>() };
+  /** The totals that were last reported, by the key of their counters. */
+  readonly #reported = new LRUCache<string, ReadonlyMap<string, string>>({
+    max: MAX_REMEMBERED_POLICIES,
+    ttl: REMEMBERED_MS,
+  });
 
   constructor(private readonly context: AdminContext) {}
 
@@ -94,13 +105,42 @@ export class FleetReader {
     const reads: Promise<unknown>[] = [];
     if (kind === 'breaker') reads.push(each(page, (reading) => readCircuit(context, reading)));
     if (kind === 'bulkhead') reads.push(each(page, (reading) => readLoad(context, reading)));
-    if (roster) reads.push(readCounters(context, kind, page));
+    if (roster) reads.push(this.#readCounters(kind, page));
     if (roster && kind === 'bulkhead') reads.push(each(page, (reading) => this.#readCap(reading, roster)));
     if (roster && kind === 'breaker') {
       const finding = findOpenIndexes(context, page);
       reads.push(finding.then((found) => each(found, (reading) => readOpenSubjects(context, reading, roster))));
     }
     await Promise.all(reads.map((read) => read.catch((error) => failed(page, error))));
+  }
+
+  /**
+   * A failover can lose the latest counts. Prometheus takes any fall for a restart from 0, and counts the whole total
+   * again. So a total that fell is put back, in Redis too, where counting goes on from it for every admin server.
+   */
+  async #readCounters(kind: RegisteredKind, page: Reading[]): Promise<void> {
+    const { runtime, store } = this.context;
+    const keys = page.map(({ name }) => runtime.fleetKeys.counters(policyId(kind, name)));
+    const hashes = await readHashes(store, keys);
+    const repairs: Promise<unknown>[] = [];
+    for (const [index, reading] of page.entries()) {
+      const [key, stored] = [keys[index] as string, hashes[index] ?? new Map<string, string>()];
+      const fallen = [...(this.#reported.get(key) ?? [])].filter(
+        ([counter, total]) => Number(stored.get(counter) ?? 0) < Number(total),
+      );
+      reading.counters = fallen.length > 0 ? new Map([...stored, ...fallen]) : stored;
+      this.#reported.set(key, reading.counters);
+      if (fallen.length === 0) continue;
+      const repair = store.call(
+        scripts.fleetRaiseCounters,
+        [key],
+        { policyTtlMs: POLICY_TTL_MS },
+        Object.fromEntries(fallen),
+      );
+      // The next scrape tries again.
+      repairs.push(repair.catch(ifRedisFailed));
+    }
+    await Promise.all(repairs);
   }
 
   async #readCap(reading: Reading, roster: Roster): Promise<void> {
@@ -132,14 +172,6 @@ export class FleetReader {
 
 function ifRedisFailed(error: unknown): undefined {
   if (!(error instanceof RedisFailure)) throw error;
-}
-
-async function readCounters({ runtime, store }: AdminContext, kind: RegisteredKind, page: Reading[]): Promise<void> {
-  const hashes = await readHashes(
-    store,
-    page.map(({ name }) => runtime.fleetKeys.counters(policyId(kind, name))),
-  );
-  for (const [index, reading] of page.entries()) reading.counters = hashes[index];
 }
 
 async function readCircuit(context: AdminContext, reading: Reading): Promise<void> {

@@ -5,14 +5,22 @@ import { performance as nodePerformance } from 'node:perf_hooks';
 import nodeTimers from 'node:timers';
 import { scheduler } from 'node:timers/promises';
 
-/** sinon and spies put a `now` of their own on Node's object. The real one stays on its prototype. */
-export const performance: Pick<typeof nodePerformance, 'now' | 'nodeTiming' | 'timeOrigin'> = {
-  now: Object.getPrototypeOf(nodePerformance).now.bind(nodePerformance),
-  nodeTiming: nodePerformance.nodeTiming,
+/** sinon and spies put a `now` of their own on Node's object. The real one stays on its prototype, except in Bun. */
+export const performance: Pick<typeof nodePerformance, 'now' | 'timeOrigin'> = {
+  now: (Object.getPrototypeOf(nodePerformance).now ?? nodePerformance.now).bind(nodePerformance),
   get timeOrigin() {
     return nodePerformance.timeOrigin;
   },
 };
+
+const { nodeTiming } = nodePerformance;
+
+/** The event loop's total idle time. Bun and Deno do not measure it, so there it is the time not spent on a CPU. */
+export function totalIdleMs(): number {
+  if (!process.versions.bun && !process.versions.deno) return nodeTiming.idleTime;
+  const { user, system } = process.cpuUsage();
+  return performance.now() - (user + system) / 1000;
+}
 
 interface RealTimers {
   setTimeout(callback: () => void, ms: number): NodeJS.Timeout;
@@ -22,8 +30,9 @@ interface RealTimers {
   clearInterval(timer: NodeJS.Timeout | undefined): void;
 }
 
-/** Fakes imitate the methods of Node's timers, but not their fields. */
-const isReal = (timer: unknown): boolean => '_onTimeout' in Object(timer) || '_onImmediate' in Object(timer);
+/** Fakes imitate the methods of Node's timers, but not their fields. Bun's immediates have only the last of these. */
+const isReal = (timer: unknown): boolean =>
+  ['_onTimeout', '_onImmediate', '_destroyed'].some((field) => field in Object(timer));
 
 function isFaked(): boolean {
   const nothing = (): void => {};

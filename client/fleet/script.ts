@@ -8,7 +8,7 @@ import type { FleetKeys } from './keys.js';
 /** How long a replica counts as live after a heartbeat. */
 export const REPLICA_TTL_MS = 10_000;
 /** How long a policy stays listed after the last replica that declared it has gone. */
-const POLICY_TTL_MS = 24 * 3_600_000;
+export const POLICY_TTL_MS = 24 * 3_600_000;
 /** With more policies than this, a replica that vanishes is not known by its policies. */
 const MAX_MANIFEST_POLICIES = 1000;
 /** Up to this size, replicas follow each change of the fleet at once. lua/fleet/membership.lua has the same number. */

@@ -62,6 +62,13 @@ function clusterConnector(nodes: readonly ClusterNode[], cluster: ClusterOptions
   const parsed = nodes.map((node) => new Redis(node as string, { lazyConnect: true }).options);
   const seeds = parsed.map(({ host = 'localhost', port = 6379 }) => ({ host, port }));
   if (seeds.length === 0) throw new ConfigError('redis', 'is a Cluster with no startup node');
+  // Valkey's Cluster can have more databases, so ignoring the number would put keys among someone else's.
+  if ([cluster.redisOptions, ...parsed].some((given) => Number(given?.db ?? 0) !== 0)) {
+    throw new ConfigError(
+      'redis',
+      'names a database, and Switchgear uses only database 0 of a Cluster: set namespace instead',
+    );
+  }
   const seedHosts = seeds.map(({ host }) => host).filter((host) => !isIP(host));
   const options = (): RedisOptions => {
     const { username, password, tls } = cluster.redisOptions ?? {};

@@ -3,7 +3,10 @@ import type { Connection } from './connection.js';
 import { optionsForSentinel } from './sentinel-connector.js';
 
 const SWITCH = '+switch-master';
-const RECONNECT_MS = 1000;
+const MAX_RECONNECT_MS = 10_000;
+
+const retryStrategy = (attempt: number): number =>
+  Math.min(500 * 2 ** attempt, MAX_RECONNECT_MS) * (0.5 + Math.random() / 2);
 
 /**
  * Hangs up when a sentinel announces a master other than the one that `connection` leads to. Without that, writes go
@@ -22,7 +25,7 @@ export function watchSentinels(connection: Connection): void {
   };
   const listen = (): void => {
     listeners = (client.options.sentinels ?? []).map((sentinel) => {
-      const patience = { retryStrategy: () => RECONNECT_MS, maxRetriesPerRequest: null };
+      const patience = { retryStrategy, maxRetriesPerRequest: null };
       const listener = new Redis({ ...optionsForSentinel(sentinel, client.options), ...patience });
       // One sentinel that answers is enough.
       listener.on('error', () => {}).on('message', hear);

@@ -67,7 +67,10 @@ export class Store extends EventEmitter<StoreEvents> {
     const connector = connectorFor(redis, timeoutMs);
     const channel = keys.channel(connector.isCluster ? 0 : connector.database);
     const health = new Health(events, {
-      onUp: () => this.emit('up'),
+      onUp: () => {
+        this.subscriber.open();
+        this.emit('up');
+      },
       onDown: () => this.emit('down'),
       onDenied: (message) => this.emit('denied', message),
     });

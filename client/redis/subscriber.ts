@@ -8,6 +8,8 @@ const TICKS_TO_CONNECT = 12;
 /** Each PING costs Redis a read and a write, which is much of what an idle replica costs it. */
 const TICKS_BETWEEN_PINGS = 12;
 const TICKS_TO_ANSWER = 8;
+/** The wait between attempts doubles up to this, before jitter. */
+const MAX_TICKS_TO_RETRY = 120;
 
 interface SubscriberHost {
   /** A new connection to a node that is reachable now, if one is. */
@@ -25,6 +27,9 @@ export class Subscriber {
   #settleAttempt = (): void => {};
   #connection: Connection | undefined;
   #quietTicks = 0;
+  /** Connections lost since the last subscription. */
+  #failures = 0;
+  #ticksToRetry = 0;
   #closed = false;
   readonly #timer = setInterval(() => this.#tick(), TICK_MS).unref();
 
@@ -37,12 +42,13 @@ export class Subscriber {
     });
   }
 
-  /** Subscribes, unless that is done or under way. */
+  /** Subscribes now, unless that is done or under way. */
   open(): void {
     const connection = this.#connection || this.#closed ? undefined : this.host.connect();
     if (connection === undefined) return;
     this.#connection = connection;
     this.#quietTicks = 0;
+    this.#ticksToRetry = 0;
     // The main connection meets the same problems, and reports them.
     connection.on('close', () => this.#drop()).on('ready', () => this.#subscribe(connection));
     connection.on('connect', () => this.#hear());
@@ -68,7 +74,10 @@ export class Subscriber {
     client
       .subscribe(...this.channels)
       .then(
-        () => this.host.onSubscribed(),
+        () => {
+          this.#failures = 0;
+          this.host.onSubscribed();
+        },
         (error: Error) => {
           if (error.name === 'ReplyError' && !cannotServe(error.message)) this.host.onDenied(errorText(error));
         },
@@ -81,11 +90,12 @@ export class Subscriber {
   }
 
   #tick(): void {
-    const subscribed = this.#connection?.client.mode === 'subscriber';
-    if (++this.#quietTicks > (subscribed ? TICKS_BETWEEN_PINGS + TICKS_TO_ANSWER : TICKS_TO_CONNECT)) this.#drop();
     const client = this.#connection?.client;
+    const subscribed = client?.mode === 'subscriber';
     if (!client) {
-      this.open();
+      if (--this.#ticksToRetry <= 0) this.open();
+    } else if (++this.#quietTicks > (subscribed ? TICKS_BETWEEN_PINGS + TICKS_TO_ANSWER : TICKS_TO_CONNECT)) {
+      this.#drop();
     } else if (this.#quietTicks === TICKS_BETWEEN_PINGS && subscribed) {
       client.ping().then(
         () => this.#hear(),
@@ -97,6 +107,8 @@ export class Subscriber {
   #drop(): void {
     this.#connection?.close();
     this.#connection = undefined;
+    // Jittered, so that a fleet does not try in step on a Redis that is short of connections.
+    this.#ticksToRetry = Math.min(2 ** this.#failures++, MAX_TICKS_TO_RETRY) * (0.5 + Math.random() / 2);
     this.#settleAttempt();
   }
 }

@@ -40,7 +40,8 @@ export function parseRedisUrl(url: string): ParsedUrl {
   }
   const segments = path.split('/').filter(Boolean).map(decode);
   const master = mode === 'sentinel' ? segments.shift() : undefined;
-  const database = segments.join('/') || parameters.get('db') || '0';
+  const [database = '0', ...others] = [segments.join('/'), ...parameters.getAll('db')].filter(Boolean);
+  if (others.some((other) => other !== database)) throw invalid('URL names two databases');
   if (!/^\d+$/.test(database)) throw invalid('URL has a database that is not a number');
 
   const servername = parameters.get('servername') || undefined;
@@ -56,10 +57,7 @@ export function parseRedisUrl(url: string): ParsedUrl {
     tls,
   };
 
-  if (mode === 'cluster') {
-    if (options.db !== 0) throw invalid('URL names a database, and a Cluster has only database 0');
-    return { options, clusterNodes: addresses };
-  }
+  if (mode === 'cluster') return { options, clusterNodes: addresses };
   if (mode === 'sentinel') {
     if (master === undefined) throw invalid("URL must end with the master's name: redis+sentinel://host:port/master");
     const sentinel: RedisOptions = {

@@ -1,4 +1,4 @@
-import { performance, setImmediate, setTimeout } from '../core/timers.js';
+import { performance, setImmediate, setTimeout, totalIdleMs } from '../core/timers.js';
 
 const TICKS_PER_TIMEOUT = 8;
 /** A reply is prompt if it comes within half a timeout. */
@@ -65,7 +65,7 @@ export class Watchdog {
   start(): void {
     if (this.#running) return;
     this.#lastTickAt = performance.now();
-    this.#idleMs = performance.nodeTiming.idleTime;
+    this.#idleMs = totalIdleMs();
     this.#schedule(this.#tickMs);
   }
 
@@ -89,7 +89,7 @@ export class Watchdog {
   #tick(dueAt: number): void {
     const now = performance.now();
     const startedAt = this.#lastTickAt;
-    const idleMs = performance.nodeTiming.idleTime;
+    const idleMs = totalIdleMs();
     const saturated = idleMs - this.#idleMs < SATURATED_IDLE_SHARE * (now - startedAt);
     const pending = this.watched.pending();
     const keptUp = this.#keptUp(pending, saturated, now);

@@ -12,6 +12,7 @@ import { checkNestjs } from './nestjs.js';
 import { checkNext } from './next.js';
 import { atOurVersion, install, scratch } from './project.js';
 import { check, run } from './run.js';
+import { checkRuntimes } from './runtimes.js';
 import { checkTestRunners } from './test-runners.js';
 
 const clone = join(scratch, 'clone');
@@ -51,6 +52,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   git: async () => checkEndToEnd(await install('from-git', gitUrl)),
   nestjs: async () => checkNestjs(await tarball()),
   next: () => withRedis(async (redis) => checkNext(await tarball(), redis)),
+  runtimes: () => withRedis(async (redis) => checkRuntimes(await tarball(), redis)),
   types: async () => checkTypes(await withPeers()),
   'test-runners': () => withRedis(async (redis) => checkTestRunners(await withPeers(), redis)),
   async tarball() {

@@ -35,10 +35,21 @@ test.each([
   ['redis://127.0.0.1:1?hunter2=1', /only the parameters/],
   ['redis://:hunter2@127.0.0.1:1,127.0.0.1:2', /redis\+cluster/],
   ['redis+cluster://:hunter2@127.0.0.1:1/2', /only database 0/],
+  ['redis+cluster://:hunter2@127.0.0.1:1?db=2', /only database 0/],
+  ['redis+cluster://:hunter2@127.0.0.1:1/0?db=2', /two databases/],
   ['redis+sentinel://:hunter2@127.0.0.1:1', /master's name/],
 ])('the URL %s is refused with its cause and without its password', (redis, cause) => {
   expect(() => createSwitchgear({ redis })).toThrow(cause);
   expect(() => createSwitchgear({ redis })).not.toThrow(/hunter2/);
+});
+
+test.each([
+  ['redis://127.0.0.1:1/2', {}],
+  [{ host: '127.0.0.1', port: 1, db: 2 }, {}],
+  [{ host: '127.0.0.1', port: 1 }, { db: 2 }],
+])('a Cluster client with the node %j and the options %j is refused for its database', (node, redisOptions) => {
+  const redis = new Cluster([node], { lazyConnect: true, redisOptions });
+  expect(() => createSwitchgear({ redis })).toThrow('only database 0');
 });
 
 test('a URL may have space around it, an escaped or a bare @ in its password, and a database', async () => {

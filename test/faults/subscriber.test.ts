@@ -54,3 +54,25 @@ test('messages are heard after the master that delivered them has left the Clust
   await gear.limiter('api', yearly(5)).take('user');
   await expectToHear(gear, namespace, staying[0]);
 });
+
+test('a subscriber that cannot connect backs off, and subscribes once it can', async () => {
+  const redis = await ownRedis();
+  const refusedAt = [];
+  let connections = 0;
+  const endpoint = createServer((client) => {
+    if (++connections === 1 || refusedAt.length === 4) {
+      pipeline(client, openSocket(redis.port, '127.0.0.1'), client, () => {});
+    } else {
+      refusedAt.push(performance.now());
+      client.destroy();
+    }
+  });
+  await once(endpoint.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void endpoint.close());
+  const namespace = uniqueNamespace();
+  const gear = await connect({ namespace, redis: `redis://127.0.0.1:${(endpoint.address() as AddressInfo).port}` });
+
+  await expectToHear(gear, namespace, redis);
+  // The waits of the last two attempts add up to at least 1.5 s. With no back-off they take 0.5 s.
+  expect(performance.now() - refusedAt[2]).toBeGreaterThan(1000);
+});

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { fallback } from 'switchgear';
 import { describe, expect, test } from 'vitest';
+import { ownRedis } from '../faults/traffic.js';
 import { startAdmin } from '../support/admin.js';
 import { connect, sharedStores } from '../support/gear.js';
 import { FIVE_A_MINUTE, setUp } from './setup.js';
@@ -59,6 +60,31 @@ describe.each(sharedStores)('on $name', (store) => {
     const second = await startAdmin({ redis, namespace });
     expect((await second.request('GET', '/metrics')).body).toBe(body);
   });
+});
+
+test('a counter that Redis loses in part or whole does not fall, and counts on for every admin server', async () => {
+  const redis = await ownRedis();
+  const { request, gear, namespace, limiter } = await setUp({ redis: redis.url });
+  const second = await startAdmin({ redis: redis.url, namespace });
+  const allowed = async (scrape = request) =>
+    Number(/name="payments",outcome="allowed"\} (\d+)/.exec((await scrape('GET', '/metrics')).body)[1]);
+  async function take() {
+    await limiter.take('user');
+    await gear.ready();
+  }
+  await take();
+  const [key] = await redis.command<string[]>('KEYS', '*limiter:payments:counters');
+  await redis.command('HSET', key, 'allowed', '53000000');
+  expect(await allowed()).toBe(53_000_000);
+
+  await redis.command('HINCRBY', key, 'allowed', '-100');
+  expect(await allowed()).toBe(53_000_000);
+  await take();
+  expect([await allowed(second.request), await allowed()]).toEqual([53_000_001, 53_000_001]);
+
+  await redis.command('DEL', key);
+  expect(await allowed()).toBe(53_000_001);
+  expect(await redis.command('PTTL', key)).toBeGreaterThan(0);
 });
 
 test('a scrape covers more policies than fit in a page', async () => {

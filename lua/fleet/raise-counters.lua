@@ -1,0 +1,19 @@
+-- Raises a policy's counters to totals that Redis once had. A counter that is already higher stays as it is.
+--
+-- Keys   the policy's counters
+-- Spec   policyTtlMs
+-- Args   the totals, as text, by counter
+-- Reply  nothing
+
+--#include lib/batch
+
+return run_batch(function(keys, spec, totals)
+  local counters_key = keys[1]
+
+  for counter, total in pairs(totals) do
+    local stored = tonumber(redis.call('HGET', counters_key, counter)) or 0
+    if stored < tonumber(total) then redis.call('HSET', counters_key, counter, total) end
+  end
+  redis.call('PEXPIRE', counters_key, spec.policyTtlMs)
+  return {}
+end)
