@@ -1,5 +1,5 @@
 import type { TObject } from '@sinclair/typebox';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifySchemaCompiler } from 'fastify';
 import { ConfigError, SwitchgearError } from '../client/core/errors.js';
 import { validate } from '../client/core/validate.js';
 
@@ -11,14 +11,19 @@ export function readInput(app: FastifyInstance): void {
 
   app.addHook('preValidation', async ({ url }) => checkQueryEncoding(url));
 
-  app.setValidatorCompiler<TObject>(({ schema, httpPart }) => (input) => {
+  app.setValidatorCompiler(compileValidator);
+}
+
+export const compileValidator: FastifySchemaCompiler<unknown> = ({ schema, httpPart }) => {
+  const shape = schema as TObject;
+  return (input) => {
     try {
-      return { value: validate(schema, httpPart === 'querystring' ? withTypes(schema, input) : (input ?? {})) };
+      return { value: validate(shape, httpPart === 'querystring' ? withTypes(shape, input) : (input ?? {})) };
     } catch (error) {
       return { error: error as Error };
     }
-  });
-}
+  };
+};
 
 /** Fastify leaves a value that it cannot decode as it came, so the action would reach another subject. */
 function checkQueryEncoding(url: string): void {

@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { breakerKind } from '../breaker/options.js';
 import { bulkheadKind } from '../bulkhead/options.js';
 import { ConfigError } from '../core/errors.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { hasFields } from '../core/fields.js';
 import { Strict } from '../core/schema.js';
 import { checkName, checkSubject, MAX_DURATION_MS, validate } from '../core/validate.js';
@@ -29,13 +30,15 @@ const SHAPES: Record<ExportEntry['type'], { kind?: string; required: Field[]; op
 };
 
 /** The document's entries. Throws a `ConfigError` that names the first bad one. It needs no declaration. */
-export function checkExport(document: unknown, now: number): ExportEntry[] {
+export async function checkExport(document: unknown, now: number): Promise<ExportEntry[]> {
   if (!hasFields(document) || !('entries' in document)) {
     throw new ConfigError('entries', 'is required: this is not a Switchgear export');
   }
   if (document.version !== 1) throw new ConfigError('version', 'must be 1. Is the export from a later release?');
   const firstIndexes = new Map<string, number>();
-  return validate(Envelope, document).entries.map((given, index) => {
+  const entries: ExportEntry[] = [];
+  for (const [index, given] of validate(Envelope, document).entries.entries()) {
+    await yieldIfDue();
     const at = `entries.${index}`;
     try {
       const entry = validate(ExportEntry, given, at);
@@ -45,12 +48,13 @@ export function checkExport(document: unknown, now: number): ExportEntry[] {
       const first = firstIndexes.get(target);
       if (first !== undefined) throw new ConfigError(at, `sets the same thing as entries.${first}`);
       firstIndexes.set(target, index);
-      return entry;
+      entries.push(entry);
     } catch (error) {
       if (error instanceof ConfigError) error.message += ` (${describe(given, index)})`;
       throw error;
     }
-  });
+  }
+  return entries;
 }
 
 /** Equal for entries that would replace each other. */

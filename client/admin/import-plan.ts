@@ -1,6 +1,7 @@
 // Works out what an import would do. It writes nothing.
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigError } from '../core/errors.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { policyId } from '../fleet/keys.js';
 import { readHold } from './breaker-holds.js';
 import { type Entry, liveReplicas, readEntry, type SignedField } from './catalog.js';
@@ -17,9 +18,13 @@ import { checkLimits } from './subjects.js';
 type PolicyRef = Pick<ExportEntry, 'kind' | 'name'>;
 
 /** The items that share a key, in the order in which each key first appears. */
-export function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): [Item, ...Item[]][] {
+export async function groupBy<Item>(
+  items: readonly Item[],
+  keyOf: (item: Item) => string,
+): Promise<[Item, ...Item[]][]> {
   const groups = new Map<string, [Item, ...Item[]]>();
   for (const item of items) {
+    await yieldIfDue();
     const key = keyOf(item);
     const group = groups.get(key);
     if (group) group.push(item);
@@ -48,7 +53,7 @@ export function patchWith({ patch }: Entry, entries: readonly ExportEntry[]): Si
 export async function planImport(context: AdminContext, entries: ExportEntry[], now: number): Promise<ImportedEntry[]> {
   const isRunning = ({ expiresAt }: ExportEntry): boolean => expiresAt === null || expiresAt > now;
   const roster = await readRoster(context);
-  const groups = groupBy(entries.filter(isRunning), policyOf);
+  const groups = await groupBy(entries.filter(isRunning), policyOf);
   const policies = new Map(
     await inBatches(groups, async (group) => {
       const policy = await readPolicy(context, group[0], roster);

@@ -21,7 +21,7 @@ type Step = [ImportedEntry, ...ImportedEntry[]];
 /** Nothing is written until the whole document has been checked. What the document does not name stays as it is. */
 export async function importAll(context: AdminContext, document: unknown, options: unknown): Promise<ImportResult> {
   const now = context.runtime.now();
-  const entries = checkExport(document, now);
+  const entries = await checkExport(document, now);
   const { dryRun = false, reason } = validate(ImportOptions, options);
   const items = await planImport(context, entries, now);
   const changes = items.filter(({ outcome }) => outcome === 'restored' || outcome === 'replaced');
@@ -34,14 +34,14 @@ export async function importAll(context: AdminContext, document: unknown, option
 
 async function applyChanges(context: AdminContext, changes: ImportedEntry[], reason?: string): Promise<void> {
   // A patch is written whole, since half of it might not fit the declaration.
-  const patches = groupBy(
+  const patches = await groupBy(
     changes.filter(({ entry }) => entry.type === 'patch'),
     ({ entry }) => policyOf(entry),
   );
   const others = changes.filter(({ entry }) => entry.type !== 'patch');
   const steps =
     changes.length > MAX_SEPARATE_RECORDS
-      ? groupBy(others, ({ entry }) => policyOf(entry))
+      ? await groupBy(others, ({ entry }) => policyOf(entry))
       : others.map((change): Step => [change]);
   try {
     await inBatches(patches, (step) => applyStep(context, step, reason));

@@ -1,3 +1,5 @@
+import { yieldIfDue } from '../core/event-loop.js';
+
 /** Enough to hide the round trips, and few enough that other calls do not wait long behind them. */
 const BATCH_SIZE = 200;
 
@@ -11,6 +13,8 @@ export async function inBatches<Item, Result>(
     const batch = items.slice(start, start + BATCH_SIZE).map(work);
     await Promise.allSettled(batch);
     results.push(...(await Promise.all(batch)));
+    // Some work needs no answer from Redis.
+    await yieldIfDue();
   }
   return results;
 }

@@ -1,6 +1,12 @@
+import { Readable } from 'node:stream';
+import type { FastifyReply } from 'fastify';
 import { ExportDocument, ImportOptions, ImportResult } from '../../client/admin/schemas.js';
+import { yieldIfDue } from '../../client/core/event-loop.js';
+import { compileValidator } from '../input.js';
 import { MAX_EXPORT_BYTES, readExport } from '../read-export.js';
 import { answers, NoQuery, type Routes } from './common.js';
+
+const ITEMS_PER_PIECE = 1000;
 
 /** Needs a Fastify scope of its own, since it reads bodies in its own way. */
 export async function exportRoutes(app: Routes): Promise<void> {
@@ -10,7 +16,10 @@ export async function exportRoutes(app: Routes): Promise<void> {
   app.get(
     '/v1/export',
     { schema: { ...answers('export', 'Every hold, patch, override and ban', ExportDocument), querystring: NoQuery } },
-    ({ admin }) => admin.export(),
+    async ({ admin }, reply) => {
+      const { entries, ...rest } = await admin.export();
+      return sendList(reply, rest, 'entries', entries);
+    },
   );
   app.post(
     '/v1/import',
@@ -21,12 +30,25 @@ export async function exportRoutes(app: Routes): Promise<void> {
         querystring: ImportOptions,
         body: ExportDocument,
       },
-      // `admin.import` checks the body again, and its errors say more about the entry at fault.
-      attachValidation: true,
+      // `admin.import` checks the body. It gives way to other requests, and its errors name the entry at fault.
+      validatorCompiler: (part) => (part.httpPart === 'body' ? () => true : compileValidator(part)),
     },
-    ({ admin, body, query, validationError }) => {
-      if (validationError && validationError.validationContext !== 'body') throw validationError;
-      return admin.import(body, query);
+    async ({ admin, body, query }, reply) => {
+      const { items, ...rest } = await admin.import(body, query);
+      return sendList(reply, rest, 'items', items);
     },
   );
+}
+
+/** Sends `{ ...fields, [name]: items }` a piece at a time, since so large an answer would hold up other requests. */
+function sendList(reply: FastifyReply, fields: object, name: string, items: object[]): FastifyReply {
+  async function* pieces(): AsyncGenerator<string> {
+    yield `${JSON.stringify(fields).slice(0, -1)},"${name}":[`;
+    for (let start = 0; start < items.length; start += ITEMS_PER_PIECE) {
+      await yieldIfDue();
+      yield (start > 0 ? ',' : '') + JSON.stringify(items.slice(start, start + ITEMS_PER_PIECE)).slice(1, -1);
+    }
+    yield ']}';
+  }
+  return reply.type('application/json; charset=utf-8').send(Readable.from(pieces()));
 }
