@@ -1,6 +1,12 @@
 import { Heap } from './heap.js';
 import type { Claim, PermitRequest } from './permit-request.js';
 
+/**
+ * A tenant with none of this many latest grants counts as served just before them. That bounds what is remembered, and
+ * how long a stream of new tenants can keep another waiting.
+ */
+const RECENT_GRANTS = 1000;
+
 interface Waiter {
   readonly request: PermitRequest;
   readonly priority: number;
@@ -14,6 +20,9 @@ class Tenant {
   /** The same waiters, from each end of the tenant's line. */
   readonly fromFront = new Heap(inTurn);
   readonly fromBack = new Heap<Waiter>((a, b) => inTurn(b, a));
+
+  /** `servedAt` is the number of the grant that it counts as last served by. */
+  constructor(public servedAt: number) {}
 
   /** These two are read only while it has a waiter. */
   get first(): Waiter {
@@ -34,7 +43,10 @@ class Tenant {
 }
 
 const servedFirst = (a: Tenant, b: Tenant): number =>
-  b.first.priority - a.first.priority || a.held - b.held || a.first.arrival - b.first.arrival;
+  b.first.priority - a.first.priority ||
+  a.held - b.held ||
+  a.servedAt - b.servedAt ||
+  a.first.arrival - b.first.arrival;
 
 const displacedFirst = (a: Tenant, b: Tenant): number =>
   a.last.priority - b.last.priority || b.waiting - a.waiting || b.held - a.held || b.last.arrival - a.last.arrival;
@@ -46,7 +58,10 @@ export class FairQueue {
   /** Both hold the tenants that have a waiter. */
   readonly #toServe = new Heap(servedFirst);
   readonly #toDisplace = new Heap(displacedFirst);
+  /** The number of each tenant's latest grant, oldest first. It outlasts the tenant's calls. */
+  readonly #served = new Map<string | undefined, number>();
   #arrivals = 0;
+  #grants = 0;
 
   /** The waiter that gets the next free place. */
   get next(): PermitRequest | undefined {
@@ -72,16 +87,26 @@ export class FairQueue {
   }
 
   hold(request: PermitRequest): void {
-    this.#move(request, (tenant) => tenant.holders.add(request));
+    this.#move(request, (tenant) => {
+      tenant.holders.add(request);
+      tenant.servedAt = ++this.#grants;
+    });
+    this.#served.delete(request.tenant);
+    this.#served.set(request.tenant, this.#grants);
+    if (this.#served.size > RECENT_GRANTS) this.#served.delete(this.#served.keys().next().value);
   }
 
   remove(request: PermitRequest): void {
     if (this.#tenants.has(request.tenant)) this.#move(request);
   }
 
+  #newTenant(name: string | undefined): Tenant {
+    return new Tenant(Math.max(this.#served.get(name) ?? 0, this.#grants - RECENT_GRANTS));
+  }
+
   /** Takes the request from wherever it is, lets `place` put it somewhere, and puts its tenant in order again. */
   #move(request: PermitRequest, place?: (tenant: Tenant) => void): void {
-    const tenant = this.#tenants.get(request.tenant) ?? new Tenant();
+    const tenant = this.#tenants.get(request.tenant) ?? this.#newTenant(request.tenant);
     this.#toServe.remove(tenant);
     this.#toDisplace.remove(tenant);
 

@@ -15,7 +15,7 @@ export interface BulkheadOptions extends SharedOptions {
   maxHoldMs?: number | undefined;
   /**
    * Who gets a free permit. `'fifo'`, the default: the call that has waited longest. `'fair'`: the highest `priority`,
-   * then the `tenant` that holds the fewest permits, then the call that has waited longest.
+   * then the `tenant` that holds the fewest permits, then the one served longest ago, then the earliest call.
    */
   order?: 'fifo' | 'fair' | undefined;
   /**

@@ -6,9 +6,12 @@
 --   held:<id>                             HELD     its tenant's number
 --   line:<turn>                           LINES    its tenant's number
 --   ticket:<id> and turn:<turn>           TICKETS  the waiter's arrival number
---   next:<rank>:<held>:<arrival>:<id>     NEXT     0. Each tenant's first waiter. The first of these is served next
+--   next:<rank>:<held>:<since>:<id>       NEXT     0. Each tenant's first waiter. The first of these is served next
 --   last:<load>:<arrival>:<id>            LAST     0. Each tenant's last waiter. The last of these is displaced next
+--   served:<name>                         SERVED   the number of its latest grant, if that is among the recent ones
+--   stamp:<tenant's number>               STAMPS   the grant that it counts as last served by, while it holds or waits
 --
+-- <since> is s<stamp>:<arrival>. With a stamp of 0 it is <arrival> alone, which sorts before that.
 -- <turn> is <rank>:<arrival>:<id>, and <load> is <rank>:<waiting>:<held>. A lower <rank> is a higher priority.
 -- <waiting> and <held> are the tenant's counts. A tenant has one member in NEXT and one in LAST, so a change to its
 -- counts moves two members, however many of its calls wait.
@@ -19,6 +22,11 @@
 
 local TENANTS, HELD, LINES = 10 * BAND_WIDTH, 11 * BAND_WIDTH, 12 * BAND_WIDTH
 local TICKETS, NEXT, LAST = 13 * BAND_WIDTH, 14 * BAND_WIDTH, 15 * BAND_WIDTH
+local SERVED, STAMPS = 18 * BAND_WIDTH, 19 * BAND_WIDTH
+
+-- A tenant with none of this many latest grants counts as served just before them. That bounds what is remembered,
+-- and how long a stream of new tenants can keep another waiting.
+local RECENT_GRANTS = 1000
 
 -- `changed` has the tenants that are out of NEXT and LAST, until `relist` puts them back.
 local function open_index(key)
@@ -61,6 +69,9 @@ local function find_or_add_tenant(index, name)
   if tenant then return tenant end
   tenant = unused_number(index, TENANTS)
   add(index, 'tenant:' .. name, TENANTS + tenant)
+  local served = score_of(index, 'served:' .. name)
+  local stamp = served and served - SERVED or math.max(0, unused_number(index, SERVED) - 1 - RECENT_GRANTS)
+  add(index, 'stamp:' .. tenant, STAMPS + stamp)
   return tenant
 end
 
@@ -78,6 +89,8 @@ end
 local function listings_of(index, tenant, waiting, held)
   local first_rank, first = string.match(first_at(index, LINES + tenant), '^line:(%d+):(.+)$')
   local last_rank, last = string.match(last_at(index, LINES + tenant), '^line:(%d+):(.+)$')
+  local stamp = (score_of(index, 'stamp:' .. tenant) or STAMPS) - STAMPS
+  if stamp > 0 then first = string.format('s%014d:%s', stamp, first) end
   return string.format('next:%s:%010d:%s', first_rank, held, first),
     string.format('last:%s:%s', load_of(last_rank, waiting, held), last)
 end
@@ -98,6 +111,7 @@ local function relist(index)
       redis.call('ZADD', index.key, text(NEXT), first, text(LAST), last)
     elseif held == 0 then
       redis.call('ZREMRANGEBYSCORE', index.key, text(TENANTS + tenant), text(TENANTS + tenant))
+      redis.call('ZREM', index.key, 'stamp:' .. tenant)
     end
   end
   index.changed = {}
@@ -127,7 +141,12 @@ end
 
 local function count_held(index, id, tenant)
   unlist(index, tenant)
-  add(index, 'held:' .. id, HELD + tenant)
+  local name, grant = string.sub(first_at(index, TENANTS + tenant), #'tenant:' + 1), unused_number(index, SERVED)
+  redis.call('ZADD', index.key, text(HELD + tenant), 'held:' .. id, text(SERVED + grant), 'served:' .. name,
+    text(STAMPS + grant), 'stamp:' .. tenant)
+  if grant > RECENT_GRANTS then
+    redis.call('ZREMRANGEBYSCORE', index.key, text(SERVED), text(SERVED + grant - RECENT_GRANTS))
+  end
 end
 
 local function is_counted_held(index, id)
@@ -141,10 +160,14 @@ local function uncount_held(index, id)
   redis.call('ZREM', index.key, 'held:' .. id)
 end
 
--- The highest priority, then the tenant that holds the fewest permits, then the earliest. Someone must be in line.
-local function first_in_turn(index)
+-- The highest priority, then the tenant that holds the fewest permits, then the one served longest ago, then the
+-- earliest. Someone must be in line, and the caller must take the id out of it. The listing goes at once, so that a
+-- stale one cannot block the queue.
+local function take_first_in_turn(index)
   relist(index)
-  return id_of(first_at(index, NEXT))
+  local listing = first_at(index, NEXT)
+  redis.call('ZREM', index.key, listing)
+  return id_of(listing)
 end
 
 -- The waiter that makes way for a new call, if any: the lowest priority, then the tenant with the most calls waiting,

@@ -35,7 +35,7 @@ local function next_waiter(bulkhead)
   save(bulkhead)
   local head = first_in(bulkhead.key, QUEUE, 1)[1]
   if not is_in_line(bulkhead.index, head) or bulkhead.queued > count_in(bulkhead.key, LINES) then return head end
-  local id = first_in_turn(bulkhead.index)
+  local id = take_first_in_turn(bulkhead.index)
   return confirm_waiter(bulkhead, id) and id or nil
 end
 

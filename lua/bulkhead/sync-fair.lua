@@ -1,5 +1,6 @@
 -- sync.lua for a bulkhead with `order: 'fair'`. A free place goes to the highest priority, then to the tenant that holds
--- the fewest permits, then to the earliest. When the queue is full, a new request may displace a waiter.
+-- the fewest permits, then to the one served longest ago, then to the earliest. When the queue is full, a new request
+-- may displace a waiter.
 --
 -- Keys   the bulkhead: see bands.lua, fair-index.lua and fair-upkeep.lua
 -- Spec   as in sync.lua

@@ -87,7 +87,11 @@ test.each(['fair', 'fifo'] as const)(
     const limits = { maxConcurrent: 2 };
     const { slots, other, proxy, clock, namespace, log, enter, release, granted, members } = await twoReplicas(limits);
     const finder = (await connect({ namespace, clock })).bulkhead('b', { ...fair, ...limits, order });
-    for (const name of ['dead1', 'dead2']) await enter(slots, name, { tenant: 'a' });
+    await enter(slots, 'dead1', { tenant: 'a' });
+    // Served after 'a', so it comes first only if the dead permit still counts.
+    await other.execute(() => {}, { tenant: 'b' });
+    await other.status();
+    await enter(slots, 'dead2', { tenant: 'dead' });
     slots.acquire({ tenant: 'dead', priority: 9 }).catch(() => {});
     await settlesAt(slots, 2, 1);
     proxy.blackHole();
@@ -106,9 +110,9 @@ test.each(['fair', 'fifo'] as const)(
 test('a revoked permit goes to the next in turn, and stops counting against its tenant', async () => {
   const { slots, other, direct, log, enter, release, granted } = await twoReplicas({ maxConcurrent: 1 });
   const held = await slots.acquire({ tenant: 'a' });
-  await enter(other, 'a', { tenant: 'a' });
   await enter(other, 'b', { tenant: 'b' });
-  await enter(slots, 'paid', { priority: 1 });
+  await enter(other, 'a', { tenant: 'a' });
+  await enter(slots, 'paid', { priority: 1, tenant: 'b' });
   await createAdmin(direct).bulkheads.revoke('b', held.id);
   expect(await lossOf(held)).toBe('revoked');
   await release('paid');

@@ -26,14 +26,26 @@ function expected({ maxConcurrent, maxQueue }: Limits, steps: Step[]) {
   const isHeavier = (a: Claim, b: Claim, extra = 0) =>
     b.priority - a.priority || count('waiting', a) - count('waiting', b) - extra || count('held', a) - count('held', b);
 
+  /** The tenant of each grant since the bulkhead was last empty. */
+  let grants: Claim['tenant'][] = [];
+  const inTurn = (a: Claim, b: Claim) =>
+    b.priority - a.priority ||
+    count('held', a) - count('held', b) ||
+    grants.lastIndexOf(a.tenant) - grants.lastIndexOf(b.tenant);
+
   return steps.map((step) => {
     if (typeof step === 'number') {
       const live = calls.filter(({ state }) => state === 'held' || state === 'waiting');
       if (live.length > 0) live[step % live.length].state = 'ended';
-      const [next] = all('waiting').sort((a, b) => b.priority - a.priority || count('held', a) - count('held', b));
-      if (next && all('held').length < maxConcurrent) next.state = 'held';
+      const [next] = all('waiting').sort(inTurn);
+      if (next && all('held').length < maxConcurrent) {
+        next.state = 'held';
+        grants.push(next.tenant);
+      }
+      if (all('held').length === 0) grants = [];
     } else if (all('held').length < maxConcurrent) {
       calls.push({ ...step, state: 'held' });
+      grants.push(step.tenant);
     } else {
       const last = all('waiting').sort(isHeavier).at(-1);
       if (all('waiting').length === maxQueue && last && isHeavier(last, step, 1) > 0) last.state = 'BULKHEAD_FULL';

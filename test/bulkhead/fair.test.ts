@@ -31,6 +31,37 @@ describe.each(stores)('on $name', ({ connect }) => {
     expect(log).toContain('flood-0-4 BULKHEAD_FULL');
   });
 
+  test.each([1, 3])('under a cap of %i, a quiet tenant passes 60 calls of three busy ones', async (maxConcurrent) => {
+    const slots = (await connect()).bulkhead('b', { ...fair, maxConcurrent });
+    const served: string[] = [];
+    const call = (tenant: string) => slots.execute(() => served.push(tenant), { tenant });
+    await Promise.all([...'abc'.repeat(20), 'quiet'].map(call));
+    expect(served.slice(0, 4)).toEqual(['a', 'b', 'c', 'quiet']);
+  });
+
+  test('tenants that make one call at a time take turns with one that has a backlog', async () => {
+    const slots = (await connect()).bulkhead('b', { ...fair, maxConcurrent: 1 });
+    const { log, enter, release, granted } = callLog();
+    for (const name of ['a1', 'a2', 'a3', 'x1', 'y1']) await enter(slots, name, { tenant: name[0] });
+    for (const name of ['a1', 'x1']) await release(name);
+    await enter(slots, 'x2', { tenant: 'x' });
+    for (const name of ['y1', 'a2', 'x2']) await release(name);
+    await granted('a3');
+    expect(log).toEqual(['a1', 'x1', 'y1', 'a2', 'x2', 'a3']);
+  });
+
+  test('a stream of new tenants keeps another waiting for about 1,000 grants at most', async () => {
+    const slots = (await connect()).bulkhead('b', { ...fair, maxConcurrent: 1 });
+    let [tenants, done] = [0, false];
+    const old = Promise.all([0, 1].map(() => slots.execute(() => {}, { tenant: 'old' }))).then(() => (done = true));
+    const stream = async () => {
+      while (!done && tenants < 1100) await slots.execute(() => {}, { tenant: tenants++ });
+    };
+    await Promise.all([old, stream(), stream(), stream()]);
+    expect(tenants).toBeGreaterThan(1000);
+    expect(tenants).toBeLessThan(1010);
+  });
+
   test('a pipeline passes on the priority and the tenant', async () => {
     const slots = (await connect()).bulkhead('b', { ...fair, maxConcurrent: 2 });
     const guarded = pipeline(timeout(60_000), retry(), slots);
