@@ -31,6 +31,7 @@ export class Bulkheads implements SemaphoreHost {
   });
   /** Of forgotten semaphores in which other replicas held permits. */
   readonly #occupancies = new LRUCache<string, Occupancy>({ maxSize: MAX_OCCUPANCIES, sizeCalculation });
+  readonly polling = new Set<Semaphore>();
   #downAt = -Infinity;
   #pending = 0;
   #serial = 0;

@@ -19,8 +19,11 @@ import type { BulkheadStatus, LoadOutcome } from './types.js';
 
 /** Two renewals in a row may fail before a lease runs out. */
 const RENEWALS_A_LEASE = 3;
-/** How often waiters ask, in case a message was lost, and how often a failed release is tried again. */
-const POLL_MS = 500;
+/**
+ * Waiters poll in case a message was lost: this often, and less as more semaphores have waiters, so that a replica sends
+ * about four polls a second at most. A renewal does the work of a poll too.
+ */
+const [POLL_MS, POLL_MS_PER_SEMAPHORE] = [500, 250];
 /** No more than the cap can have been promoted, however many wait. Under a huge cap, the next poll carries on. */
 const MAX_POLLED = 256;
 const DONE = Promise.resolve();
@@ -30,6 +33,8 @@ export interface SemaphoreHost extends PendingCount {
   readonly pending: number;
   /** When Redis was last found to be down, on `performance.now()`. */
   readonly downAt: number;
+  /** The semaphores in which a call waits for Redis to give it a place. */
+  readonly polling: Set<Semaphore>;
   newPermitId(): string;
   /** It outlives the semaphore, which is forgotten whenever it is idle. */
   adaptiveCapOf(policy: BulkheadPolicy, key: string): AdaptiveCap;
@@ -160,6 +165,7 @@ export class Semaphore {
   async close(): Promise<void> {
     const table = this.#table;
     this.#closed = true;
+    this.host.polling.delete(this);
     this.#alarm.clear();
     this.#refuseUnplaced('STORE_UNAVAILABLE');
     while (table.holding.first) table.lose(table.holding.first, 'closed');
@@ -238,13 +244,16 @@ export class Semaphore {
   }
 
   #pollWithin(ms: number): void {
-    this.#pollAt = Math.min(this.#pollAt, performance.now() + Math.min(ms, POLL_MS));
+    this.#pollAt = Math.min(this.#pollAt, performance.now() + ms);
   }
 
   #schedule(): void {
     if (this.#closed) return;
     const { isEmpty, waiting, holding } = this.#table;
     const sync = this.#sync;
+    const { polling } = this.host;
+    if (sync && waiting.size > 0) polling.add(this);
+    else polling.delete(this);
     if (isEmpty && (sync?.isIdle ?? true)) {
       this.#alarm.clear();
       this.host.onIdle(this);
@@ -255,7 +264,9 @@ export class Semaphore {
     if (sync && this.#renewAt === Infinity) {
       this.#renewAt = performance.now() + this.policy.settings.leaseMs / RENEWALS_A_LEASE;
     }
-    if (sync && (waiting.size > 0 || sync.queue.owesReleases)) this.#pollWithin(POLL_MS);
+    if (sync && waiting.size > 0) this.#pollWithin(Math.max(POLL_MS, polling.size * POLL_MS_PER_SEMAPHORE));
+    // A release that failed is tried again.
+    if (sync?.queue.owesReleases) this.#pollWithin(POLL_MS);
     const dueAt = Math.min(this.#renewAt, this.#pollAt, this.#waitEndsAt, this.#holdEndsAt);
     this.#alarm.set(dueAt, waiting.size > 0);
   }
@@ -276,7 +287,7 @@ export class Semaphore {
     while (waiting.first && this.#waitEndsAt <= now) table.refuse(waiting.first, 'BULKHEAD_FULL');
     while (holding.first && this.#holdEndsAt <= now) table.lose(holding.first, 'max-hold');
     if (this.#renewAt <= now) {
-      this.#renewAt = Infinity;
+      this.#renewAt = this.#pollAt = Infinity;
       this.#sync?.queue.renewAll();
     }
     if (this.#pollAt <= now) {

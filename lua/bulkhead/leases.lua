@@ -40,9 +40,12 @@ local function sweep(bulkhead, band, count, now)
   return count - reap(key, band, now)
 end
 
--- Only `longest` comes before the holders.
+-- A waiter's lease counts too, since it keeps that lease if it is promoted. There must be a holder and a waiter.
 local function ms_to_next_expiry(bulkhead, now)
-  return redis.call('ZRANGE', bulkhead.key, '1', '1', 'WITHSCORES')[2] - HOLDERS - now
+  local function first_end(band)
+    return redis.call('ZRANGEBYSCORE', bulkhead.key, text(band), '+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2] - band
+  end
+  return math.min(first_end(HOLDERS), first_end(WAITERS)) - now
 end
 
 -- Drops the tombstones that have lapsed, and returns whether any is left.

@@ -1,10 +1,10 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { createAdmin } from 'switchgear/admin';
-import { expect, test } from 'vitest';
-import { connect, keysOf, testClock, uniqueNamespace } from '../support/gear.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect, connectFleet, keysOf, rawRedis, testClock, uniqueNamespace } from '../support/gear.js';
 import { spawnWorker } from '../support/process.js';
 import { startProxy } from '../support/proxy.js';
-import { redisUrl } from '../support/redis.js';
+import { redisUrl, startRedis } from '../support/redis.js';
 import type { Replica } from './replica.worker.js';
 import { settlesAt } from './support.js';
 
@@ -34,6 +34,25 @@ test('idle subjects hold no memory, and no key', async () => {
   // Keeping as little as the name of each would take over 1 MB.
   expect(after - before).toBeLessThan(700_000);
   expect(await keysOf(`${namespace}:v1:bulkhead`)).toEqual([]);
+});
+
+test('2,000 subjects with a waiter each send few polls between renewals', async () => {
+  const redis = await startRedis();
+  onTestFinished(() => redis.close());
+  const gears = await connectFleet(2, { redis: redis.url });
+  const [holder, waiter] = gears.map((gear) => gear.bulkhead('b', { maxConcurrent: 1, ...patient }));
+  const subjects = Array.from({ length: 2000 }, (_, n) => n);
+  const held = await Promise.all(subjects.map((n) => holder.for(n).acquire()));
+  const waits = Promise.all(subjects.map((n) => waiter.for(n).execute(() => n)));
+  await settlesAt(waiter.for(1999), 1, 1);
+
+  const stats = rawRedis(redis.url);
+  await stats.config('RESETSTAT');
+  await sleep(1100);
+  // Each poll renews a lease, with one ZMSCORE.
+  expect(Number(/zmscore:calls=(\d+)/.exec(await stats.info('commandstats'))?.[1] ?? 0)).toBeLessThan(50);
+  await Promise.all(held.map(({ release }) => release()));
+  expect(await waits).toEqual(subjects);
 });
 
 test("a silent replica's 3,000 waiters are cleared a part at a time, and the next in line is served", async () => {
