@@ -29,9 +29,11 @@ export {
   OverloadedError,
   RateLimitedError,
   type Refusal,
+  refusalOf,
   StoreUnavailableError,
   SwitchgearError,
   TimeoutError,
+  type WrappedRefusal,
 } from './core/errors.js';
 export type {
   BreakerState,

@@ -1,5 +1,6 @@
 import { onAbort } from '../core/abort.js';
 import { Context, contextOf } from '../core/context.js';
+import { isTimeout } from '../core/failures.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { delay, performance } from '../core/timers.js';
 import { checkKnownFields, checkSignal, checkSubject } from '../core/validate.js';
@@ -8,7 +9,7 @@ import { denial } from '../fleet/shared-policy.js';
 import { type Admission, type Answer, admission, isAdmission } from './admission.js';
 import type { AllSubjects } from './all-subjects.js';
 import type { Circuit } from './circuit.js';
-import { classify, describeFailure, isTimeout, requestedPauseMs } from './classify.js';
+import { classify, describeFailure, requestedPauseMs } from './classify.js';
 import type { BreakerPolicy } from './options.js';
 import type { Breaker, BreakerCircuit, BreakerPermit, BreakerStatus, CallOutcome } from './types.js';
 

@@ -1,6 +1,7 @@
-import { ConfigError, isRefusal, neverBegan } from '../core/errors.js';
+import { isRefusal, neverBegan } from '../core/errors.js';
+import { type FailureKind, kindOf } from '../core/failures.js';
 import { retryAfterMsOf } from '../core/retry-after.js';
-import { effectiveStatusOf, httpStatusOf, isError, isResponse } from '../core/status.js';
+import { httpStatusOf, isError, responseStatusOf } from '../core/status.js';
 import type { BreakerPolicy } from './options.js';
 import type { CallOutcome } from './types.js';
 
@@ -8,20 +9,21 @@ const OUTCOMES: readonly unknown[] = ['success', 'failure', 'ignore'];
 
 const isOutcome = (value: unknown): value is CallOutcome => OUTCOMES.includes(value);
 
-const meansTrouble = (status: number): boolean => status >= 500 || status === 408 || status === 429;
-
-/** axios and the AWS SDK throw a 304, though it is the answer that a conditional request hopes for. */
-const isHealthyAnswer = (status: number): boolean => status === 304 || (status >= 400 && !meansTrouble(status));
+const OUTCOME_OF: Record<FailureKind, CallOutcome> = {
+  answered: 'success',
+  conflict: 'success',
+  local: 'ignore',
+  'turned-away': 'failure',
+  interrupted: 'failure',
+  'server-error': 'failure',
+  dns: 'failure',
+  broken: 'failure',
+};
 
 /** Such as `TypeError`, `S3ServiceException` or `InvalidInstanceID.NotFound`. */
 const ERROR_NAME = /^[A-Za-z][A-Za-z\d.]{0,63}$/;
 /** Such as `ERR_HTTP2_STREAM_ERROR`, `rate_limit_exceeded`, or a short one such as `53300`, `40P01` or `14`. */
 const ERROR_CODE = /^(?:[A-Z][A-Z\d_]{1,63}|[a-z][a-z_]{1,63}|[A-Z\d]{1,5})$/;
-
-/** Ours, or the reason of an `AbortSignal.timeout`. */
-export function isTimeout(reason: unknown): boolean {
-  return (reason as Error | null | undefined)?.name === 'TimeoutError';
-}
 
 /** Never throws: if the application's `classify` is at fault, it gets a warning and the default decides. */
 export function classify(policy: BreakerPolicy, threw: boolean, result: unknown): CallOutcome {
@@ -48,10 +50,8 @@ export function classify(policy: BreakerPolicy, threw: boolean, result: unknown)
 }
 
 function defaultOutcome(threw: boolean, result: unknown): CallOutcome {
-  if (!threw) return isResponse(result) && meansTrouble(result.status) ? 'failure' : 'success';
-  if (isRefusal(result) || result instanceof ConfigError) return 'ignore';
-  const status = effectiveStatusOf(result);
-  return status !== undefined && isHealthyAnswer(status) ? 'success' : 'failure';
+  if (!threw && (responseStatusOf(result) ?? 0) < 400) return 'success';
+  return isRefusal(result) ? 'ignore' : OUTCOME_OF[kindOf(result)];
 }
 
 /** How long a failure tells the whole fleet to stay away, if the breaker obeys `Retry-After`. */

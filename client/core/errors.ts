@@ -1,4 +1,5 @@
 import { recognizeAcrossCopies } from './copies.js';
+import { httpStatusOf, isError } from './status.js';
 
 /** The base of every error Switchgear raises. */
 export class SwitchgearError extends Error {
@@ -130,7 +131,43 @@ recognizeAcrossCopies({
   ConfigError,
 });
 
+/** Causes can form a loop. */
+export const MAX_CAUSES = 8;
+
+/**
+ * The error of ours that `error` is, or that a client library has wrapped in its own. A wrapper with an HTTP status is
+ * not looked into: whoever made it has already chosen how the failure is answered.
+ */
+export function ownErrorOf(error: unknown): SwitchgearError | undefined {
+  try {
+    let current = error;
+    for (let depth = 0; depth < MAX_CAUSES && isError(current); depth++) {
+      if (current instanceof SwitchgearError) return current;
+      if (httpStatusOf(current) !== undefined) break;
+      // Stripe keeps the cause in `detail`.
+      current = current.cause ?? Reflect.get(current, 'detail');
+    }
+  } catch {
+    // A getter threw, so the error is not one of ours.
+  }
+  return undefined;
+}
+
+/** The refusal that `error` is, or that it has as a `cause`. */
+export function refusalOf(error: unknown): Refusal | undefined {
+  const own = ownErrorOf(error);
+  return own instanceof Refusal ? own : undefined;
+}
+
+/** A client library's error around a refusal. It has none of the refusal's fields, which `refusalOf` gives. */
+export interface WrappedRefusal extends Error {
+  cause: unknown;
+  code?: unknown;
+  policy?: undefined;
+  retryAfterMs?: undefined;
+}
+
 /** Whether a policy declined the call before it started, which makes it safe to run later or elsewhere. */
-export function isRefusal(error: unknown): error is Refusal {
-  return error instanceof Refusal;
+export function isRefusal(error: unknown): error is Refusal | WrappedRefusal {
+  return refusalOf(error) !== undefined;
 }

@@ -1,4 +1,4 @@
-import { isRefusal } from './errors.js';
+import { refusalOf } from './errors.js';
 
 const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', 'Oct', 'Nov', 'Dec'];
 const MONTH = `(?<month>${MONTHS.join('|')})`;
@@ -11,6 +11,9 @@ const DATE_FORMS = [
   String.raw`^\w{3} ${MONTH} {1,2}(?<day>\d\d?) ${TIME} (?<year>\d{4})$`,
 ].map((form) => new RegExp(form));
 
+/** A header that was sent twice arrives joined by a comma. A date has a comma of its own, after the day's name. */
+const SEPARATOR = /(?<!day|Mon|Tue|Wed|Thu|Fri|Sat|Sun),/;
+
 interface HeaderSource {
   headers?: unknown;
   response?: HeaderSource | null;
@@ -20,18 +23,30 @@ interface HeaderSource {
 
 /** How long a response, an HTTP client's error or a refusal asks the caller to wait; 0 if it does not say. */
 export function retryAfterMsOf(failure: unknown): number {
-  if (isRefusal(failure)) return failure.retryAfterMs ?? 0;
-  const source = failure as HeaderSource | null | undefined;
-  const headers = source?.response?.headers ?? source?.$response?.headers ?? source?.headers;
-  const text = header(headers, 'retry-after');
-  if (/^\d+$/.test(text)) return Number(text) * 1000;
+  const refusal = refusalOf(failure);
+  if (refusal !== undefined) return refusal.retryAfterMs ?? 0;
+  const headers = responseHeadersOf(failure);
+  const values = headerOf(headers, 'retry-after').split(SEPARATOR);
+  return Math.max(...values.map((value) => waitMsOf(value.trim(), headers)));
+}
+
+function waitMsOf(text: string, headers: unknown): number {
+  // The standard has only whole seconds, but servers send fractions too.
+  if (/^(\d+(\.\d*)?|\.\d+)$/.test(text)) return Math.round(Number(text) * 1000);
   const until = parseHttpDate(text);
   if (until === undefined) return 0;
   // Both dates are on the server's clock, so their difference holds however far ours is off.
-  return Math.max(0, until - (parseHttpDate(header(headers, 'date')) ?? Date.now()));
+  return Math.max(0, until - (parseHttpDate(headerOf(headers, 'date')) ?? Date.now()));
 }
 
-function header(headers: unknown, name: string): string {
+/** The headers of a response, or of the response behind an HTTP client's error. */
+export function responseHeadersOf(failure: unknown): unknown {
+  const source = failure as HeaderSource | null | undefined;
+  return source?.response?.headers ?? source?.$response?.headers ?? source?.headers;
+}
+
+/** Reads `Headers` or a plain object. `name` is in lower case, and a missing header is empty. */
+export function headerOf(headers: unknown, name: string): string {
   if (typeof headers !== 'object' || headers === null) return '';
   const value =
     'get' in headers && typeof headers.get === 'function'

@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { types } from 'node:util';
 
 interface StatusFields {
@@ -41,13 +42,25 @@ export function isResponse(value: unknown): value is Response {
   return typeof value === 'object' && value !== null && Reflect.get(value, Symbol.toStringTag) === 'Response';
 }
 
+/** What `undici.request` resolves to, whatever the status. */
+export function isUndiciResponse(value: unknown): value is { statusCode: number; body: Readable } {
+  return (
+    typeof value === 'object' && value !== null && 'statusCode' in value && 'trailers' in value && 'opaque' in value
+  );
+}
+
+/** The status of a response from `fetch` or `undici.request`. */
+export function responseStatusOf(value: unknown): number | undefined {
+  if (isResponse(value)) return value.status;
+  return isUndiciResponse(value) ? value.statusCode : undefined;
+}
+
 /**
- * The status of a fetch `Response`, or of the response behind an error from axios, got, ky, http-errors or AWS SDK v3.
+ * The status of a response, or of the response behind an error from axios, got, ky, http-errors or AWS SDK v3.
  * Any other value has none, even if it has a `status` field.
  */
 export function httpStatusOf(valueOrError: unknown): number | undefined {
-  if (isResponse(valueOrError)) return valueOrError.status;
-  if (!isError(valueOrError)) return undefined;
+  if (!isError(valueOrError)) return responseStatusOf(valueOrError);
   const { response, status, statusCode, $metadata }: HttpError = valueOrError;
   return [response?.status, response?.statusCode, status, statusCode, $metadata?.httpStatusCode].find(explainsAnError);
 }

@@ -1,4 +1,4 @@
-import { isRefusal, type Refusal, TimeoutError } from '../core/errors.js';
+import { ownErrorOf, Refusal, TimeoutError } from '../core/errors.js';
 
 export type HeaderFields = Record<string, string>;
 
@@ -29,10 +29,11 @@ export function refusalAnswer({ code, retryAfterMs }: Pick<Refusal, 'code' | 're
   return failure(status, code, `${message} Try again in ${seconds} s.`, { 'Retry-After': String(seconds) });
 }
 
-/** The answer to a refusal or a timeout. Any other error is the application's to answer. */
+/** The answer to a refusal or a timeout, bare or wrapped. Any other error is the application's to answer. */
 export function errorAnswer(error: unknown): Answer | undefined {
-  if (isRefusal(error)) return refusalAnswer(error);
-  return error instanceof TimeoutError ? failure(504, error.code, 'The request timed out.') : undefined;
+  const own = ownErrorOf(error);
+  if (own instanceof Refusal) return refusalAnswer(own);
+  return own instanceof TimeoutError ? failure(504, own.code, 'The request timed out.') : undefined;
 }
 
 export const NO_SUBJECT: Answer = failure(

@@ -2,14 +2,17 @@ import { finished } from 'node:stream';
 import { Type } from '@sinclair/typebox';
 import { onAbort } from '../core/abort.js';
 import { Context } from '../core/context.js';
+import { unnamedTimeouts } from '../core/failures.js';
 import type { ExecuteOptions, ExecutionContext, Policy } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
+import { isError } from '../core/status.js';
 import { checkKnownFields, validate } from '../core/validate.js';
 import { checkPolicy } from '../policies/nesting.js';
 import { pipeline } from '../policies/pipeline.js';
 import { retry } from '../policies/retry.js';
 import { TimeoutMsSchema, timeout } from '../policies/timeout.js';
 import { executeUntilBody } from './body.js';
+import { sendIfReturned, sendThrough } from './global-fetch.js';
 
 /** Options for `resilientFetch`. */
 export interface ResilientFetchOptions {
@@ -67,16 +70,23 @@ export function resilientFetch(
     // A malformed request is rejected here, where no breaker counts it against the dependency.
     const request = new Request(input, withoutSignal(init));
     const signal = init?.signal === undefined && input instanceof Request ? input.signal : (init?.signal ?? undefined);
-    const repeatable = isRepeatable(request, init);
     const { headers, referrer, referrerPolicy } = request;
     const settings = { ...init, headers, referrer, referrerPolicy };
-    let body: Blob | Promise<Blob> | undefined = init?.body instanceof Blob ? init.body : undefined;
+    const returned = sendIfReturned(original, request, { ...settings, body: reusableBody(init), signal });
+    if (returned) return returned;
+    if (headers.has('x-stainless-lang')) signal?.addEventListener('abort', noteClientTimeout, { once: true });
+    const repeatable = isRepeatable(request, init);
+    let body: Blob | Promise<Blob> | undefined = reusableBody(init);
     let sent: Promise<Response> | undefined;
 
     async function attempt(context: ExecutionContext): Promise<Response> {
       if (repeatable && request.body !== null) body ??= request.blob();
       const payload = await body;
-      return abortable((own) => send(request, { ...settings, body: payload, signal: own }), context.signal, signal);
+      return abortable(
+        (own) => sendThrough(send, request, { ...settings, body: payload, signal: own }),
+        context.signal,
+        signal,
+      );
     }
 
     /** A third-party policy cannot know that a request is not repeatable, and gets the first outcome again. */
@@ -95,6 +105,20 @@ export function resilientFetch(
 /** A `Request` listens to its signal until it is collected. `init` may itself be a `Request`, which cannot be spread. */
 function withoutSignal(init: RequestInit | undefined): RequestInit {
   return new Proxy({}, { get: (_, field: keyof RequestInit) => (field === 'signal' ? null : init?.[field]) });
+}
+
+/** A `Blob` can be sent as it is. Any other body now belongs to the `Request`. */
+function reusableBody(init: RequestInit | undefined): Blob | undefined {
+  return init?.body instanceof Blob ? init.body : undefined;
+}
+
+/**
+ * OpenAI's and Anthropic's clients, known by their `X-Stainless` headers, abort with no reason both at their timeout
+ * and when their caller aborts. Only the stack tells the two apart. If it cannot, the abort counts as the caller's.
+ */
+function noteClientTimeout(this: AbortSignal): void {
+  const abortedBy = /AbortController\.abort .*\n(.*)/.exec(String(new Error().stack))?.[1];
+  if (abortedBy?.includes('_onTimeout') && isError(this.reason)) unnamedTimeouts.add(this.reason);
 }
 
 function isRepeatable({ method, headers }: Request, init: RequestInit | undefined): boolean {

@@ -1,4 +1,4 @@
-import { isResponse } from '../core/status.js';
+import { isResponse, isUndiciResponse } from '../core/status.js';
 
 interface Stream {
   cancel?: () => Promise<void>;
@@ -9,6 +9,8 @@ interface Stream {
 export function discard(valueOrError: unknown): void {
   const response = valueOrError instanceof Error ? Reflect.get(valueOrError, 'response') : valueOrError;
   if (isResponse(response)) close(response.body);
+  // Destroying an unread body makes it emit an error.
+  else if (isUndiciResponse(response)) response.body.on('error', () => {}).destroy();
   // With `responseType: 'stream'`, axios leaves the body unread in `data`.
   else if (valueOrError instanceof Error && typeof response?.data?.pipe === 'function') close(response.data);
 }

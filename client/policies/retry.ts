@@ -6,7 +6,7 @@ import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { retryAfterMsOf } from '../core/retry-after.js';
 import { Count, Strict } from '../core/schema.js';
 import { sleep } from '../core/sleep.js';
-import { isResponse } from '../core/status.js';
+import { responseStatusOf } from '../core/status.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
 import { type Backoff, delaysMs, type Jitter } from './backoff.js';
 import { discard } from './discard.js';
@@ -144,7 +144,7 @@ async function outcomeOf<T>(fn: Guarded<T>, context: Context): Promise<Outcome<T
 }
 
 function hasFailed({ threw, result }: Outcome<unknown>): boolean {
-  return threw || (isResponse(result) && result.status >= 400);
+  return threw || (responseStatusOf(result) ?? 0) >= 400;
 }
 
 function unwrap<T>(outcome: Outcome<T>): T {

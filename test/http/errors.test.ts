@@ -31,6 +31,20 @@ describe.each(frameworks)('errorHandler in $name', ({ serve }) => {
     });
   });
 
+  test.each([
+    [new RateLimitedError('ledger', 1001), 429, '2'],
+    [new CircuitOpenError('ledger', 30_000), 503, '30'],
+    [new TimeoutError(50), 504, null],
+  ])('%s inside a client library’s error is a %i', async (cause, status, retryAfter) => {
+    const response = await answerTo(new Error('Connection error.', { cause: new TypeError('failed', { cause }) }));
+    expect([response.status, response.headers.get('retry-after')]).toEqual([status, retryAfter]);
+  });
+
+  test('an error with a status of its own is not answered for its cause', async () => {
+    const error = Object.assign(new Error('chosen', { cause: new CircuitOpenError('ledger') }), { status: 500 });
+    expect((await answerTo(error)).status).toBe(500);
+  });
+
   test.each([new Error('broken'), new ConfigError('cost', 'is wrong')])(
     '%s is left to the framework',
     async (error) => {

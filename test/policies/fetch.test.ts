@@ -112,6 +112,37 @@ test('it can be installed as the global fetch', async () => {
   expect(seen).toHaveLength(3);
 });
 
+describe('a global fetch that calls resilientFetch', () => {
+  const replaceFetch = (replacement) => {
+    vi.stubGlobal('fetch', replacement);
+    onTestFinished(() => void vi.unstubAllGlobals());
+  };
+
+  test.each([
+    ['made before it', (input, init) => request(input, init)],
+    ['made for each request', (input, init) => resilientFetch(again)(input, init)],
+    ['after a wait, with a new Request', async (input, init) => resilientFetch(again)(await new Request(input, init))],
+  ])('%s runs the policy once', async (_, replacement) => {
+    const { url, seen } = await busy();
+    replaceFetch(replacement);
+    const response = await fetch(url, { method: 'PUT', body: 'a' });
+    expect(await response.text()).toBe('busy 3');
+    await fetch(url, { method: 'POST', body: 'b' });
+    expect(seen.map(({ body }) => body)).toEqual(['a', 'a', 'a', 'b']);
+  });
+
+  test('leaves another request that it makes under its own policy', async () => {
+    const [api, tokens] = [await serve((response) => response.end()), await busy()];
+    const builtIn = fetch;
+    replaceFetch(async (input, init) => {
+      if (input.url === api.url) await request(tokens.url);
+      return builtIn(input, init);
+    });
+    await request(api.url);
+    expect([api.seen.length, tokens.seen.length]).toEqual([1, 3]);
+  });
+});
+
 describe('the caller’s signal', () => {
   test('aborts the wait for headers, from a Request too', async () => {
     const controller = new AbortController();

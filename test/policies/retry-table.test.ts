@@ -1,9 +1,12 @@
+import { once } from 'node:events';
 import { get, type IncomingMessage } from 'node:http';
+import { connect, constants, createServer } from 'node:http2';
 import { Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import axios from 'axios';
 import got from 'got';
 import { retry } from 'switchgear';
+import * as undici from 'undici';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { serve } from './support.js';
 
@@ -101,4 +104,44 @@ test('the unread stream in a discarded axios error is closed', async () => {
   await retry({ backoff: 'immediate' }).execute(() => axios.get(server.url, { responseType: 'stream', proxy: false }));
   await expect.poll(server.open).toBe(0);
   expect(server.seen).toHaveLength(3);
+});
+
+describe.each([
+  ['axios', (url, method, headers) => axios({ url, method, headers, proxy: false })],
+  ['got', (url, method, headers) => got(url, { method, headers, retry: { limit: 0 } })],
+])('a write by %s', (_, send) => {
+  test.each([
+    ['POST', {}, { 429: 5, 503: 5, 500: 1, 502: 1, 504: 1, reset: 1 }],
+    ['PATCH', {}, { 503: 5, 504: 1 }],
+    ['POST', { 'Idempotency-Key': 'order-1' }, { 500: 3, 504: 5, reset: 5 }],
+    ['PUT', {}, { 504: 5, reset: 5 }],
+  ])('is repeated only if that is safe: %s with %j', async (method, headers, expected) => {
+    const { url } = await serve((response, _, { url }) =>
+      url === '/reset' ? response.socket.resetAndDestroy() : response.writeHead(Number(url?.slice(1))).end(),
+    );
+    const actual = {};
+    for (const answer of Object.keys(expected))
+      actual[answer] = await attempts(() => send(url + answer, method, headers));
+    expect(actual).toEqual(expected);
+  });
+});
+
+test('a reset HTTP/2 stream is retried', async () => {
+  const server = createServer().on('stream', (stream) =>
+    stream.on('error', () => {}).close(constants.NGHTTP2_INTERNAL_ERROR),
+  );
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const session = connect(`http://127.0.0.1:${server.address().port}`);
+  onTestFinished(() => {
+    session.destroy();
+    server.close();
+  });
+  expect(await attempts(() => once(session.request(), 'response'))).toBe(5);
+});
+
+test('the unread body of a discarded undici response is closed', async () => {
+  const server = await serve((response, count) => (count < 3 ? response.writeHead(503).write('x') : response.end()));
+  const { statusCode } = await retry({ backoff: 'immediate' }).execute(() => undici.request(server.url));
+  expect(statusCode).toBe(200);
+  await expect.poll(server.open).toBe(0);
 });
