@@ -20,7 +20,8 @@ const remembering: Suite = async (bench) => {
     await worker.call('prepare', url, subjects);
     const pairs = [];
     for (let turn = 0; turn < bench.settings.rounds * TURNS_PER_ROUND; turn++) {
-      const run = (remembers: boolean) => worker.call('run', remembers, inFlight, bench.settings.seconds ?? TURN_SECONDS);
+      const run = (remembers: boolean) =>
+        worker.call('run', remembers, inFlight, bench.settings.seconds ?? TURN_SECONDS);
       const [first, second] = [await run(turn % 2 === 0), await run(turn % 2 === 1)];
       pairs.push(turn % 2 === 0 ? { on: first, off: second } : { on: second, off: first });
     }

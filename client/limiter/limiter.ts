@@ -115,7 +115,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
     const failure =
       runtime.store && (await failureOf(script.reset(runtime.store, settings.ruleSet, target, runtime.id)));
     this.#cache?.invalidate(subject);
-    this.#local.reset(settings.ruleSet, target.baseKey, target.member);
+    this.#local.reset(this.#policy, subject, target.member);
     if (failure && this.#policy.outageMode === 'deny') throw new StoreUnavailableError(name);
   }
 
@@ -154,7 +154,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
     const policy = this.#policy;
     const { runtime } = policy;
     const failure = await failureOf(script.settle(runtime.store as Store, request, corrections, runtime.now()));
-    if (!failure) return this.#local.known.noteSettled(request, corrections);
+    if (!failure) return this.#local.known.noteSettled(policy, request, corrections);
     // The charge is in Redis and cannot be refunded here. An overrun counts here, and is owed.
     const result = this.#local.settle(policy, request, corrections);
     failure.ifNotRun(() => this.#local.owe(policy, request, result, changesOf(corrections)));
@@ -258,7 +258,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
       void debts?.payFor(request);
       const viaCache = this.#cache?.expect(request);
       const onResult = (result: TakeResult): void => {
-        known.note(request, result, changesHeard, this.#policy.replicas);
+        known.note(this.#policy, request, result, changesHeard);
         resolve(this.#present(request, viaCache?.(result) ?? result, false, 'redis'));
       };
       const onError = (error: Error): void => {

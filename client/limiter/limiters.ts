@@ -27,7 +27,7 @@ export class Limiters {
     });
     messages.on('reset', ({ name, subject, member, from, at }) => {
       const policy = registry.find<LimiterPolicy>('limiter', name);
-      if (policy && from !== runtime.id) this.#local.reset(policy.settings.ruleSet, policy.keyOf(subject), member, at);
+      if (policy && from !== runtime.id) this.#local.reset(policy, subject, member, at);
     });
   }
 
@@ -58,7 +58,7 @@ export class Limiters {
     const read = async (subject: string): Promise<void> => {
       const [baseKey, { changesHeard }] = [policy.keyOf(subject), known];
       const { after } = await script.control(store as Store, { name: policy.name, subject, baseKey });
-      known.noteControl(baseKey, after, changesHeard, 0);
+      known.noteControl(baseKey, after, { changesHeard, at: 0 });
     };
     const controlled = (): string[] =>
       known.controlledKeys().flatMap((key) => keys.subjectOf(key, 'limiter', policy.name) ?? []);

@@ -163,7 +163,7 @@ export class Entry {
   /** A take of the same turn may reach Redis before the refund, so its refusal is forgotten too. */
   #refund(block: Block): void {
     this.forgetRefusal();
-    void this.sync.refund(block).then(() => this.forgetRefusal());
+    void this.sync.refund(this.policy, block).then(() => this.forgetRefusal());
   }
 
   #releaseAll(): void {

@@ -31,7 +31,7 @@ export class BlockSync {
     };
     const answered = new Promise<void>((resolve, reject) => {
       const onReply = (result: TakeResult): void => {
-        known.note(request, result, changesHeard, policy.replicas);
+        known.note(policy, request, result, changesHeard);
         finish(result);
         resolve();
       };
@@ -49,12 +49,12 @@ export class BlockSync {
   }
 
   /** Never rejects. */
-  refund(block: Block): Promise<void> {
+  refund(policy: LimiterPolicy, block: Block): Promise<void> {
     const { request, reply } = block;
     const corrections = block.refund();
     const refunded = script
       .settle(this.store, request, corrections, reply.result.at)
-      .then(() => this.local.known.noteSettled(request, corrections))
+      .then(() => this.local.known.noteSettled(policy, request, corrections))
       .finally(() => this.outstanding.remove(request));
     return track(
       this.#refunds,

@@ -17,7 +17,7 @@ import {
   type TakeResult,
   type TakeStatus,
 } from '../request.js';
-import type { ResolvedRule, RuleSet } from '../rules.js';
+import type { ResolvedRule } from '../rules.js';
 import { type Debt, Debts } from './debts.js';
 import { LastKnown } from './last-known.js';
 import { LocalUsage } from './usage.js';
@@ -40,10 +40,10 @@ export class LocalLimiter {
     const rules = withOverride(request.ruleSet.rules, control, now);
     const ban = inForce(control?.ban, now);
     if (ban || mode === 'local') {
-      this.#catchUp(request, rules);
+      this.#catchUp(policy, request, rules);
       return this.#usage.take(request, rules, ban, now, (index, cost) => {
         const units = cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost);
-        return this.known.usage(request, index)?.round(units) ?? Math.round(units);
+        return this.known.round(policy, request, index, units);
       });
     }
     if (mode === 'allow') return uncounted('allowed', request, rules, now);
@@ -66,7 +66,7 @@ export class LocalLimiter {
   settle(policy: LimiterPolicy, request: TakeRequest, corrections: readonly Correction[]): TakeResult {
     const now = this.runtime.now();
     const rules = withOverride(request.ruleSet.rules, this.known.control(request.baseKey), now);
-    this.#catchUp(request, rules);
+    this.#catchUp(policy, request, rules);
     const weighted = corrections.map((correction, index) => {
       const weigh = (cost: number): number =>
         Math.round(cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost));
@@ -78,28 +78,27 @@ export class LocalLimiter {
   }
 
   /** `at` is when Redis did it, if a message said so. */
-  reset(ruleSet: RuleSet, baseKey: string, member: string | undefined, at?: number): void {
+  reset(policy: LimiterPolicy, subject: string, member: string | undefined, at?: number): void {
+    const [{ ruleSet }, baseKey] = [policy.settings, policy.keyOf(subject)];
     this.#usage.reset(ruleSet, baseKey, member);
-    this.known.hearReset(baseKey, member, at);
+    this.known.hearReset(policy, subject, member, at);
     this.debts?.forgive(baseKey, member, ruleSet.hasMembers);
   }
 
   /** One call never counts as more than a whole limit, or a large fleet would refuse a subject that calls once a window. */
-  #weight({ replicas }: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number, cost: number): number {
-    if (replicas === 1 || cost === 0) return 1;
-    const weight = this.known.usage(request, index)?.weight(replicas) ?? replicas;
-    return Math.max(1, Math.min(weight, rule.capacity / cost));
+  #weight(policy: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number, cost: number): number {
+    if (policy.replicas === 1 || cost === 0) return 1;
+    return Math.max(1, Math.min(this.known.weight(policy, request, index), rule.capacity / cost));
   }
 
   /** Sets the local meters from Redis's last reply, if they have not been set from it yet. */
-  #catchUp(request: TakeRequest, rules: readonly ResolvedRule[]): void {
-    for (const member of new Set([undefined, request.member])) {
-      const known = this.known.takeNew(request.baseKey, member);
-      if (known === undefined) continue;
-      this.#usage.setLock(request, member, known.lockedUntil);
-      for (const [index, rule] of rules.entries()) {
-        const charges = known.rules[index]?.charges(rule);
-        if (charges) this.#usage.setUsage(request, rule, index, charges);
+  #catchUp(policy: LimiterPolicy, request: TakeRequest, rules: readonly ResolvedRule[]): void {
+    for (const [index, rule] of rules.entries()) {
+      const charges = this.known.newCharges(policy, request, rule, index);
+      if (charges === undefined) continue;
+      this.#usage.setUsage(request, rule, index, charges);
+      for (const member of new Set([undefined, request.member])) {
+        this.#usage.setLock(request, member, this.known.lockedUntil(request.baseKey, member));
       }
     }
   }

@@ -4,6 +4,7 @@ import { type Correction, costAt, NEVER, type TakeRequest, type TakeResult, type
 import { lockKey, membersKey, type ResolvedRule, type RuleSet } from '../rules.js';
 import { CalendarMeter } from './calendar-window.js';
 import { WindowMeter } from './fixed-window.js';
+import type { Charge } from './last-known.js';
 import type { Cell, Meter } from './meter.js';
 import { reserve } from './reserve.js';
 import { LogMeter } from './sliding-log.js';
@@ -85,7 +86,7 @@ export class LocalUsage {
   }
 
   /** Replaces a rule's usage with these charges, oldest first. */
-  setUsage(request: TakeRequest, rule: ResolvedRule, index: number, charges: { at: number; cost: number }[]): void {
+  setUsage(request: TakeRequest, rule: ResolvedRule, index: number, charges: readonly Charge[]): void {
     this.#cache.delete(this.#stateKey(request, rule, index));
     for (const { at, cost } of charges) {
       const meter = this.#meter(request, rule, index, at);
