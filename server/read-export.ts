@@ -2,6 +2,8 @@ import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { SwitchgearError } from '../client/core/errors.js';
 
 export const MAX_EXPORT_BYTES = 64 * 1024 * 1024;
+/** How many characters Node quotes before an unexpected token. */
+const EXCERPT_MARGIN = 10;
 
 /** The JSON in a saved export. Windows tools add a byte order mark, and PowerShell's `>` writes UTF-16. */
 export function readExport(bytes: Uint8Array): unknown {
@@ -15,11 +17,17 @@ export function readExport(bytes: Uint8Array): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    // Node 20 gives only a position, which no editor shows.
-    const cause = (error as Error).message.replace(
-      /(?: in JSON)? at position (\d+).*/,
-      (_, position) => ` on line ${text.slice(0, Number(position)).split('\n').length}`,
+    throw new SwitchgearError(
+      'BAD_REQUEST',
+      `The export is not valid JSON: ${withLine((error as Error).message, text)}`,
     );
-    throw new SwitchgearError('BAD_REQUEST', `The export is not valid JSON: ${cause}`);
   }
+}
+
+/** Node places a syntax error by its position, which no editor shows, or by quoting the text around it. */
+function withLine(message: string, text: string): string {
+  const onLine = (position: number): string => ` on line ${text.slice(0, position).split('\n').length}`;
+  const [, cause, token = '', cut, excerpt = ''] = /^(Unexpected token '(.)'), (\.{3})?"(.*)"/s.exec(message) ?? [];
+  if (cause) return cause + onLine(text.indexOf(excerpt) + (cut ? EXCERPT_MARGIN : excerpt.indexOf(token)));
+  return message.replace(/(?: in JSON)? at position (\d+).*/, (_, position) => onLine(Number(position)));
 }

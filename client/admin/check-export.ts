@@ -34,7 +34,8 @@ export async function checkExport(document: unknown, now: number): Promise<Expor
   if (!hasFields(document) || !('entries' in document)) {
     throw new ConfigError('entries', 'is required: this is not a Switchgear export');
   }
-  if (document.version !== 1) throw new ConfigError('version', 'must be 1. Is the export from a later release?');
+  if (document.version !== 1)
+    throw new ConfigError('version', 'must be the number 1. Is the export from a later release?');
   const firstIndexes = new Map<string, number>();
   const entries: ExportEntry[] = [];
   for (const [index, given] of validate(Envelope, document).entries.entries()) {
@@ -89,6 +90,11 @@ function checkValues(entry: ExportEntry, at: string, now: number): void {
   if (subject !== undefined) checkSubject(subject, `${at}.subject`);
   if (by !== null) checkName(by, `${at}.by`);
   if (reason?.isWellFormed() === false) throw new ConfigError(`${at}.reason`, 'must be well-formed Unicode');
+  for (const field of ['at', 'expiresAt'] as const) {
+    // Ten digits of milliseconds fall in early 1970, so the entry would be skipped as ended.
+    if (String(entry[field]).length === 10)
+      throw new ConfigError(`${at}.${field}`, 'must be in milliseconds, not seconds');
+  }
   if (expiresAt !== null && expiresAt > now + MAX_DURATION_MS + CLOCK_MARGIN_MS) {
     throw new ConfigError(`${at}.expiresAt`, 'must be within 366 days, or null for no end');
   }
