@@ -1,6 +1,7 @@
 import { onAbort } from '../core/abort.js';
 import { Context, contextOf } from '../core/context.js';
 import { isTimeout } from '../core/failures.js';
+import { isObservable, observableError } from '../core/observable.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { delay, performance } from '../core/timers.js';
 import { checkKnownFields, checkSignal, checkSubject } from '../core/validate.js';
@@ -111,6 +112,7 @@ class CircuitHandle implements BreakerCircuit {
     const startedAt = this.#slowCallClock();
     const unwatch = signal && this.#reportTimeout(signal, admitted, startedAt);
     const end = (result: unknown, threw = false): T | Promise<T> => {
+      if (!threw && isObservable(result)) return end(observableError(), true);
       const reported =
         unwatch?.() ??
         this.#report(admitted, startedAt, signal?.aborted ? 'ignore' : classify(this.policy, threw, result), result);

@@ -2,6 +2,7 @@ import { onAbort } from '../core/abort.js';
 import { Context } from '../core/context.js';
 import { OverloadedError } from '../core/errors.js';
 import { yieldIfDue } from '../core/event-loop.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { checkSubject } from '../core/validate.js';
 import { traceCall } from '../fleet/channels.js';
@@ -72,7 +73,7 @@ class SemaphoreHandle implements SubjectBulkhead {
       signal?.throwIfAborted();
       request.controller?.signal.throwIfAborted();
       stopwatch = this.#stopwatch();
-      const value = await fn(context.with({ signal: () => signalOf(request, signal), track }).wrapped);
+      const value = checkResult(await fn(context.with({ signal: () => signalOf(request, signal), track }).wrapped));
       if (stopwatch && !ranOutInQueue(signal, sinceArrival, stopwatch)) {
         semaphore.record(request, loadOutcomeOf(this.#policy, signal, false, value), stopwatch());
       }

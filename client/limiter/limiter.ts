@@ -1,6 +1,7 @@
 import { Context } from '../core/context.js';
 import { ConfigError, OverloadedError, StoreUnavailableError } from '../core/errors.js';
 import { yieldIfDue } from '../core/event-loop.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Duration } from '../core/schema.js';
 import { checkKnownFields, checkSignal, checkSubject, MAX_TIMER_MS, validate } from '../core/validate.js';
@@ -182,7 +183,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
         const signal = context.abortSignal;
         const decision = await this.take(subject, { cost, limits, member, maxWaitMs, signal });
         signal?.throwIfAborted();
-        if (decision.allowed) return fn(context.wrapped);
+        if (decision.allowed) return checkResult(await fn(context.wrapped));
         throw this.#policy.errorFor(denialOf(decision));
       },
     };

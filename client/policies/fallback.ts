@@ -1,5 +1,6 @@
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
@@ -27,7 +28,7 @@ export function fallback<Substitute>(
       const context = Context.of(fn, callOptions);
       context.abortSignal?.throwIfAborted();
       try {
-        return await fn(context.wrapped);
+        return checkResult(await fn(context.wrapped));
       } catch (error) {
         const wanted = isRecoverable(error, context) && (await agrees(() => when(error)));
         if (!wanted || context.abortSignal?.aborted) throw error;

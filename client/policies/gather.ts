@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
@@ -73,7 +74,7 @@ export async function gather<Required extends RequiredSet = None, Optional exten
     // An earlier dependency may have failed as it started.
     context.abortSignal?.throwIfAborted();
     try {
-      return [name, await run(context.wrapped)];
+      return [name, checkResult(await run(context.wrapped))];
     } catch (error) {
       if (spare === undefined || !isRecoverable(error, context)) {
         if (!scope.abort(error)) discard(error);

@@ -1,4 +1,5 @@
 import { Context } from '../core/context.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Observer, Policy } from '../core/policy.js';
 import { adopt, checkPolicy } from './nesting.js';
 
@@ -37,7 +38,9 @@ export function observedPipeline<Policies extends readonly Policy<unknown>[]>(
     async execute<T>(fn: Guarded<T>, options?: ExecuteOptions): Promise<T | Substitutes<Policies>> {
       const context = Context.of(fn, options);
       context.abortSignal?.throwIfAborted();
-      return (await enter(0, fn, observer ? context.with({ observer }) : context)) as T | Substitutes<Policies>;
+      return checkResult(await enter(0, fn, observer ? context.with({ observer }) : context)) as
+        | T
+        | Substitutes<Policies>;
     },
   };
 }

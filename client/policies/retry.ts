@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
 import { neverBegan, TimeoutError } from '../core/errors.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { retryAfterMsOf } from '../core/retry-after.js';
 import { Count, Strict } from '../core/schema.js';
@@ -137,7 +138,7 @@ async function retryWithin<T>(
 
 async function outcomeOf<T>(fn: Guarded<T>, context: Context): Promise<Outcome<T>> {
   try {
-    return { threw: false, result: await fn(context.wrapped) };
+    return { threw: false, result: checkResult(await fn(context.wrapped)) };
   } catch (error) {
     return { threw: true, result: error };
   }

@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
 import { ConfigError, OverloadedError } from '../core/errors.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Count, Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
@@ -60,7 +61,7 @@ export function shedLoad(options: ShedLoadOptions): Policy {
       }
       inFlight++;
       try {
-        return await fn(context.wrapped);
+        return checkResult(await fn(context.wrapped));
       } finally {
         inFlight--;
       }

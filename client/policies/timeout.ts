@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
 import { TimeoutError } from '../core/errors.js';
+import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
@@ -36,7 +37,7 @@ export function timeout(ms: number, options: TimeoutOptions = {}): Policy {
       const scope = new Scope();
       const timer = setTimeout(expire, Math.ceil(allowedMs), scope, Math.ceil(allowedMs), context);
       try {
-        return await scope.run((inner) => fn(inner.wrapped), context, now + allowedMs);
+        return checkResult(await scope.run((inner) => fn(inner.wrapped), context, now + allowedMs));
       } finally {
         clearTimeout(timer);
       }
