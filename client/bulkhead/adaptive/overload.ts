@@ -1,5 +1,6 @@
 import { isRefusal, neverBegan } from '../../core/errors.js';
 import { contain } from '../../core/events.js';
+import { unnamedTimeouts } from '../../core/failures.js';
 import { effectiveStatusOf, isError } from '../../core/status.js';
 import type { BulkheadPolicy } from '../options.js';
 import type { LoadOutcome } from '../types.js';
@@ -11,6 +12,7 @@ const TIMEOUT_CODE = /TIMEDOUT|TIMEOUT|^ECONNABORTED$/;
 
 function isTimeout(error: unknown): boolean {
   if (!isError(error)) return false;
+  if (unnamedTimeouts.has(error)) return true;
   const codes = [error, error.cause].map((each) => String((each as NodeJS.ErrnoException | undefined)?.code));
   return error.name.includes('Timeout') || codes.some((code) => TIMEOUT_CODE.test(code));
 }
