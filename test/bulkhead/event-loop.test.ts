@@ -37,3 +37,10 @@ test("loops that hand one permit to each other let timers run on 'memory'", asyn
   const slots = (await connect({ redis: 'memory' })).bulkhead('b', { maxConcurrent: 1 });
   expect(await letsTimersRun(() => slots.execute(() => {}), 3)).toBe(true);
 });
+
+test('a loop of calls lets timers run while too many calls are pending', async () => {
+  const slots = (await connect({ redis: 'memory' })).bulkhead('b', { maxConcurrent: 1, maxQueue: 1_000_000 });
+  for (let n = 0; n <= 100_000; n++) slots.acquire().catch(() => {});
+  await expect(slots.acquire()).rejects.toMatchObject({ code: 'OVERLOADED' });
+  expect(await letsTimersRun(() => slots.acquire())).toBe(true);
+});
