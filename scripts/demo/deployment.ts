@@ -2,6 +2,7 @@ import { type ChildProcess, execFile, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { Redis } from 'ioredis';
 import { startThrowawayRedis } from '../../server/dev-redis/index.js';
 import { endWithThisProcess } from '../../server/dev-redis/watchdog.js';
 import { isolatedEnv, readBanner } from '../lib/admin-server.js';
@@ -18,10 +19,14 @@ export interface Deployment {
   token: string;
   /** Runs the `switchgear` command against the admin server, and gives its output. */
   cli(...args: string[]): Promise<string>;
+  /** Redis runs no script and takes no write until `meanwhile` is done. */
+  pauseRedis(meanwhile: () => Promise<void>): Promise<void>;
   pids: (number | undefined)[];
 }
 
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+
+const MAX_PAUSE_MS = 30_000;
 
 const cleanUps: (() => unknown)[] = [];
 
@@ -75,5 +80,12 @@ export async function startDeployment(): Promise<Deployment> {
     const options = { env: { ...isolatedEnv(), SWITCHGEAR_URL: url, SWITCHGEAR_TOKEN: token } };
     return (await promisify(execFile)(process.execPath, [...switchgear, ...command], options)).stdout;
   }
-  return { service, replicas: replicas.map(({ ask }) => ask), url, token, cli, pids };
+  async function pauseRedis(meanwhile: () => Promise<void>): Promise<void> {
+    const client = new Redis(redis.url, { protocol: 2 });
+    cleanUps.push(() => client.disconnect());
+    await client.call('CLIENT', 'PAUSE', MAX_PAUSE_MS, 'WRITE');
+    await meanwhile();
+    await client.call('CLIENT', 'UNPAUSE');
+  }
+  return { service, replicas: replicas.map(({ ask }) => ask), url, token, cli, pauseRedis, pids };
 }

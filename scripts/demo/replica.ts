@@ -2,16 +2,18 @@
 import { createSwitchgear, isRefusal } from '../../client/index.js';
 import { startTraffic } from './traffic.js';
 
-export type Command = 'pay' | 'browse' | 'visit' | 'scrape' | 'traffic';
+export type Command = 'pay' | 'browse' | 'visit' | 'scrape' | 'spend' | 'peek' | 'traffic';
 
 const [replica, redis, service] = process.argv.slice(2) as [string, string, string];
 
-const gear = createSwitchgear({ redis, replica, timeoutMs: 10_000 });
+// A long timeout, so that only the walkthrough's own pause counts as an outage, even on a busy machine.
+const gear = createSwitchgear({ redis, replica, timeoutMs: 2000 });
 // Strict, so that the walkthrough's counts are exact. The default answers from memory, and may be a call or two late.
 const payments = gear.breaker('payments', { trip: { consecutiveFailures: 5 }, openMs: 30_000, consistency: 'strict' });
 const api = gear.limiter('api', { algorithm: 'sliding-log', limit: 10, windowMs: 60_000 });
 
 const catalog = gear.limiter('catalog', { algorithm: 'sliding-log', limit: 20, windowMs: 60_000 });
+const quota = gear.limiter('quota', { algorithm: 'fixed-window', limit: 120, windowMs: 86_400_000 });
 
 let visitors = 0;
 
@@ -31,6 +33,8 @@ const commands: Record<Command, () => Promise<string>> = {
   browse: async () => ((await api.take('user-42')).allowed ? 'ok' : 'refused'),
   visit: () => readCatalog(`198.51.100.${++visitors}`),
   scrape: () => readCatalog('203.0.113.66'),
+  spend: async () => ((await quota.take('acme')).allowed ? 'ok' : 'refused'),
+  peek: async () => ((await quota.peek('acme')).degraded ? 'without Redis' : 'with Redis'),
   async traffic() {
     startTraffic(gear, service, { payments, api });
     await gear.ready();

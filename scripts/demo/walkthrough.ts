@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { BreakerDetail, TopSubjects } from '../../client/admin/schemas.js';
+import type { BreakerDetail, TopSubjects, Usage } from '../../client/admin/schemas.js';
 import type { Deployment, Replica } from './deployment.js';
 import type { Command } from './replica.js';
 
@@ -26,14 +26,14 @@ async function until(what: string, check: () => unknown): Promise<void> {
   }
 }
 
-export async function runWalkthrough({ service, replicas, url, token, cli }: Deployment): Promise<void> {
+export async function runWalkthrough({ service, replicas, url, token, cli, pauseRedis }: Deployment): Promise<void> {
   const ask = (turn: number, command: Command): Promise<string> =>
     (replicas[turn % replicas.length] as Replica)(command);
   const atOnce = (count: number, command: Command): Promise<string>[] =>
     Array.from({ length: count }, (_, turn) => ask(turn, command));
-  async function inTurn(count: number): Promise<string> {
+  async function inTurn(count: number, command: Command = 'pay'): Promise<string> {
     const results = [];
-    for (let turn = 0; turn < count; turn++) results.push(await ask(turn, 'pay'));
+    for (let turn = 0; turn < count; turn++) results.push(await ask(turn, command));
     return tally(results);
   }
   async function admin(method: string, path = '', body?: object): Promise<BreakerDetail> {
@@ -41,6 +41,11 @@ export async function runWalkthrough({ service, replicas, url, token, cli }: Dep
     const response = await fetch(`${url}/v1/breakers/payments${path}`, { method, headers, body: JSON.stringify(body) });
     assert.equal(response.status, 200, `${method} ${path} answered ${response.status}`);
     return (await response.json()) as BreakerDetail;
+  }
+  async function read<Body>(path: string): Promise<Body> {
+    const response = await fetch(`${url}/v1/${path}`, { headers: { authorization: `Bearer ${token}` } });
+    assert.equal(response.status, 200, `GET ${path} answered ${response.status}`);
+    return (await response.json()) as Body;
   }
   const state = async (): Promise<string> => (await admin('GET')).state;
   async function showCommand(...args: string[]): Promise<string[]> {
@@ -98,14 +103,27 @@ export async function runWalkthrough({ service, replicas, url, token, cli }: Dep
   const requests = await Promise.all([...atOnce(60, 'visit'), ...atOnce(200, 'scrape')]);
   printAndCheck('260 requests from 21 addresses', tally(requests), '80 ok, 180 refused');
   // Replicas send their counts with their heartbeats.
-  await until('the counts', async () => {
-    const response = await fetch(`${url}/v1/limiters/catalog/top`, { headers: { authorization: `Bearer ${token}` } });
-    return ((await response.json()) as TopSubjects).items[0]?.refused === 180;
-  });
+  await until('the counts', async () => (await read<TopSubjects>('limiters/catalog/top')).items[0]?.refused === 180);
   const [, firstRow = ''] = await showCommand('top', 'catalog');
   const [scraper = ''] = firstRow.split(' ');
   printAndCheck('the scraper', scraper, '203.0.113.66');
   await showCommand('ban', 'catalog', scraper, '--for', '1h', '--reason', 'scraping');
   printAndCheck('its next request on each replica', tally(await Promise.all(atOnce(3, 'scrape'))), '3 banned');
   printAndCheck('other visitors', tally(await Promise.all(atOnce(3, 'visit'))), '3 ok');
+
+  startStep('7. A customer has 120 calls a day. Redis pauses, and the count stays right.');
+  const peekOnEach = async (): Promise<string> => tally(await Promise.all(atOnce(3, 'peek')));
+  const used = async (): Promise<unknown> => (await read<Usage>('limiters/quota/usage?subject=acme')).used.default;
+  printAndCheck('60 calls', await inTurn(60, 'spend'), '60 ok');
+  printAndCheck('the count in Redis', await used(), 60);
+  printAndCheck('replicas', await peekOnEach(), '3 with Redis');
+  const pausedAt = performance.now();
+  await pauseRedis(async () => {
+    printAndCheck('replicas, during the pause', await peekOnEach(), '3 without Redis');
+    printAndCheck('90 calls, with 60 left', await inTurn(90, 'spend'), '60 ok, 30 refused');
+  });
+  console.log(`   Redis is back after ${((performance.now() - pausedAt) / 1000).toFixed(1)} s.`);
+  await until('the replicas to recover', async () => (await peekOnEach()) === '3 with Redis');
+  printAndCheck('the count in Redis', await used(), 120);
+  printAndCheck('a call on each replica', await inTurn(3, 'spend'), '3 refused');
 }
