@@ -35,7 +35,7 @@ import type {
   Subject,
   TakeOptions,
 } from './types.js';
-import type { WaitingTake, WaitQueues } from './wait-queue.js';
+import type { Asker, WaitQueues } from './wait-queue.js';
 
 const PEEK_FIELDS = ['cost', 'limits', 'member'];
 const POLICY_FIELDS = [...PEEK_FIELDS, 'maxWaitMs'];
@@ -51,6 +51,10 @@ export class LimiterHandle implements Limiter, HasRuntime {
   readonly #local: LocalLimiter;
   readonly #waitQueues: WaitQueues;
   readonly #cache: TakeCache | undefined;
+  readonly #asker: Asker = {
+    ask: (subject, options, peek) => this.#ask(this.#request(subject, options, peek), options),
+    isShadow: () => this.#policy.settings.shadow,
+  };
   #lastPlainRequest: TakeRequest | undefined;
 
   constructor(policy: LimiterPolicy, local: LocalLimiter, waitQueues: WaitQueues, cache: TakeCache | undefined) {
@@ -78,7 +82,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
       const cache = waits ? undefined : this.#cache;
       const cached = cache?.answer(request);
       if (cache && cached) return cache.deliver(this.#conclude(this.#presentCached(request, cached), request, trace));
-      const decided = waits ? this.#wait(request, options, maxWaitMs, trace) : this.#decide(request, options);
+      const decided = waits ? this.#wait(request, options, trace) : this.#decide(request, options);
       trace?.watch(decided);
       return decided.then((decision) => this.#conclude(decision, request, trace));
     } catch (error) {
@@ -209,21 +213,9 @@ export class LimiterHandle implements Limiter, HasRuntime {
     return this.#lastPlainRequest;
   }
 
-  #wait(
-    request: TakeRequest,
-    options: TakeOptions,
-    maxWaitMs: number,
-    trace: CallTrace | undefined,
-  ): Promise<Decision> {
+  #wait(request: TakeRequest, options: TakeOptions, trace: CallTrace | undefined): Promise<Decision> {
     if (this.#waitQueues.waiting >= MAX_PENDING_CALLS) throw new OverloadedError(this.name);
-    const take: WaitingTake = {
-      request,
-      trace,
-      take: () => this.#ask(this.#request(request.subject, options, false), options),
-      peek: () => this.#ask(this.#request(request.subject, options, true), options),
-      isShadow: () => this.#policy.settings.shadow,
-    };
-    return this.#waitQueues.take(take, maxWaitMs, options.signal);
+    return this.#waitQueues.take(this.#asker, request, options, trace);
   }
 
   #ask(request: TakeRequest, options: PeekOptions): Promise<Decision> {

@@ -1,27 +1,41 @@
+// Takes that wait for their turn. A client holds up to 100,000, so each is one small object, with no suspended
+// function of its own, and only so many of them ask at once.
 import { onAbort } from '../core/abort.js';
 import type { Timers } from '../core/timers.js';
 import type { CallTrace } from '../fleet/channels.js';
 import { costAt, type TakeRequest } from './request.js';
-import type { Decision } from './types.js';
+import type { Decision, TakeOptions } from './types.js';
 
-/** A take that is willing to wait. */
-export interface WaitingTake {
-  readonly request: TakeRequest;
-  readonly trace: CallTrace | undefined;
-  take(): Promise<Decision>;
-  peek(): Promise<Decision>;
+/** A call on its way to Redis holds more memory than a waiter does. */
+const MAX_ASKING = 4096;
+
+/** What a waiting take needs of its limiter. */
+export interface Asker {
+  ask(subject: string, options: TakeOptions, peek: boolean): Promise<Decision>;
   /** Under `shadow` nothing waits, and a patch can turn it on at any time. */
   isShadow(): boolean;
 }
 
-/** A waiting take. Whatever might end its wait calls `wake`, and it then looks for itself. */
-interface Waiter {
-  readonly request: TakeRequest;
-  wake(): void;
+/** A waiting take. Whatever might end its wait wakes it, and it then looks for itself. */
+class Waiter {
   /** It is asking, or may ask without being first because there was room for it a moment ago. */
-  hasTurn: boolean;
+  hasTurn = false;
   /** When its last refusal ends, on the clock of `timers`. */
-  askAt: number;
+  askAt = 0;
+  refusal: Decision | undefined;
+  /** Set while it sleeps. */
+  timer: NodeJS.Timeout | undefined;
+  unwatch: (() => void) | undefined;
+
+  constructor(
+    readonly asker: Asker,
+    readonly request: TakeRequest,
+    readonly options: TakeOptions,
+    readonly trace: CallTrace | undefined,
+    readonly queue: WaitQueue,
+    readonly giveUpAt: number,
+    readonly resolve: (outcome: Decision | Promise<never>) => void,
+  ) {}
 }
 
 /** The waiting takes of one subject, or of one member of it, in order of arrival. */
@@ -32,31 +46,6 @@ class WaitQueue {
 
   get first(): Waiter | undefined {
     return this.waiters.values().next().value;
-  }
-
-  onRefused(): void {
-    if (this.limited) return;
-    this.limited = true;
-    this.wakeAll();
-  }
-
-  wakeAll(): void {
-    for (const waiter of this.waiters) waiter.wake();
-  }
-
-  /** Wakes the first waiter, or as many as `passed` left room for. While some are asking, the last of them does this. */
-  wakeNext(passed: Decision | undefined): void {
-    const spent: number[] = [];
-    for (const waiter of this.waiters) {
-      if (waiter.hasTurn) return;
-      waiter.hasTurn = waiter.request.ruleSet.rules.every(({ name }, index) => {
-        spent[index] = (spent[index] ?? 0) + costAt(waiter.request.costs, index);
-        return spent[index] <= (passed?.rules[name]?.remaining ?? -1);
-      });
-      waiter.wake();
-      if (!waiter.hasTurn) return;
-    }
-    this.limited = false;
   }
 
   /** Turns a peek into the refusal of a take that has others before it, even if there is room for its own cost. */
@@ -75,7 +64,11 @@ class WaitQueue {
  */
 export class WaitQueues {
   #waiting = 0;
+  #asking = 0;
   readonly #queues = new Map<string, WaitQueue>();
+  /** Waiters that are awake, oldest first from `#nextAwake` on, until there is room for them to ask. */
+  #awake: Waiter[] = [];
+  #nextAwake = 0;
   #closed = false;
 
   constructor(private readonly timers: Timers) {}
@@ -84,83 +77,152 @@ export class WaitQueues {
     return this.#waiting;
   }
 
-  async take(waiting: WaitingTake, maxWaitMs: number, signal?: AbortSignal): Promise<Decision> {
-    const { request } = waiting;
-    // A member that has spent its own allowance must not hold the others up.
-    const name = `${request.baseKey} ${request.member ?? ''}`;
+  take(asker: Asker, request: TakeRequest, options: TakeOptions, trace: CallTrace | undefined): Promise<Decision> {
+    const name = queueName(request);
     const queue = this.#queues.get(name) ?? new WaitQueue();
-    const waiter: Waiter = { request, wake: () => {}, hasTurn: false, askAt: 0 };
     this.#queues.set(name, queue);
-    queue.waiters.add(waiter);
     this.#waiting++;
-    const unwatch = onAbort(signal, () => waiter.wake());
-    let decision: Decision | undefined;
-    try {
-      decision = await this.#wait(waiting, queue, waiter, this.timers.now() + maxWaitMs, signal);
-      return decision;
-    } finally {
-      unwatch();
-      this.#waiting--;
-      queue.waiters.delete(waiter);
-      if (queue.waiters.size > 0) queue.wakeNext(decision?.allowed ? decision : undefined);
-      else this.#queues.delete(name);
-    }
+    return new Promise((resolve) => {
+      const giveUpAt = this.timers.now() + (options.maxWaitMs ?? 0);
+      const waiter = new Waiter(asker, request, options, trace, queue, giveUpAt, resolve);
+      queue.waiters.add(waiter);
+      waiter.unwatch = options.signal && onAbort(options.signal, this.#wake.bind(this, waiter));
+      if (this.#asking < MAX_ASKING) this.#step(waiter);
+      else this.#awake.push(waiter);
+    });
   }
 
   /** Ends every wait with its last refusal. */
   close(): void {
     this.#closed = true;
-    for (const queue of this.#queues.values()) queue.wakeAll();
+    for (const queue of this.#queues.values()) this.#wakeAll(queue);
   }
 
-  async #wait(
-    waiting: WaitingTake,
-    queue: WaitQueue,
-    waiter: Waiter,
-    giveUpAt: number,
-    signal?: AbortSignal,
-  ): Promise<Decision> {
-    const mayAsk = (): boolean => {
-      if (waiter.hasTurn || this.#closed || waiting.isShadow()) return true;
-      if (queue.first === waiter) return this.timers.now() >= waiter.askAt;
-      return !queue.limited && this.timers.now() >= giveUpAt;
-    };
-    let refusal: Decision | undefined;
-    for (;;) {
-      signal?.throwIfAborted();
-      if (this.#closed && refusal) return refusal;
-      const isFirst = queue.first === waiter;
-      if (mayAsk()) {
-        waiter.hasTurn = true;
-        const decision = await waiting.take();
-        waiter.askAt = nextTry(decision, this.timers.now());
-        if (waiter.askAt > giveUpAt) return decision;
-        [waiter.hasTurn, refusal] = [false, decision];
-        queue.onRefused();
-      } else if (!isFirst && queue.limited && (refusal === undefined || this.timers.now() >= giveUpAt)) {
-        // A peek spends nothing, and shows at once whether waiting is of any use.
-        const peeked = await waiting.peek();
-        if (mayAsk()) continue;
-        refusal = queue.refuse(peeked, this.timers.now());
-        if (nextTry(refusal, this.timers.now()) > giveUpAt) return refusal;
-      } else {
-        waiting.trace?.queued();
-        await sleepUntilWoken(this.timers, waiter, (isFirst ? waiter.askAt : giveUpAt) - this.timers.now());
-      }
+  /** Ends the wait, asks, or goes to sleep. */
+  #step(waiter: Waiter): void {
+    const { queue, refusal, giveUpAt } = waiter;
+    const { signal } = waiter.options;
+    const isFirst = queue.first === waiter;
+    if (signal?.aborted) {
+      this.#fail(waiter, signal.reason);
+    } else if (this.#closed && refusal) {
+      this.#end(waiter, refusal);
+    } else if (this.#mayTake(waiter)) {
+      waiter.hasTurn = true;
+      void this.#ask(waiter, false);
+    } else if (!isFirst && queue.limited && (refusal === undefined || this.timers.now() >= giveUpAt)) {
+      // A peek spends nothing, and shows at once whether waiting is of any use.
+      void this.#ask(waiter, true);
+    } else {
+      waiter.trace?.queued();
+      const sleepMs = (isFirst ? waiter.askAt : giveUpAt) - this.timers.now();
+      waiter.timer = this.timers.setTimeout(this.#wake.bind(this, waiter), Math.max(1, Math.ceil(sleepMs)));
     }
   }
+
+  #mayTake(waiter: Waiter): boolean {
+    if (waiter.hasTurn || this.#closed || waiter.asker.isShadow()) return true;
+    if (waiter.queue.first === waiter) return this.timers.now() >= waiter.askAt;
+    return !waiter.queue.limited && this.timers.now() >= waiter.giveUpAt;
+  }
+
+  async #ask(waiter: Waiter, peek: boolean): Promise<void> {
+    this.#asking++;
+    try {
+      const decision = await waiter.asker.ask(waiter.request.subject, waiter.options, peek);
+      if (peek) this.#onPeeked(waiter, decision);
+      else this.#onTaken(waiter, decision);
+    } catch (error) {
+      this.#fail(waiter, error);
+    }
+    this.#asking--;
+    this.#stepAwake();
+  }
+
+  #onTaken(waiter: Waiter, decision: Decision): void {
+    const { queue } = waiter;
+    waiter.askAt = nextTry(decision, this.timers.now());
+    if (waiter.askAt > waiter.giveUpAt) {
+      this.#end(waiter, decision);
+      return;
+    }
+    [waiter.hasTurn, waiter.refusal] = [false, decision];
+    if (!queue.limited) {
+      queue.limited = true;
+      this.#wakeAll(queue);
+    }
+    this.#step(waiter);
+  }
+
+  #onPeeked(waiter: Waiter, peeked: Decision): void {
+    if (!this.#mayTake(waiter)) {
+      waiter.refusal = waiter.queue.refuse(peeked, this.timers.now());
+      if (nextTry(waiter.refusal, this.timers.now()) > waiter.giveUpAt) {
+        this.#end(waiter, waiter.refusal);
+        return;
+      }
+    }
+    this.#step(waiter);
+  }
+
+  #end(waiter: Waiter, decision: Decision): void {
+    waiter.resolve(decision);
+    this.#leave(waiter, decision.allowed ? decision : undefined);
+  }
+
+  #fail(waiter: Waiter, error: unknown): void {
+    waiter.resolve(Promise.reject(error));
+    this.#leave(waiter, undefined);
+  }
+
+  #leave(waiter: Waiter, passed: Decision | undefined): void {
+    const { queue } = waiter;
+    waiter.unwatch?.();
+    this.#waiting--;
+    queue.waiters.delete(waiter);
+    if (queue.waiters.size > 0) this.#wakeNext(queue, passed);
+    else this.#queues.delete(queueName(waiter.request));
+  }
+
+  /** Wakes the first waiter, or as many as `passed` left room for. While some are asking, the last of them does this. */
+  #wakeNext(queue: WaitQueue, passed: Decision | undefined): void {
+    const spent: number[] = [];
+    for (const waiter of queue.waiters) {
+      if (waiter.hasTurn) return;
+      waiter.hasTurn = waiter.request.ruleSet.rules.every(({ name }, index) => {
+        spent[index] = (spent[index] ?? 0) + costAt(waiter.request.costs, index);
+        return spent[index] <= (passed?.rules[name]?.remaining ?? -1);
+      });
+      this.#wake(waiter);
+      if (!waiter.hasTurn) return;
+    }
+    queue.limited = false;
+  }
+
+  #wakeAll(queue: WaitQueue): void {
+    for (const waiter of queue.waiters) this.#wake(waiter);
+  }
+
+  #wake(waiter: Waiter): void {
+    if (waiter.timer === undefined) return;
+    this.timers.clearTimeout(waiter.timer);
+    waiter.timer = undefined;
+    if (this.#awake.push(waiter) === 1) void Promise.resolve().then(() => this.#stepAwake());
+  }
+
+  #stepAwake(): void {
+    while (this.#asking < MAX_ASKING && this.#nextAwake < this.#awake.length) {
+      this.#step(this.#awake[this.#nextAwake++] as Waiter);
+    }
+    if (this.#nextAwake > this.#awake.length / 2)
+      [this.#awake, this.#nextAwake] = [this.#awake.slice(this.#nextAwake), 0];
+  }
 }
+
+/** A member that has spent its own allowance must not hold the others up. */
+const queueName = ({ baseKey, member }: TakeRequest): string =>
+  member === undefined ? baseKey : `${baseKey} ${member}`;
 
 function nextTry({ allowed, retryAfterMs }: Decision, now: number): number {
   return allowed || retryAfterMs === null ? Infinity : now + retryAfterMs;
-}
-
-function sleepUntilWoken(timers: Timers, waiter: Waiter, ms: number): Promise<void> {
-  return new Promise((resolve) => {
-    const timer = timers.setTimeout(resolve, Math.max(1, Math.ceil(ms)));
-    waiter.wake = () => {
-      timers.clearTimeout(timer);
-      resolve();
-    };
-  });
 }

@@ -5,34 +5,38 @@ export interface Webhook {
   /** A real service checks a customer's URL before queueing it, so that it cannot name a private address. */
   url: string;
   event: unknown;
-  /** The time that the job has reserved, and the attempt that it is for. A retry needs a slot of its own. */
-  slot?: { at: number; attempt: number };
+  /** The attempt that the job has reserved a slot for. A retry needs a slot of its own. */
+  reservedFor?: number | undefined;
 }
 
-/** After workers have been stopped, many slots are overdue. Using them all would send a burst. */
-const MAX_LATE_MS = 5000;
+/** Jobs wake a little late, some more than others. A short wait evens that out. */
+const MAX_WAIT_MS = 250;
 
 /** A BullMQ processor that paces each host to `perSecond`, across all workers. A waiting job holds no worker. */
 export function webhookSender(gear: Switchgear, perSecond: number): Processor<Webhook> {
   const hosts = gear.limiter('webhooks', { algorithm: 'token-bucket', limit: perSecond, windowMs: 1000, burst: 1 });
+  // Slots are a timetable. After the queue was paused many are overdue at once, so what is sent is limited too.
+  const sends = gear.limiter('webhook-sends', { algorithm: 'sliding-log', limit: perSecond, windowMs: 1000 });
 
   return async (job, token) => {
-    if (!hasSlot(job)) {
-      const { allowed, delayMs, retryAfterMs } = await hosts.reserve(new URL(job.data.url).host);
+    const { host } = new URL(job.data.url);
+    if (job.data.reservedFor !== job.attemptsMade) {
+      const { allowed, delayMs, retryAfterMs } = await hosts.reserve(host);
       // An operator may have banned the host, with no end.
       if (!allowed) return postpone(job, Date.now() + (retryAfterMs ?? 60_000), token);
       if (delayMs > 0) {
-        const slot = { at: Date.now() + delayMs, attempt: job.attemptsMade };
-        await job.updateData({ ...job.data, slot });
-        return postpone(job, slot.at, token);
+        const slotAt = Date.now() + delayMs;
+        await job.updateData({ ...job.data, reservedFor: job.attemptsMade });
+        return postpone(job, slotAt, token);
       }
+    }
+    const { allowed, retryAfterMs } = await sends.take(host, { maxWaitMs: MAX_WAIT_MS });
+    if (!allowed) {
+      await job.updateData({ ...job.data, reservedFor: undefined });
+      return postpone(job, Date.now() + (retryAfterMs ?? 60_000), token);
     }
     await deliver(job);
   };
-}
-
-function hasSlot({ data: { slot }, attemptsMade }: Job<Webhook>): boolean {
-  return slot?.attempt === attemptsMade && Date.now() - slot.at <= MAX_LATE_MS;
 }
 
 /** BullMQ does not count this as an attempt. */

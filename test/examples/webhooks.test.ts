@@ -15,7 +15,8 @@ async function twoWorkers(perSecond: number, status = (_count: number) => 204) {
   });
   const options = { connection: { url: redisUrl() }, prefix: uniqueNamespace() };
   const queue = new Queue('webhooks', options);
-  const gears = await connectFleet(2, { clock: testClock() });
+  const clock = testClock();
+  const gears = await connectFleet(2, { clock });
   const workers = gears.map(
     (gear) => new Worker('webhooks', webhookSender(gear, perSecond), { ...options, concurrency: 25 }),
   );
@@ -28,13 +29,18 @@ async function twoWorkers(perSecond: number, status = (_count: number) => 204) {
     await expect.poll(() => queue.getCompletedCount(), { interval: 50 }).toBe(count);
     return queue.getCompleted();
   }
-  return { host, arrivals, queue, gears, add, completed };
+  return { host, arrivals, queue, gears, clock, add, completed };
 }
 
 const reschedules = (jobs) => jobs.map((job) => job.attemptsStarted - job.attemptsMade).sort();
 
 test('of 100 jobs for one host, the first goes at once and each of the others is rescheduled once', async () => {
-  const { host, arrivals, add, completed } = await twoWorkers(50);
+  const { host, arrivals, gears, add, completed } = await twoWorkers(50);
+  // On a clock that stands still, all 100 are sent in the same second.
+  await gears[0].ready();
+  await createAdmin(gears[0]).limiters.override('webhook-sends', new URL(host.url).host, {
+    limits: { default: { limit: 100 } },
+  });
   const start = Date.now();
   await add(100);
   expect(reschedules(await completed(100))).toEqual([0, ...Array(99).fill(1)]);
@@ -59,10 +65,17 @@ test('a retry reserves a slot of its own, and carries the same id', async () => 
   expect(host.seen.map(({ headers }) => headers['webhook-id'])).toEqual([id, id, id]);
 });
 
-test('jobs whose slots passed while the workers were stopped are paced again', async () => {
-  const { add, completed } = await twoWorkers(50);
-  await add(3, { slot: { at: Date.now() - 60_000, attempt: 0 } });
-  expect(reschedules(await completed(3))).toEqual([0, 1, 1]);
+test('slots that passed while the queue was paused are sent at the rate, and no faster', async () => {
+  const { host, queue, clock, add, completed } = await twoWorkers(10);
+  await queue.pause();
+  await add(25, { reservedFor: 0 });
+  await queue.resume();
+  for (const count of [10, 20, 25]) {
+    await completed(count);
+    await expect.poll(() => queue.getDelayedCount()).toBe(25 - count);
+    expect(host.seen).toHaveLength(count);
+    clock.advance(count === 10 ? 1000 : 5000);
+  }
 });
 
 test('a job for a banned host waits, and uses no attempt', async () => {

@@ -1,6 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { connect } from '../support/gear.js';
+import { connect, uniqueNamespace } from '../support/gear.js';
+import { spawnWorker } from '../support/process.js';
 import { startRedis } from '../support/redis.js';
 import { frozen, HOUR } from './timeline.js';
 
@@ -65,3 +66,18 @@ test('an abort ends the wait with its own reason, spends nothing and leaves no l
   expect(getEventListeners(controller.signal, 'abort')).toEqual([]);
   expect((await limiter.peek('all')).remaining).toBe(1);
 });
+
+test.each([1, 100_000])(
+  '100,000 waiting takes of %i subjects fit in a 256 MB heap',
+  { timeout: 120_000 },
+  async (subjects) => {
+    const redis = await startRedis();
+    onTestFinished(() => redis.close());
+    const worker = await spawnWorker(
+      new URL('./waiting.worker.ts', import.meta.url),
+      { redis: redis.url, namespace: uniqueNamespace() },
+      { execArgv: ['--max-old-space-size=256'] },
+    );
+    expect(await worker.call('wait', 100_000, subjects)).toEqual({ oneMore: 'OVERLOADED', refused: 100_000 });
+  },
+);
