@@ -176,6 +176,19 @@ test.each([
   });
 });
 
+test('a joined period holds in an outage', async () => {
+  const proxy = await startProxy(redisUrl());
+  const clock = testClock(time('2027-05-10T00:00'));
+  const limiter = (await connect({ redis: proxy.url, clock })).limiter('api', quota('month'));
+  await limiter.take('u');
+  clock.set(time('2027-06-01T00:00'));
+  await limiter.take('u', { cost: 2, ...plan({ anchorDay: 3 }) });
+  await proxy.close();
+  clock.set(time('2027-06-04T00:00'));
+  const decision = await limiter.take('u', plan({ anchorDay: 3 }));
+  expect(decision).toMatchObject({ allowed: false, degraded: true, retryAfterMs: 29 * DAY });
+});
+
 test('options that cannot work name their field', async () => {
   const gear = await connect({ redis: 'memory' });
   const bucket = { algorithm: 'token-bucket', limit: 1, windowMs: 1000 };

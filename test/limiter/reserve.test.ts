@@ -195,6 +195,22 @@ test.each([
   expect(await reserveMany(limiter, 2)).toMatchObject(expected);
 });
 
+test('in an outage, new slots follow those that Redis gave at another rate, and can all be given back', async () => {
+  const proxy = await startProxy(redisUrl());
+  const gears = await connectFleet(2, { redis: proxy.url, clock: testClock() });
+  const [limiter] = gears.map((gear) => gear.limiter('api', { ...ONE_A_SECOND, limit: 5 }));
+  for (let round = 0; round < 2; round++) await Promise.all(gears.map((gear) => gear.ready()));
+  await reserveMany(limiter, 55);
+  await proxy.close();
+  expect(await limiter.reserve('host', { limits: { default: { limit: 10 } } })).toMatchObject({
+    degraded: true,
+    delayMs: 10_100,
+  });
+  const slots = await Promise.all(Array.from({ length: 20 }, () => limiter.reserve('other')));
+  for (const slot of slots) await limiter.settle(slot, 0);
+  expect((await limiter.peek('other')).resetAfterMs).toBe(0);
+});
+
 test('a reservation that cannot work names the cause', async () => {
   const gear = await connect({ redis: 'memory' });
   const mixed = gear.limiter('mixed', { rules: { a: ONE_A_SECOND, b: { ...ONE_A_SECOND, algorithm: 'sliding-log' } } });

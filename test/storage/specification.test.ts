@@ -13,6 +13,7 @@ const ADDED_KEYS = [
   ...['manifests', 'vanished', 'vanished-profiles'].map((part) => `fleet:{fleet}:${part}`),
   ...['top:<outcome>:<period>', 'busy', 'busy-expiry'].map((part) => `fleet:{fleet}:<policy>:${part}`),
   'limiter:{<name>:<subject>}:q<period>[.<rule>][:<member>]',
+  'limiter:{<name>:<subject>}:gaps',
   'breaker:{<name>}:all',
   'bulkhead:{<name>[:<subject>]}:cap',
   'fleet:{fleet}:<policy>:open',

@@ -14,8 +14,8 @@ export class CalendarMeter implements Meter {
   used = 0;
   readonly chargeId: number = newChargeId();
   readonly rebased: boolean = false;
-  readonly #start: number;
-  readonly #end: number;
+  #start: number;
+  #end: number;
 
   constructor(
     private readonly cell: Cell<CalendarWindow>,
@@ -35,6 +35,10 @@ export class CalendarMeter implements Meter {
     if (!this.rebased) [this.#start, this.#end] = [state.start, state.end];
     this.used = state.used;
     this.chargeId = state.chargeId;
+  }
+
+  setPeriod(period: [start: number, end: number]): void {
+    [this.#start, this.#end] = period;
   }
 
   waitMs(): number {

@@ -9,6 +9,8 @@ import { type KnownUsage, UsageTable, usageKey } from './usage-table.js';
 
 /** A sliding log's usage is taken to be spread evenly, over this many entries. */
 const LOG_ENTRIES = 16;
+/** As in lua/limiter/charge-id.lua. */
+const FIRST_RESERVED_ID = 4_100_000_000;
 
 /** When Redis decided a call, and how many changes this replica had heard of when it made the call. */
 type Moment = Pick<KnownUsage, 'at' | 'changesHeard'>;
@@ -180,7 +182,7 @@ function keyOf({ name }: LimiterPolicy, { ruleSet, subject, member }: TakeReques
 /** What is known after a reply. `cost` is what its call was charged. */
 function usageAfter(
   last: KnownUsage | undefined,
-  { rule, used, resetMs, detailMs = 0, waitMs }: RuleResult,
+  { rule, used, resetMs, chargeId, detailMs = 0, waitMs }: RuleResult,
   cost: number,
   at: number,
   replicas: number,
@@ -200,7 +202,11 @@ function usageAfter(
     own = last.own * scale + cost;
     fleet = Math.max(0, last.fleet * scale + spent);
   }
-  const firstReturnMs = Math.max(detailMs, waitMs);
+  let firstReturnMs = Math.max(detailMs, waitMs);
+  if (rule.algorithm === 'token-bucket') {
+    const isReserved = chargeId >= FIRST_RESERVED_ID && rule.limit > 0;
+    firstReturnMs = isReserved ? resetMs - (rule.capacity * rule.windowMs) / rule.limit : 0;
+  }
   return { at, used, resetMs, firstReturnMs, own, fleet, changesHeard: 0, isNew: true, remainder: 0 };
 }
 
@@ -216,13 +222,20 @@ function usageLeft({ at, used, resetMs, firstReturnMs }: KnownUsage, rule: Resol
 export interface Charge {
   readonly at: number;
   readonly cost: number;
+  /** Of a quota: its period, which after a change of zone or anchor day is not the calendar's. */
+  readonly period?: [start: number, end: number];
 }
 
 function chargesFor({ at, used, resetMs, firstReturnMs }: KnownUsage, rule: ResolvedRule): Charge[] {
   if (used === 0) return [];
-  if (rule.calendar) return [{ at, cost: used }];
+  if (rule.calendar) return [{ at, cost: used, period: [at + resetMs - firstReturnMs, at + resetMs] }];
   if (rule.algorithm === 'token-bucket') {
     const tokenMs = rule.windowMs / Math.max(rule.limit, 1);
+    if (firstReturnMs > 0 && rule.limit > 0) {
+      // Whatever the limits are now, the bucket is empty at the last slot that was reserved.
+      const tokens = Math.ceil(firstReturnMs / tokenMs);
+      return [{ at: at - Math.floor(tokens * tokenMs - firstReturnMs), cost: rule.capacity + tokens }];
+    }
     const refilledMs = Math.min(Math.max(used * tokenMs - resetMs, 0), tokenMs);
     return [{ at: at - Math.floor(refilledMs), cost: used }];
   }

@@ -71,7 +71,11 @@ export class LocalLimiter {
       const weigh = (cost: number): number =>
         Math.round(cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost));
       const estimate = costAt(request.costs, index);
-      return { ...correction, change: weigh(estimate + correction.change) - weigh(estimate) };
+      const change = weigh(estimate + correction.change) - weigh(estimate);
+      const { limit, windowMs } = rules[index] as ResolvedRule;
+      const refundMs =
+        correction.refundMs && correction.refundMs + ((correction.change - change) * windowMs) / (limit || 1);
+      return { ...correction, change, refundMs };
     });
     this.#usage.settle(request, rules, weighted, now);
     return this.#usage.take({ ...request, peek: true }, rules, undefined, now, (_, cost) => cost);

@@ -8,7 +8,7 @@ export interface KnownUsage {
   at: number;
   used: number;
   resetMs: number;
-  /** Of a sliding log: how long until any of it comes back. */
+  /** How long until any of it comes back: for a bucket, until its last reserved slot. For a quota, its period's length. */
   firstReturnMs: number;
   /** What this replica and the whole fleet have spent of late: over the last one to two limits' worth. */
   own: number;

@@ -88,10 +88,11 @@ export class LocalUsage {
   /** Replaces a rule's usage with these charges, oldest first. */
   setUsage(request: TakeRequest, rule: ResolvedRule, index: number, charges: readonly Charge[]): void {
     this.#cache.delete(this.#stateKey(request, rule, index));
-    for (const { at, cost } of charges) {
+    for (const { at, cost, period } of charges) {
       const meter = this.#meter(request, rule, index, at);
       // Only reservations leave a bucket so far in debt, and their debt is not forgiven.
       if (meter instanceof BucketMeter && cost > 2 * rule.capacity) meter.reserve(0);
+      if (meter instanceof CalendarMeter && period) meter.setPeriod(period);
       meter.charge(cost);
     }
   }
