@@ -63,17 +63,12 @@ export function exceptionFor({ status, headers, body }: Answer, host: ArgumentsH
   });
 }
 
-/** An `HttpException` is an answer that the application chose, even if a refusal is its cause. */
-function answerFor(error: unknown): Answer | undefined {
-  return error instanceof HttpException ? undefined : errorAnswer(error);
-}
-
 /**
  * For a filter that catches everything. Turns a refusal or a timeout into its `HttpException`, and sets `Retry-After`.
  * Any other error is returned as it is.
  */
 export function toHttpException<Thrown>(error: Thrown, host: ArgumentsHost): Thrown | HttpException {
-  const answer = host.getType() === 'http' || isGraphql(host) ? answerFor(error) : undefined;
+  const answer = host.getType() === 'http' || isGraphql(host) ? errorAnswer(error) : undefined;
   return answer === undefined ? error : exceptionFor(answer, host, error as Error);
 }
 
@@ -95,5 +90,5 @@ export class RefusalFilter implements ExceptionFilter {
 
 /** Nest picks a filter by `instanceof`, and a refusal may be the cause of an error of any class. */
 class Answerable {}
-Object.defineProperty(Answerable, Symbol.hasInstance, { value: (error: unknown) => answerFor(error) !== undefined });
+Object.defineProperty(Answerable, Symbol.hasInstance, { value: (error: unknown) => errorAnswer(error) !== undefined });
 Catch(Answerable)(RefusalFilter);

@@ -15,7 +15,7 @@ import {
 import { NestFactory } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { type Breaker, type Bulkhead, type Limiter, type Switchgear, timeout } from 'switchgear';
+import { type Breaker, type Bulkhead, CircuitOpenError, type Limiter, type Switchgear, timeout } from 'switchgear';
 import {
   decisionOf,
   globalRateLimit,
@@ -104,6 +104,16 @@ export class WorkController {
   @Get('slow')
   slow() {
     return timeout(1).execute(() => new Promise(() => {}));
+  }
+
+  @Get('wrapped')
+  wrapped() {
+    throw new Error('Connection error.', { cause: new CircuitOpenError('payments') });
+  }
+
+  @Get('own-exception')
+  ownException() {
+    throw new HttpException('Pay later', 402, { cause: new CircuitOpenError('payments') });
   }
 
   @Get('behind-middleware')

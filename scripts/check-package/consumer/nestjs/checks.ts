@@ -145,6 +145,12 @@ export const CHECKS: Record<string, (start: Start, options: SwitchgearModuleOpti
     assert.deepEqual(seen, ['TimeoutError']);
   },
 
+  async 'a refusal is answered as the cause of an error, unless that is an HttpException'(start) {
+    const { get } = await start();
+    await assertAnswer(await get('/work/wrapped'), 503, 'CIRCUIT_OPEN');
+    assert.equal((await get('/work/own-exception')).status, 402);
+  },
+
   async 'an ignored X-Forwarded-For raises a warning'(start) {
     const { get, work } = await start();
     const codes: string[] = [];
