@@ -23,7 +23,8 @@ export interface KnownUsage {
 
 /** 10 MB in all. A key can be in one of four rows, and a new key takes the place of the oldest of them. */
 const [ROWS, CHOICES] = [2 ** 17, 4];
-const FIELDS = 8;
+/** The key, and the fields of `KnownUsage`. */
+const FIELDS = 10;
 const SEEDS = [randomInt(2 ** 32), randomInt(2 ** 32)] as const;
 
 /** A 53-bit hash, which stands for its parts: the table keeps no text. */
@@ -45,58 +46,54 @@ export function usageKey(limiter: string, subject: string, member: string | unde
 }
 
 export class UsageTable {
-  /** Each row's key and `at`, apart from its other fields so that a search reads one cache line. */
-  readonly #heads = new Float64Array(2 * ROWS);
-  readonly #fields = new Float64Array(FIELDS * ROWS);
+  readonly #cells = new Float64Array(ROWS * FIELDS);
 
   /** Gives a copy. */
   get(key: number): KnownUsage | undefined {
+    const cells = this.#cells;
     const row = this.#rowFor(key);
-    if (this.#heads[2 * row] !== key) return undefined;
-    const fields = this.#fields;
-    const first = FIELDS * row;
+    if (cells[row] !== key) return undefined;
     return {
-      at: this.#heads[2 * row + 1] as number,
-      used: fields[first] as number,
-      resetMs: fields[first + 1] as number,
-      firstReturnMs: fields[first + 2] as number,
-      own: fields[first + 3] as number,
-      fleet: fields[first + 4] as number,
-      changesHeard: fields[first + 5] as number,
-      isNew: fields[first + 6] === 1,
-      remainder: fields[first + 7] as number,
+      at: cells[row + 1] as number,
+      used: cells[row + 2] as number,
+      resetMs: cells[row + 3] as number,
+      firstReturnMs: cells[row + 4] as number,
+      own: cells[row + 5] as number,
+      fleet: cells[row + 6] as number,
+      changesHeard: cells[row + 7] as number,
+      isNew: cells[row + 8] === 1,
+      remainder: cells[row + 9] as number,
     };
   }
 
   set(key: number, usage: KnownUsage): void {
+    const cells = this.#cells;
     const row = this.#rowFor(key);
-    this.#heads[2 * row] = key;
-    this.#heads[2 * row + 1] = usage.at;
-    const fields = this.#fields;
-    const first = FIELDS * row;
-    fields[first] = usage.used;
-    fields[first + 1] = usage.resetMs;
-    fields[first + 2] = usage.firstReturnMs;
-    fields[first + 3] = usage.own;
-    fields[first + 4] = usage.fleet;
-    fields[first + 5] = usage.changesHeard;
-    fields[first + 6] = usage.isNew ? 1 : 0;
-    fields[first + 7] = usage.remainder;
+    cells[row] = key;
+    cells[row + 1] = usage.at;
+    cells[row + 2] = usage.used;
+    cells[row + 3] = usage.resetMs;
+    cells[row + 4] = usage.firstReturnMs;
+    cells[row + 5] = usage.own;
+    cells[row + 6] = usage.fleet;
+    cells[row + 7] = usage.changesHeard;
+    cells[row + 8] = usage.isNew ? 1 : 0;
+    cells[row + 9] = usage.remainder;
   }
 
   delete(key: number): void {
     const row = this.#rowFor(key);
-    if (this.#heads[2 * row] === key) this.#heads.fill(0, 2 * row, 2 * row + 2);
+    if (this.#cells[row] === key) this.#cells.fill(0, row, row + FIELDS);
   }
 
-  /** The row that has the key, or else the one that it would take. */
+  /** The first cell of the row that has the key, or else of the row that it would take. */
   #rowFor(key: number): number {
-    const heads = this.#heads;
-    const first = key & (ROWS - CHOICES);
+    const cells = this.#cells;
+    const first = (key & (ROWS - CHOICES)) * FIELDS;
     let oldest = first;
-    for (let row = first; row < first + CHOICES; row++) {
-      if (heads[2 * row] === key) return row;
-      if ((heads[2 * row + 1] as number) < (heads[2 * oldest + 1] as number)) oldest = row;
+    for (let row = first; row < first + CHOICES * FIELDS; row += FIELDS) {
+      if (cells[row] === key) return row;
+      if ((cells[row + 1] as number) < (cells[oldest + 1] as number)) oldest = row;
     }
     return oldest;
   }
