@@ -160,9 +160,11 @@ export class LimiterHandle implements Limiter, HasRuntime {
     const { runtime } = policy;
     const failure = await failureOf(script.settle(runtime.store as Store, request, corrections, runtime.now()));
     if (!failure) return this.#local.known.noteSettled(policy, request, corrections);
-    // The charge is in Redis and cannot be refunded here. An overrun counts here, and is owed.
     const result = this.#local.settle(policy, request, corrections);
-    failure.ifNotRun(() => this.#local.owe(policy, request, result, changesOf(corrections)));
+    failure.ifNotRun(() => {
+      this.#local.owe(policy, request, result, changesOf(corrections));
+      this.#local.debts?.refundLater(request, corrections);
+    });
   }
 
   async #settleLocally(request: TakeRequest, corrections: Correction[], receipt: Receipt): Promise<void> {

@@ -268,16 +268,17 @@ test('a refusal that Redis gave stands until it would have ended, for calls as c
 test.each(QUOTAS)('settling corrects the charge to %o, whichever side of an outage it falls on', async (rule) => {
   const { limiter, cut, mend } = await fleetOf(1, { ...rule, limit: 100 });
   const take = () => limiter.take('user', { cost: 10 });
-  const before = await take();
+  const before = [await take(), await take()];
   await cut();
   const during = [await take(), await take(), await take(), await take()];
-  await limiter.settle(before, 11);
+  await limiter.settle(before[0], 11);
+  await limiter.settle(before[1], 1);
   await limiter.settle(during[0], 2);
   await limiter.settle(during[1], 13);
   await mend();
   await limiter.settle(during[2], 4);
   await limiter.settle(during[3], 15);
-  expect((await limiter.peek('user')).remaining).toBe(100 - (11 + 2 + 13 + 4 + 15));
+  expect((await limiter.peek('user')).remaining).toBe(100 - (11 + 1 + 2 + 13 + 4 + 15));
 });
 
 test('the memory for outages is bounded in bytes: long subjects push out the oldest sooner', async () => {

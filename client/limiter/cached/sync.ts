@@ -1,4 +1,5 @@
 import type { Runtime } from '../../fleet/runtime.js';
+import { RedisFailure } from '../../redis/call.js';
 import type { Store } from '../../redis/store.js';
 import type { LocalLimiter } from '../local/limiter.js';
 import type { LimiterPolicy } from '../options.js';
@@ -7,7 +8,7 @@ import * as script from '../script.js';
 import type { Block } from './block.js';
 import { OutstandingTokens } from './outstanding.js';
 
-/** Takes and returns blocks in the background. No call is sent again, so one that fails may lose its block. */
+/** Takes and returns blocks in the background. A call whose reply is lost may lose its block. */
 export class BlockSync {
   readonly outstanding = new OutstandingTokens();
   readonly #takes = new Set<Promise<void>>();
@@ -58,8 +59,8 @@ export class BlockSync {
       .finally(() => this.outstanding.remove(request));
     return track(
       this.#refunds,
-      refunded.catch(() => {
-        // The store has reported it. The tokens stay charged, which can only admit less.
+      refunded.catch((error) => {
+        if (error instanceof RedisFailure) error.ifNotRun(() => this.local.debts?.refundLater(request, corrections));
       }),
     );
   }

@@ -1,4 +1,4 @@
-// What this replica has admitted without Redis, kept until Redis has been charged for it.
+// What this replica has admitted or refunded without Redis, kept until Redis has been told.
 import { setTimeout } from '../../core/timers.js';
 import type { Connected } from '../../fleet/runtime.js';
 import { RedisFailure } from '../../redis/call.js';
@@ -8,6 +8,7 @@ import * as script from '../script.js';
 
 /** A subject, or one member, has an account. A very long name counts as several. */
 const MAX_ACCOUNTS = 100_000;
+const MAX_REFUNDS = 20_000;
 /** Charges in flight. A backlog takes turns with live calls, and never puts more than this ahead of one. */
 const PAGE_SIZE = 32;
 /** Calls to a sliding log are summed within each such part of its window. */
@@ -33,6 +34,11 @@ interface Account {
   tries: number;
 }
 
+interface Refund {
+  readonly request: TakeRequest;
+  readonly corrections: Correction[];
+}
+
 /** What a local take or overrun added to one rule. */
 export interface Admitted {
   readonly index: number;
@@ -54,6 +60,7 @@ function outstanding({ amount, endsAt, refillPerMs }: Debt, now: number): number
 export class Debts {
   readonly #accounts = new Map<string, Account>();
   #size = 0;
+  readonly #refunds = new Set<Refund>();
   #paying: Promise<void> | undefined;
   #isScheduled = false;
   readonly #inFlight = new Set<Promise<void>>();
@@ -88,7 +95,6 @@ export class Debts {
       debt.amount = Math.max(0, debt.amount - amount);
       return;
     }
-    const { runtime, store } = this.client;
     const corrections = request.ruleSet.rules.map(
       ({ windowMs }, index): Correction => ({
         ...charged,
@@ -97,9 +103,14 @@ export class Debts {
         replacedId: undefined,
       }),
     );
-    await script.settle(store, request, corrections, runtime.now()).catch(() => {
-      // The store has reported it. The units stay charged, which can only admit less.
-    });
+    await this.#sendRefund({ request, corrections });
+  }
+
+  /** Keeps the refunds among corrections that Redis has not run. Redis drops one whose charge no longer counts. */
+  refundLater(request: TakeRequest, all: readonly Correction[]): void {
+    const corrections = all.map((each) => ({ ...each, change: Math.min(each.change, 0) }));
+    if (corrections.every(({ change }) => change === 0) || this.#refunds.size >= MAX_REFUNDS) return;
+    if (this.client.store.isDown(request.baseKey)) this.#refunds.add({ request, corrections });
   }
 
   /** A reset forgives what is owed: by one member, or by the subject and all its members. */
@@ -144,6 +155,10 @@ export class Debts {
       if (this.#isPayable(key)) void this.#pay(key);
       if (this.#inFlight.size >= PAGE_SIZE) await Promise.all(this.#inFlight);
     }
+    for (const refund of [...this.#refunds]) {
+      if (!this.client.store.isDown(refund.request.baseKey)) void this.#sendRefund(refund);
+      if (this.#inFlight.size >= PAGE_SIZE) await Promise.all(this.#inFlight);
+    }
     await Promise.all(this.#inFlight);
   }
 
@@ -164,9 +179,23 @@ export class Debts {
       return undefined;
     });
     for (const [index, debt] of debts.entries()) debt.charged = reply.then((charges) => charges?.[index]);
-    const paid: Promise<void> = reply.then(() => void this.#inFlight.delete(paid));
-    this.#inFlight.add(paid);
-    return paid;
+    return this.#track(reply);
+  }
+
+  #sendRefund(refund: Refund): Promise<void> {
+    const { runtime, store } = this.client;
+    const { request, corrections } = refund;
+    this.#refunds.delete(refund);
+    const reply = script.settle(store, request, corrections, runtime.now()).catch((error) => {
+      if (error instanceof RedisFailure) error.ifNotRun(() => this.refundLater(request, corrections));
+    });
+    return this.#track(reply);
+  }
+
+  #track(reply: Promise<unknown>): Promise<void> {
+    const answered: Promise<void> = reply.then(() => void this.#inFlight.delete(answered));
+    this.#inFlight.add(answered);
+    return answered;
   }
 
   #putBack(key: string, { request, debts, tries }: Account): void {
