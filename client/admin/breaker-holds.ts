@@ -2,7 +2,6 @@
 import * as circuits from '../breaker/admin.js';
 import { ALL_SUBJECTS_TTL_MS } from '../breaker/all-subjects.js';
 import { reindex } from '../breaker/open-index.js';
-import { describeHold } from '../breaker/record.js';
 import { SwitchgearError } from '../core/errors.js';
 import { delay } from '../core/timers.js';
 import { policyId } from '../fleet/keys.js';
@@ -13,7 +12,7 @@ import { addToIndex, type IndexEntry, updateIndex } from './override-index.js';
 import { sweepRange } from './ranges.js';
 import { type BreakerChange, type Hold, MAX_PAGE_SIZE } from './schemas.js';
 
-/** A breaker's own circuit, one subject's, or all subjects. */
+/** A breaker, one of its subjects, or its subjects alone. Only stored data and export files hold the last. */
 export interface HoldTarget extends circuits.Target {
   allSubjects?: boolean | undefined;
 }
@@ -24,7 +23,7 @@ function markOf({ name, subject, allSubjects }: HoldTarget): IndexEntry {
 
 /** The target's own hold, if one is in force. */
 export async function readHold(context: AdminContext, target: HoldTarget): Promise<Hold | null> {
-  if (target.allSubjects) return describeHold((await circuits.inspectAll(context, target.name))?.hold);
+  if (target.allSubjects) return circuits.subjectsOnlyHold(context, target.name);
   return (await circuits.inspect(context, target)).status.hold;
 }
 
@@ -52,23 +51,52 @@ export async function applyCommand(
   }
 }
 
-/** Brings the indexes up to date. For all subjects, it also waits until no replica trusts an older read. */
-export async function concludeCommand(
+/** As `applyCommand`, for a whole breaker. A hold on its subjects alone counts as the one that is replaced. */
+export async function applyToBreaker(
   context: AdminContext,
-  target: HoldTarget,
-  { action, reason, by }: circuits.Command,
-): Promise<Pick<BreakerChange, 'clearedSubjectHolds'>> {
-  const { name, subject, allSubjects } = target;
-  const [clearedSubjectHolds] = await Promise.all([
-    allSubjects && action === 'reset' ? resetSubjects(context, name, { action, reason, by }) : undefined,
-    allSubjects && delay(ALL_SUBJECTS_TTL_MS + 1),
-    subject !== undefined && reindex(context, name, subject),
+  name: string,
+  command: circuits.Command,
+): Promise<circuits.Replaced> {
+  const subjects = { name, allSubjects: true };
+  const subjectsHold = await readHold(context, subjects).catch(changedNothing);
+  let { expectedHold } = command;
+  if (subjectsHold && expectedHold !== undefined) {
+    const isExpected = expectedHold?.type === subjectsHold.type && expectedHold.since === subjectsHold.since;
+    if (!isExpected) throw circuits.conflict(subjectsHold);
+    expectedHold = await readHold(context, { name }).catch(changedNothing);
+  }
+  const replaced = await applyCommand(context, { name }, { ...command, expectedHold });
+  return { ...replaced, hold: subjectsHold ?? replaced.hold };
+}
+
+/** Brings the indexes up to date. For more than one subject, it also waits until no replica trusts an older read. */
+export async function concludeCommand(context: AdminContext, target: HoldTarget): Promise<void> {
+  const { name, subject } = target;
+  await Promise.all([
+    subject === undefined ? delay(ALL_SUBJECTS_TTL_MS + 1) : reindex(context, name, subject),
     updateMark(context, target),
+  ]);
+}
+
+/** Follows `applyToBreaker`, and ends a hold on the subjects alone. Given a reset for them, it also resets each. */
+export async function concludeForBreaker(
+  context: AdminContext,
+  name: string,
+  subjectsReset: circuits.Command | undefined,
+): Promise<Pick<BreakerChange, 'clearedSubjectHolds'>> {
+  const subjects = { name, allSubjects: true };
+  if (subjectsReset || (await readHold(context, subjects))) {
+    await circuits.commandAll(context, name, { action: 'reset', resetsSubjects: subjectsReset !== undefined });
+    await updateMark(context, subjects);
+  }
+  const [clearedSubjectHolds] = await Promise.all([
+    subjectsReset && resetSubjects(context, name, subjectsReset),
+    concludeCommand(context, { name }),
   ]);
   return clearedSubjectHolds === undefined ? {} : { clearedSubjectHolds };
 }
 
-/** Each record is reset itself, so that earlier releases see it too. Gives the number of holds cleared. */
+/** Gives the number of holds cleared. */
 async function resetSubjects(context: AdminContext, name: string, reset: circuits.Command): Promise<number> {
   let cleared = 0;
   let cursor: string | undefined;

@@ -4,7 +4,7 @@ import { describeHold } from '../breaker/record.js';
 import { ConfigError } from '../core/errors.js';
 import { Strict } from '../core/schema.js';
 import { audited } from './audit.js';
-import { applyCommand, concludeCommand, type HoldTarget } from './breaker-holds.js';
+import { applyCommand, applyToBreaker, concludeCommand, concludeForBreaker } from './breaker-holds.js';
 import { countSubjects } from './breaker-subjects.js';
 import { type Entry, findEntry } from './catalog.js';
 import type { AdminContext } from './context.js';
@@ -57,12 +57,9 @@ async function describe(
     ...state,
     ...describePolicy(context, breakers, entry).info,
     ...{ stored, outage, history },
-    openSubjects: all?.hold?.type === 'bypass' ? tripped : open,
+    openSubjects: all.hold?.type === 'bypass' ? tripped : open,
     heldSubjects: held,
-    allSubjectsHold: describeHold(all?.hold),
-    allSubjectsIgnoredBy: entry.declarations
-      .flatMap(({ replicas }) => replicas.filter(({ obeysAllSubjects }) => !obeysAllSubjects).map(({ label }) => label))
-      .sort(),
+    allSubjectsHold: describeHold(all.hold),
   };
 }
 
@@ -81,7 +78,8 @@ export async function command(
   const { allSubjects = false, ...request } = body;
   if (allSubjects && subject !== undefined) throw new ConfigError('allSubjects', 'cannot be given with a subject');
   const entry = await findEntry(context, 'breaker', name);
-  const target: HoldTarget = { name, subject, allSubjects };
+  const change = { ...request, action, by: context.actor };
+  const resetsSubjects = allSubjects && action === 'reset';
   let before = await breakerDetail(context, entry, subject);
   let result: Pick<BreakerChange, 'replacedHold' | 'clearedSubjectHolds'> = { replacedHold: null };
 
@@ -91,20 +89,20 @@ export async function command(
       return before;
     },
     async apply() {
-      const replaced = await applyCommand(context, target, { ...request, action, by: context.actor });
+      const replaced = await (subject === undefined
+        ? applyToBreaker(context, name, change)
+        : applyCommand(context, { name, subject }, change));
       result = { replacedHold: replaced.hold };
-      if (allSubjects) before = { ...before, allSubjectsHold: replaced.hold };
-      else if (replaced.hold || !before.hold?.allSubjects) before = { ...before, ...replaced };
+      if (replaced.hold || !before.hold?.allSubjects) before = { ...before, ...replaced };
     },
     async conclude() {
-      result = {
-        ...result,
-        ...(await concludeCommand(context, target, { action, reason: body.reason, by: context.actor })),
-      };
+      const subjectsReset = resetsSubjects ? { action, reason: body.reason, by: context.actor } : undefined;
+      if (subject === undefined) result = { ...result, ...(await concludeForBreaker(context, name, subjectsReset)) };
+      else await concludeCommand(context, { name, subject });
       return breakerDetail(context, entry, subject);
     },
-    summarise: ({ state, hold, allSubjectsHold, openSubjects, heldSubjects }) =>
-      allSubjects ? { hold: allSubjectsHold, openSubjects, heldSubjects } : { state, hold },
+    summarise: ({ state, hold, openSubjects, heldSubjects }) =>
+      resetsSubjects ? { state, hold, openSubjects, heldSubjects } : { state, hold },
   });
   return { ...after, ...result };
 }

@@ -118,5 +118,5 @@ async function restore(context: AdminContext, entry: ExportEntry): Promise<void>
   const target = { name, subject, allSubjects };
   const command = { action: type as 'trip' | 'bypass', since: at, ...signature };
   await applyCommand(context, target, command);
-  await concludeCommand(context, target, command);
+  await concludeCommand(context, target);
 }

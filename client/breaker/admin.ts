@@ -11,6 +11,7 @@ import {
   inForce,
   statusOf,
   underAllSubjects,
+  withBreakerHold,
 } from './record.js';
 import * as script from './script.js';
 import { StateMachine } from './state-machine.js';
@@ -32,7 +33,7 @@ export interface HistoryEntry {
 
 export interface Inspection {
   status: BreakerStatus;
-  /** The same, without the hold on all subjects. */
+  /** The same, without the breaker's hold. */
   own: BreakerStatus;
   /** False if Redis has no record of the circuit. */
   stored: boolean;
@@ -68,17 +69,26 @@ export async function inspect(
   };
 }
 
-/** A probe never begins an outage. If an earlier release recorded the last failed one, the start is not known. */
+/** A probe never begins an outage, so a record that has only a failed probe does not show the start. */
 function outageOf({ state, lastTrip, outage }: CircuitRecord): Inspection['outage'] {
   if (state === 'closed' || lastTrip === undefined) return null;
-  if (outage?.lastTripAt === lastTrip.at) return { ...describeTrip(outage), failedProbes: outage.failedProbes };
+  if (outage) return { ...describeTrip(outage), failedProbes: outage.failedProbes };
   return lastTrip.cause.startsWith('probe-') ? null : { ...describeTrip(lastTrip), failedProbes: 0 };
 }
 
-/** What is set for all of a breaker's subjects. A hold that has lapsed is left out. */
-export async function inspectAll({ runtime, store }: Connected, name: string): Promise<AllSubjectsRecord | undefined> {
-  const record = await script.readAllSubjects(store, script.allSubjectsKey(runtime, name));
-  return record && { ...record, hold: inForce(record.hold, runtime.now()) };
+/** What applies to all of a breaker's subjects. A hold that has lapsed is left out. */
+export async function inspectAll({ runtime, store }: Connected, name: string): Promise<AllSubjectsRecord> {
+  const [all, { now, record }] = await Promise.all([
+    script.readAllSubjects(store, script.allSubjectsKey(runtime, name)),
+    script.read(store, runtime.keys.of('breaker', name)),
+  ]);
+  return withBreakerHold(all, record && new StateMachine(record).advance(now).record.hold, now);
+}
+
+/** The hold on a breaker's subjects alone, which only stored data or an export file can have. */
+export async function subjectsOnlyHold({ runtime, store }: Connected, name: string): Promise<BreakerHold | null> {
+  const all = await script.readAllSubjects(store, script.allSubjectsKey(runtime, name));
+  return describeHold(inForce(all?.hold, runtime.now()));
 }
 
 /** Trips, bypasses or resets a circuit. The client's own breakers follow before this resolves. */
@@ -90,7 +100,7 @@ export async function command(client: Connected, target: script.Target, change: 
   return { state: found.state, hold: describeHold(found.hold) };
 }
 
-/** Sets or clears the hold on all subjects. The client's own breakers follow before this resolves. */
+/** Changes the record of all subjects. The client's own breakers follow before this resolves. */
 export async function commandAll(client: Connected, name: string, change: script.Command): Promise<Replaced> {
   const { found, record } = await script.commandAll(client, name, change);
   if (record === undefined) throw conflict(found);
@@ -98,8 +108,8 @@ export async function commandAll(client: Connected, name: string, change: script
   return { hold: describeHold(found) };
 }
 
-function conflict(hold: Hold | undefined): SwitchgearError {
-  const by = hold?.by === undefined ? '' : ` by ${JSON.stringify(hold.by)}`;
+export function conflict(hold: Hold | BreakerHold | undefined): SwitchgearError {
+  const by = hold?.by ? ` by ${JSON.stringify(hold.by)}` : '';
   const found = hold ? `a ${hold.type}${by} since ${new Date(hold.since).toISOString()}` : 'no hold';
   return new SwitchgearError(
     'CONFLICT',

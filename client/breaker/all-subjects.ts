@@ -1,7 +1,7 @@
 import { performance } from '../core/timers.js';
 import type { Connected } from '../fleet/runtime.js';
-import { type AllSubjectsRecord, type Hold, inForce } from './record.js';
-import { allSubjectsKey, readAllSubjects } from './script.js';
+import { type AllSubjectsRecord, type Hold, type View, withBreakerHold } from './record.js';
+import { allSubjectsKey, read, readAllSubjects } from './script.js';
 
 /**
  * How long a read is trusted, from when it was sent. An operator's command waits this long before it answers, so
@@ -9,10 +9,18 @@ import { allSubjectsKey, readAllSubjects } from './script.js';
  */
 export const ALL_SUBJECTS_TTL_MS = 250;
 
-/** What this replica knows of operators' commands for all of one breaker's subjects. */
+type BreakerRecord = Pick<View, 'revision' | 'hold'>;
+
+function newer<Stored extends { revision: number }>(a: Stored | undefined, b: Stored | undefined): Stored | undefined {
+  return (b?.revision ?? 0) > (a?.revision ?? 0) ? b : a;
+}
+
+/** What this replica knows to apply to all of one breaker's subjects: the breaker's hold, and their last reset. */
 export class AllSubjects {
   readonly #key: string;
+  readonly #breakerKey: string;
   #record: AllSubjectsRecord | undefined;
+  #breaker: BreakerRecord | undefined;
   /** On `performance.now()`. */
   #freshUntil = 0;
   #reading: Promise<void> | undefined;
@@ -24,16 +32,20 @@ export class AllSubjects {
     name: string,
   ) {
     this.#key = allSubjectsKey(client.runtime, name);
+    this.#breakerKey = client.runtime.keys.of('breaker', name);
   }
 
   /** The hold in force. It is kept through an outage, and lapses on time. */
   get hold(): Hold | undefined {
-    const hold = this.#record?.hold;
-    return hold && inForce(hold, this.client.runtime.now());
+    return (this.#record?.hold ?? this.#breaker?.hold) && this.record.hold;
   }
 
-  get record(): AllSubjectsRecord | undefined {
-    return this.#record;
+  get resetAt(): number | undefined {
+    return this.#record?.resetAt;
+  }
+
+  get record(): AllSubjectsRecord {
+    return withBreakerHold(this.#record, this.#breaker?.hold, this.client.runtime.now());
   }
 
   /** Gives a promise, which never rejects, if what is known here is too old to decide on. */
@@ -45,10 +57,12 @@ export class AllSubjects {
   read(): Promise<void> {
     this.#freshUntil = performance.now() + ALL_SUBJECTS_TTL_MS;
     const messagesBefore = this.#messages;
-    const reading = readAllSubjects(this.client.store, this.#key)
-      .then((record) => {
-        if (this.#messages === messagesBefore || (record?.revision ?? 0) >= (this.#record?.revision ?? 0))
-          this.#record = record;
+    const { store } = this.client;
+    const reading = Promise.all([readAllSubjects(store, this.#key), read(store, this.#breakerKey)])
+      .then(([record, { record: breaker }]) => {
+        const isLatest = this.#messages === messagesBefore;
+        this.#record = isLatest ? record : newer(record, this.#record);
+        this.#breaker = isLatest ? breaker : newer<BreakerRecord>(breaker, this.#breaker);
       })
       .catch(() => {
         // Redis is down. What was last known holds, and it is read again when Redis is back.
@@ -60,8 +74,14 @@ export class AllSubjects {
     return reading;
   }
 
-  hear(record: AllSubjectsRecord): void {
+  hearRecord(record: AllSubjectsRecord): void {
     this.#messages++;
-    if (record.revision > (this.#record?.revision ?? 0)) this.#record = record;
+    this.#record = newer(this.#record, record);
+  }
+
+  /** Takes a change of the breaker's own circuit. */
+  hearBreaker(change: BreakerRecord): void {
+    this.#messages++;
+    this.#breaker = newer(this.#breaker, change);
   }
 }

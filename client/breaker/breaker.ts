@@ -1,5 +1,6 @@
 import { onAbort } from '../core/abort.js';
 import { Context, contextOf } from '../core/context.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { isTimeout } from '../core/failures.js';
 import { isObservable, observableError } from '../core/observable.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
@@ -50,11 +51,19 @@ class CircuitHandle implements BreakerCircuit {
   }
 
   execute<T>(fn: Guarded<T>, options?: ExecuteOptions): Promise<T> {
+    const localNow = performance.now();
+    const turnEnded = yieldIfDue(localNow);
+    const result = this.#start(fn, options, localNow);
+    // The result waits and the call does not, so a call that does real work loses no time.
+    return turnEnded ? result.finally(() => turnEnded) : result;
+  }
+
+  #start<T>(fn: Guarded<T>, options: ExecuteOptions | undefined, localNow: number): Promise<T> {
     try {
       const context = Context.of(fn, options);
       context.abortSignal?.throwIfAborted();
       const trace = traceCall(this.policy, this.#subject);
-      const answer = this.#circuit().answerAtOnce();
+      const answer = this.#circuit().answerAtOnce(localNow);
       return answer ? this.#run(fn, context, answer, trace, 0) : this.#askAndRun(fn, context, trace);
     } catch (error) {
       return Promise.reject(error);
@@ -65,6 +74,8 @@ class CircuitHandle implements BreakerCircuit {
     if (contextOf(options) === undefined) checkKnownFields(options, ['signal']);
     const { signal } = options;
     checkSignal(signal);
+    const turnEnded = yieldIfDue();
+    if (turnEnded) await turnEnded;
     signal?.throwIfAborted();
     const trace = traceCall(this.policy, this.#subject);
     const admitted = this.#admit(this.#circuit().answerAtOnce() ?? (await this.#ask(signal, trace)), signal, trace);
@@ -85,7 +96,7 @@ class CircuitHandle implements BreakerCircuit {
   }
 
   async status(): Promise<BreakerStatus> {
-    await this.policy.runtime.beginCall(this.name);
+    await Promise.all([this.policy.runtime.beginCall(this.name), yieldIfDue()]);
     return this.#circuit().status();
   }
 

@@ -19,6 +19,8 @@ const FLUSH_MS = 5;
 const FIRST_SWEEP = 1000;
 /** About this many replicas index a transition that they only hear of, in case the one that made it does not. */
 const BACKUP_INDEXERS = 4;
+/** Stands for the breaker itself in a list of subjects, none of which can be empty. */
+const THE_BREAKER = '';
 
 /** The breakers of one client, and their circuits, in bounded memory. */
 export class Breakers implements CircuitHost {
@@ -29,7 +31,6 @@ export class Breakers implements CircuitHost {
     maxSize: MAX_BYTES,
     sizeCalculation: (_, key) => BYTES_PER_CIRCUIT + 3 * key.length,
   });
-  readonly #usedWithSubjects = new Set<BreakerPolicy>();
   /** By breaker name. */
   readonly #allSubjects = new Map<string, AllSubjects>();
   readonly #index: IndexQueue | undefined;
@@ -45,7 +46,7 @@ export class Breakers implements CircuitHost {
     const hear = (message: Message<'circuit'>): void => this.#hear(message);
     runtime.messages.on('circuit', hear).on('ownCircuit', hear);
     runtime.messages.on('circuit', (message) => this.#backUpIndex(message));
-    runtime.messages.on('allSubjects', ({ name, record }) => this.#allSubjects.get(name)?.hear(record));
+    runtime.messages.on('allSubjects', ({ name, record }) => this.#allSubjects.get(name)?.hearRecord(record));
     // Messages were missed. The two connections come back in either order, and the read has to follow both.
     const catchUp = (): void => {
       for (const circuit of [...this.#retained.values()]) circuit.catchUp();
@@ -66,6 +67,12 @@ export class Breakers implements CircuitHost {
       if (allSubjects) this.#allSubjects.set(name, allSubjects);
       void allSubjects?.read();
       this.circuitOf(policy, undefined, policy.keyOf(undefined)).catchUp();
+      runtime.marks?.watch(
+        policy.id,
+        'hold',
+        (subjects) => Promise.all(subjects.map((subject) => this.#readHold(policy, subject))),
+        () => [THE_BREAKER, ...this.#heldSubjects(policy)],
+      );
       return new BreakerHandle(this, policy, allSubjects);
     });
   }
@@ -73,7 +80,6 @@ export class Breakers implements CircuitHost {
   circuitOf(policy: BreakerPolicy, subject: string | undefined, key: string): Circuit {
     let circuit = this.#recent.get(key);
     if (circuit === undefined) {
-      if (subject !== undefined) this.#usedWithSubjects.add(policy);
       this.#sweep();
       const allSubjects = subject === undefined ? undefined : this.#allSubjects.get(policy.name);
       circuit = this.#retained.get(key) ?? new Circuit(this, policy, subject, key, allSubjects);
@@ -128,19 +134,27 @@ export class Breakers implements CircuitHost {
     return Promise.all([...this.#retained.values()].map((circuit) => circuit.flush()));
   }
 
+  #readHold(policy: BreakerPolicy, subject: string): Promise<unknown> {
+    if (subject !== THE_BREAKER) return this.circuitOf(policy, subject, policy.keyOf(subject)).readForOutage();
+    const own = this.circuitOf(policy, undefined, policy.keyOf(undefined));
+    return Promise.all([own.readForOutage(), this.#allSubjects.get(policy.name)?.read()]);
+  }
+
+  #heldSubjects(policy: BreakerPolicy): string[] {
+    const held = [...this.#retained.values()].filter((each) => each.policy === policy && each.local.cache.view?.hold);
+    return held.flatMap(({ subject }) => subject ?? []);
+  }
+
   #hear(message: Message<'circuit'>): void {
     const { name, subject, from, to, cause, generation, hold } = message;
     const policy = this.runtime.registry.find<BreakerPolicy>('breaker', name);
     if (policy === undefined) return;
+    if (subject === undefined) this.#allSubjects.get(name)?.hearBreaker(message);
     const key = policy.keyOf(subject);
     // Other replicas' subjects cost no memory here, unless an operator holds them.
     const circuit = this.#retained.get(key) ?? this.#recent.peek(key) ?? (hold && this.circuitOf(policy, subject, key));
     if (circuit) circuit.hear(message);
     else this.emitter.emit({ name, subject, from, to, cause, degraded: false }, generation);
-    if (hold && subject === undefined && this.#usedWithSubjects.has(policy)) {
-      const warning = `The ${hold.type} of ${policy.title} does not cover its subjects: use allSubjects, or hold each by name`;
-      this.runtime.events.warn('HOLD_MISSES_SUBJECTS', warning);
-    }
   }
 
   /** A client that declares nothing, such as the admin server, always does. */

@@ -1,3 +1,4 @@
+import { performance } from '../core/timers.js';
 import { type Answer, admission, answerOf, isAdmission } from './admission.js';
 import type { AllSubjects } from './all-subjects.js';
 import { LocalCircuit } from './local.js';
@@ -54,9 +55,9 @@ export class Circuit {
   }
 
   /** Gives nothing if the call has to `ask`. */
-  answerAtOnce(): Answer | undefined {
+  answerAtOnce(localNow: number = performance.now()): Answer | undefined {
     if (this.#sync === undefined) return this.local.decide();
-    return this.policy.settings.strict || this.#sync.isDown ? undefined : this.local.cache.answer();
+    return this.policy.settings.strict || this.#sync.isDown ? undefined : this.local.cache.answer(localNow);
   }
 
   ask(): Answer | Promise<Answer> {
@@ -67,7 +68,7 @@ export class Circuit {
     return reading ? Promise.all([answer, reading]).then(([answered]) => answered) : answer;
   }
 
-  /** What becomes of this circuit's answer under a hold on all subjects. A hold of its own beats that one. */
+  /** What becomes of this circuit's answer under its breaker's hold. A hold of its own beats that one. */
   answerUnder(hold: Hold, answer: Answer): Answer {
     const now = this.policy.runtime.now();
     if (inForce(this.local.cache.view?.hold, now)) return answer;
@@ -122,15 +123,22 @@ export class Circuit {
 
   /** Reads Redis though no call is asking, so that an idle replica knows of a hold when an outage comes. */
   catchUp(): void {
+    if (this.transitions.revision !== undefined || this.#sync?.isBusy) return void this.#reachable()?.send();
+    // A subject that is here only for its hold is read with the other held subjects, a page at a time.
+    if (this.subject !== undefined) return;
+    this.readForOutage().catch(() => {
+      // Redis is down, and this runs again when it is back.
+    });
+  }
+
+  /** Reads the circuit without a write. Rejects if Redis is down. */
+  async readForOutage(): Promise<void> {
     const [{ cache }, { store }] = [this.local, this.policy.runtime];
-    if (!store || cache.view !== undefined || this.#sync?.isBusy) return void this.#reachable()?.send();
-    // A breaker that has had no calls here is read without a write.
-    script.read(store, this.key).then(
-      ({ record }) => cache.prime(record),
-      () => {
-        // Redis is down, and this runs again when it is back.
-      },
-    );
+    if (store === undefined) return;
+    const viewBefore = cache.view;
+    const { record } = await script.read(store, this.key);
+    cache.prime(record, viewBefore);
+    this.updateRetention();
   }
 
   /** Tells the host whether this circuit may be forgotten. Given the time, what has run out no longer counts. */

@@ -8,8 +8,6 @@ import { ViewCache } from './view-cache.js';
 
 /** What was counted in one outage still counts in the next, if that comes within this time. */
 const MEMORY_MS = 60_000;
-/** The thresholds that the replicas divide between them. */
-const SHARED_COUNTS = ['consecutiveFailures', 'failures', 'minimumCalls', 'probes', 'successesToClose'] as const;
 
 /** The record that a view stands for, with nothing counted. */
 function recordFrom(view: View | undefined, now: number): CircuitRecord {
@@ -18,7 +16,7 @@ function recordFrom(view: View | undefined, now: number): CircuitRecord {
 
 /**
  * Decides without Redis: in an outage, or under `redis: 'memory'`. It starts from the last view of the shared circuit,
- * and runs the same state machine on this replica's share of the thresholds.
+ * and runs the same state machine on this replica's own calls.
  */
 export class LocalCircuit {
   readonly cache: ViewCache;
@@ -105,7 +103,7 @@ export class LocalCircuit {
   /** Brings the machine up to date, runs `step` on it, and emits the transitions. */
   #run<Result>(step: (machine: StateMachine, rules: Rules) => Result): Result {
     const now = this.policy.runtime.now();
-    const rules = this.#shareOfRules();
+    const rules = this.#localRules();
     const machine = this.#machineAt(now).advance(now, rules.windowMs);
     const result = step(machine, rules);
     // This comes last, since a listener may call the breaker.
@@ -130,14 +128,10 @@ export class LocalCircuit {
     return this.#machine;
   }
 
-  #shareOfRules(): Rules {
+  /** Probes are load on the dependency, so the replicas divide them. It takes as much evidence as ever to open or close. */
+  #localRules(): Rules {
     const { policy } = this;
-    if (policy.replicas === 1) return policy.settings.rules;
-    const rules = { ...policy.settings.rules };
-    for (const field of SHARED_COUNTS) {
-      const amount = rules[field];
-      if (amount !== undefined) rules[field] = policy.share(amount);
-    }
-    return rules;
+    const { rules } = policy.settings;
+    return policy.replicas === 1 ? rules : { ...rules, probes: policy.share(rules.probes) };
   }
 }

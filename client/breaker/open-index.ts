@@ -5,6 +5,7 @@ import { clearTimeout, performance, setTimeout } from '../core/timers.js';
 import type { Connected } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
 import { isForeignValue } from '../redis/errors.js';
+import { isPaused } from './record.js';
 import * as script from './script.js';
 
 /** Each round is lost only to another transition, which is followed by rounds of its own. */
@@ -25,10 +26,17 @@ const DRAIN_MS = 500;
 export async function reindex({ runtime, store }: Connected, name: string, subject: string): Promise<void> {
   const key = runtime.keys.of('breaker', name, subject);
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    const { record, ttlMs } = await script.read(store, key);
-    const isOpen = record !== undefined && record.state !== 'closed';
-    if (!(await script.writeIndex({ runtime, store }, name, subject, isOpen ? ttlMs : undefined))) return;
+    const forMs = openForMs(await script.read(store, key));
+    if (!(await script.writeIndex({ runtime, store }, name, subject, forMs))) return;
   }
+}
+
+/** How long a circuit stays open or half-open if it gets no calls: -1 for ever, and `undefined` if it is closed. */
+function openForMs({ record, now, ttlMs }: script.StoredCircuit): number | undefined {
+  if (record === undefined || record.state === 'closed') return undefined;
+  if (!isPaused(record)) return ttlMs;
+  const leftMs = Math.ceil((record.openUntil ?? now) - now);
+  return leftMs > 0 ? leftMs : undefined;
 }
 
 /** Reindexes subjects in the background, a page at a time, so that no call waits for it. */

@@ -7,7 +7,7 @@ export interface Hold {
   by?: string;
   since: number;
   expiresAt?: number;
-  /** Never stored. It marks the hold on all subjects where that stands in for a subject's own. */
+  /** Never stored. It marks the breaker's hold where that stands in for a subject's own. */
   allSubjects?: true;
 }
 
@@ -49,11 +49,14 @@ export interface CircuitRecord extends View {
   probes?: { id: string; at: number; forMs: number }[] | undefined;
   successes?: number | undefined;
   lastTrip?: Trip | undefined;
-  /** It counts only while `lastTripAt` is the time of `lastTrip`, since an earlier release leaves it stale. */
-  outage?: (Trip & { failedProbes: number; lastTripAt: number }) | undefined;
+  /** The trip that began the outage, once a later one has replaced `lastTrip`. */
+  outage?: (Trip & { failedProbes: number }) | undefined;
 }
 
-/** What operators have set for all of a breaker's subjects, as lua/breaker/command-all.lua stores it. */
+/**
+ * What operators have set for all of a breaker's subjects, as lua/breaker/command-all.lua stores it. A hold is here only
+ * if stored data or an export file has one for the subjects alone. Any other is in the breaker's own record.
+ */
 export interface AllSubjectsRecord {
   revision: number;
   hold?: Hold | undefined;
@@ -92,11 +95,25 @@ export function endOf(view: View): number | undefined {
   return view.hold ? view.hold.expiresAt : view.openUntil;
 }
 
+/** Whether only a Retry-After opened the circuit. It then closes when the wait ends, with no probes. */
+export function isPaused({ state, hold, openMs }: View): boolean {
+  return state === 'open' && hold === undefined && openMs === undefined;
+}
+
 export function inForce(hold: Hold | undefined, now: number): Hold | undefined {
   return now < (hold?.expiresAt ?? Infinity) ? hold : undefined;
 }
 
-/** How a circuit behaves under a hold on all subjects. */
+/** Adds the breaker's own hold, which covers its subjects unless one is stored for them alone. */
+export function withBreakerHold(
+  all: AllSubjectsRecord | undefined,
+  breakerHold: Hold | undefined,
+  now: number,
+): AllSubjectsRecord {
+  return { revision: 0, ...all, hold: inForce(all?.hold, now) ?? inForce(breakerHold, now) };
+}
+
+/** How a subject's circuit behaves under its breaker's hold. */
 export function heldView(hold: Hold, now: number): View {
   const state = hold.type === 'trip' ? 'open' : 'closed';
   return { state, generation: '', revision: 0, since: hold.since, at: now, hold: { ...hold, allSubjects: true } };

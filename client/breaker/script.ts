@@ -127,8 +127,10 @@ export interface Command {
   by?: string | undefined;
   /** Nothing is changed unless this is the hold in force. `null` expects none. */
   expectedHold?: Pick<Hold, 'type' | 'since'> | null | undefined;
-  /** The hold on all subjects. It may be expected on a subject that has none of its own. */
+  /** The breaker's hold. It may be expected on a subject that has none of its own. */
   inheritedHold?: Hold | undefined;
+  /** For a reset of the record of all subjects: each subject's circuit is reset too, at its next call. */
+  resetsSubjects?: boolean | undefined;
 }
 
 /** Lua reads JSON's `null` as a value that is true. */
@@ -156,7 +158,7 @@ export async function commandAll(
   name: string,
   change: Command,
 ): Promise<{ found: Hold | undefined; record: AllSubjectsRecord | undefined }> {
-  const args = { name, ...commandArgs(change) };
+  const args = { name, resetsSubjects: change.resetsSubjects, ...commandArgs(change) };
   const [found, record = ''] = await store.call(scripts.breakerCommandAll, [allSubjectsKey(runtime, name)], 0, args);
   return { found: parse(found), record: parse(record) };
 }

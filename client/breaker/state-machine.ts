@@ -1,6 +1,6 @@
 import type { BreakerState } from '../core/events.js';
 import type { Rules } from './options.js';
-import { type Change, type CircuitRecord, endOf, type Run } from './record.js';
+import { type Change, type CircuitRecord, endOf, isPaused, type Run } from './record.js';
 import { count } from './trip-rule.js';
 
 const SAME_PAUSE_MS = 1000;
@@ -32,7 +32,7 @@ export class StateMachine {
     const end = endOf(record);
     if (end !== undefined && now >= end) {
       const cause = record.hold ? 'hold-expired' : 'open-elapsed';
-      this.#enter(record.state === 'open' ? 'half-open' : 'closed', cause, end);
+      this.#enter(record.state === 'open' && !isPaused(record) ? 'half-open' : 'closed', cause, end);
     }
     record.buckets &&= record.buckets.filter(({ at }) => now - at < (windowMs ?? 0));
     record.probes &&= record.probes.filter(({ at, forMs }) => now - at < forMs);
@@ -47,6 +47,8 @@ export class StateMachine {
     const sinceTripMs = record.at - (record.lastTrip?.at ?? -Infinity);
     const gainMs = openUntil - (record.openUntil ?? -Infinity);
     if (Math.max(sinceTripMs, gainMs) >= SAME_PAUSE_MS) {
+      // After an operator's timed trip there has been no open period, but the probes are still owed.
+      if (record.state === 'half-open') record.openMs ??= 0;
       this.#enter('open', 'retry-after', record.state === 'open' ? record.since : record.at);
       record.lastTrip = { at: record.at, cause: 'retry-after', replica, error: run.error };
     }

@@ -144,7 +144,7 @@ export class RedisSync {
       const gather = (): SyncArgs => this.#seal(next);
       const complete = (result: SyncReply | Error): void => this.#complete(next, result);
       this.store.submit(new SyncCall(key, policy.settings.spec, next.waiters[0]?.since, gather, complete));
-      // Each reply renews the view, so a busy subject's calls never ask, and would never read the hold on all subjects.
+      // Each reply renews the view, so a busy subject's calls never ask, and would never read the breaker's hold.
       void allSubjects?.refresh();
     } else if (next.runs.length + next.released.length === 0) {
       this.#waiting = [];
@@ -166,7 +166,7 @@ export class RedisSync {
       runs,
       released,
       asks: waiters.length,
-      resetAt: allSubjects?.record?.resetAt,
+      resetAt: allSubjects?.resetAt,
     };
   }
 
@@ -213,7 +213,7 @@ export class RedisSync {
     if (answer) for (const { resolve } of later.splice(0)) resolve(answer);
   }
 
-  /** Finding a circuit open is reason enough, since whoever opened it may have died, or run an earlier release. */
+  /** Finding a circuit open is reason enough, since whoever opened it may have died. */
   #keepIndexed(record: SyncReply['record'], made: SyncReply['made']): void {
     const isOpen = record !== undefined && record.state !== 'closed';
     const indexedAt = this.#indexedAt;

@@ -65,7 +65,7 @@ export interface BreakerHold {
   since: number;
   /** `null` if the hold lasts until the circuit is reset. */
   expiresAt: number | null;
-  /** Set when a subject has no hold of its own, and this is the hold on all of the breaker's subjects. */
+  /** Set when a subject has no hold of its own, and this is its breaker's. */
   allSubjects?: true;
 }
 
@@ -85,7 +85,7 @@ export interface BreakerStatus {
   subject: string | null;
   state: BreakerState;
   hold: BreakerHold | null;
-  /** Time until an open circuit is probed: 0 unless open, and `null` under a trip with no end. */
+  /** Time until an open circuit lets a call through: 0 unless open, and `null` under a trip with no end. */
   retryAfterMs: number | null;
   /** When it entered this state; `null` if it has no stored state. */
   since: number | null;

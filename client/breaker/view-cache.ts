@@ -21,9 +21,8 @@ export class ViewCache {
     return this.#view;
   }
 
-  /** `undefined` if Redis has to be asked. */
-  answer(): Answer | undefined {
-    const localNow = performance.now();
+  /** `undefined` if Redis has to be asked. `localNow` is `performance.now()`. */
+  answer(localNow: number): Answer | undefined {
     const view = this.#view;
     if (localNow >= this.#freshUntil || view === undefined) return undefined;
     const ageMs = this.clock ? this.clock() - view.at : localNow - this.#receivedAt;
@@ -60,9 +59,17 @@ export class ViewCache {
     }
   }
 
-  /** Takes a record that no call asked for. It too is only kept for an outage, and only if it would matter there. */
-  prime(record: CircuitRecord | undefined): void {
-    if (record && (record.hold || record.state !== 'closed')) this.#view ??= viewOf(record);
+  /**
+   * Takes a record that no call asked for. It too is only kept for an outage, and only if it would matter there.
+   * `viewBefore` is the view when the read was sent: one that has come since may be newer than the record.
+   */
+  prime(record: CircuitRecord | undefined, viewBefore: View | undefined): void {
+    const view = this.#view;
+    if (record?.generation === view?.generation) return;
+    if (view !== viewBefore && (record?.revision ?? 0) <= (view?.revision ?? 0)) return;
+    if (view === undefined && record?.state === 'closed' && record.hold === undefined) return;
+    this.#view = record && viewOf(record);
+    this.invalidate();
   }
 
   invalidate(): void {

@@ -217,7 +217,6 @@ export class Heartbeat {
       startedAt: this.timeAt(this.#createdAt),
       revision: this.#patches.revision,
       policies: registrations.length,
-      obeysAllSubjects: true,
       ignoredPatches: registrations.filter(({ patchIgnored }) => patchIgnored).map(({ id }) => id),
       reportsSubjects: true,
     };

@@ -23,8 +23,6 @@ export interface Profile {
   policies: number;
   /** Ids of the policies whose patch does not fit its declaration. */
   ignoredPatches: string[];
-  /** Absent in the first release, which does not know of holds on all of a breaker's subjects. */
-  obeysAllSubjects?: boolean;
   /** It reports its heaviest and its busy subjects. An older version does not. */
   reportsSubjects?: boolean;
 }

@@ -1,8 +1,9 @@
 -- An operator's command for all of a breaker's subjects. Their records are in other slots, so it has one of its own,
 -- which replicas apply on top of each subject's: revision, hold, and resetAt (the time of the latest reset).
+-- Only an import sets a hold here. An operator's own command holds the breaker, which covers its subjects.
 --
 -- Keys   that record
--- Args   name, and the command: see hold.lua
+-- Args   name, resetsSubjects, and the command: see hold.lua
 -- Reply  the hold that it found (JSON, or ''), then the new record, unless that hold was not the expected one
 
 --#include lib/publish
@@ -21,7 +22,7 @@ return run_batch(function(keys, _, args, now)
 
   hold = hold_of(args, now)
   record.hold, record.revision = hold, math.max(record.revision + 1, redis_now)
-  if not hold then record.resetAt = now end
+  if args.resetsSubjects then record.resetAt = now end
   local text = cjson.encode(record)
   if hold and not hold.expiresAt then
     redis.call('SET', keys[1], text)

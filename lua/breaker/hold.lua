@@ -4,7 +4,7 @@
 -- forMs or expiresAt  when the hold ends
 -- since               when it began, for a hold that is being restored
 -- expected            the hold to replace (type, since), or false for none
--- inherited           the hold on all subjects, which an operator sees on a subject that has none of its own
+-- inherited           the breaker's hold, which an operator sees on a subject that has none of its own
 
 -- The hold that a command sets. A reset sets none.
 local function hold_of(command, now)

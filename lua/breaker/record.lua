@@ -4,7 +4,8 @@
 -- generation         new with each change of state; made from a caller's unique token, so it never repeats
 -- revision           orders generations; starts at Redis's time, so it keeps rising when a record is lost
 -- at                 when the record was last brought up to date
--- openMs, openUntil  the length of the latest open period, and the end of the current one
+-- openMs, openUntil  the length of the latest open period, and the end of the current one. A circuit that only a
+--                    Retry-After opened has no openMs
 -- hold               an operator's: type ('trip' or 'bypass'), reason, by, since, expiresAt
 -- probes, successes  half-open: the running probes (id, at, forMs), and how many have succeeded
 -- streak, windowMs, buckets, callers, failers   see trip.lua; only callers outlasts a transition
@@ -48,16 +49,13 @@ end
 local PROBE_CAUSES = { ['probe-failed'] = true, ['probe-slow'] = true }
 
 -- The outage of a circuit that is opening again without having closed, or nil if its start is not known.
--- An earlier release replaces lastTrip and leaves the outage as it was, which lastTripAt shows.
 local function continued_outage(record, change)
   local outage, last = record.outage, record.lastTrip
-  if not last then return nil end
-  if not outage or outage.lastTripAt ~= last.at then
-    if PROBE_CAUSES[last.cause] then return nil end
+  if not outage then
+    if not last or PROBE_CAUSES[last.cause] then return nil end
     outage = { at = last.at, cause = last.cause, replica = last.replica, error = last.error, failedProbes = 0 }
   end
   if PROBE_CAUSES[change.cause] then outage.failedProbes = outage.failedProbes + 1 end
-  outage.lastTripAt = change.at
   return outage
 end
 
@@ -97,8 +95,10 @@ local function advance(circuit, now)
   record.at = now
   local ends_at = end_of(record)
   if ends_at and now >= ends_at then
+    -- After a Retry-After alone there is nothing to probe for: the dependency said when to come back.
+    local needs_probes = record.state == 'open' and (record.hold or record.openMs)
     enter(circuit, {
-      to = record.state == 'open' and 'half-open' or 'closed',
+      to = needs_probes and 'half-open' or 'closed',
       cause = record.hold and 'hold-expired' or 'open-elapsed',
       at = ends_at,
     })

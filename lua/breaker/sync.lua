@@ -57,6 +57,8 @@ local function obey_retry_after(circuit, run, now)
     record.openUntil = open_until
     return
   end
+  -- After an operator's timed trip there has been no open period, but the probes are still owed.
+  if record.state == 'half-open' then record.openMs = record.openMs or 0 end
   enter(circuit, {
     to = 'open', cause = 'retry-after', at = now, openUntil = open_until, replica = circuit.args.label, error = run.error,
   })

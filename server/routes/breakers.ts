@@ -13,8 +13,12 @@ import { answers, Named, OptionalSubject, type Routes } from './common.js';
 import { policyRoutes } from './policies.js';
 
 const ACTIONS = [
-  { action: 'trip', body: HoldBody, summary: 'Hold the circuit open until reset, or for forMs and then half-open' },
-  { action: 'bypass', body: HoldBody, summary: 'Hold the circuit closed until reset, or for forMs' },
+  {
+    action: 'trip',
+    body: HoldBody,
+    summary: 'Hold a breaker or one subject open until reset, or for forMs and then half-open',
+  },
+  { action: 'bypass', body: HoldBody, summary: 'Hold a breaker or one subject closed until reset, or for forMs' },
   { action: 'reset', body: ResetBody, summary: 'Close the circuit, and clear its hold and counts' },
 ] as const;
 

@@ -118,24 +118,28 @@ describe.each(sharedStores)('on $name', (store) => {
     expect((await get()).outage).toMatchObject({ at: clock(), failedProbes: 0 });
   });
 
-  test.each(['cached', 'strict'])('a trip of all subjects stops %s calls, in shadow too', async (consistency) => {
-    const { hooks, breakers, clock, replica } = await withHooks({ consistency, shadow: true });
-    await succeed(hooks.for('seen'));
-    const hold = { type: 'trip', by: 'alice', reason: 'why', since: clock(), expiresAt: clock() + 500 };
-    expect(await breakers.trip('hooks', { allSubjects: true, forMs: 500, reason: 'why' })).toMatchObject({
-      ...{ state: 'closed', hold: null, allSubjectsHold: hold, allSubjectsIgnoredBy: [], replacedHold: null },
-    });
-    const late = (await replica('web-2')).breaker('hooks', { consistency });
-    const calls = () => Promise.all([hooks.for('seen'), hooks.for('new'), late.for('x'), hooks].map((c) => succeed(c)));
-    expect(await calls()).toEqual(['CIRCUIT_OPEN', 'CIRCUIT_OPEN', 'CIRCUIT_OPEN', 'ran']);
-    const shown = { state: 'open', retryAfterMs: 500, hold: { ...hold, allSubjects: true } };
-    expect(await hooks.for('unseen').status()).toMatchObject(shown);
-    expect(await breakers.get('hooks', { subject: 'unseen' })).toMatchObject({ ...shown, stored: false });
+  test.each(['cached', 'strict'])(
+    "a trip of the breaker stops its subjects' %s calls, in shadow too",
+    async (consistency) => {
+      const { hooks, breakers, clock, replica } = await withHooks({ consistency, shadow: true });
+      await succeed(hooks.for('seen'));
+      const hold = { type: 'trip', by: 'alice', reason: 'why', since: clock(), expiresAt: clock() + 500 };
+      expect(await breakers.trip('hooks', { forMs: 500, reason: 'why' })).toMatchObject({
+        ...{ state: 'open', hold, allSubjectsHold: hold, replacedHold: null },
+      });
+      const late = (await replica('web-2')).breaker('hooks', { consistency });
+      const calls = () =>
+        Promise.all([hooks.for('seen'), hooks.for('new'), late.for('x'), hooks].map((c) => succeed(c)));
+      expect(await calls()).toEqual(['CIRCUIT_OPEN', 'CIRCUIT_OPEN', 'CIRCUIT_OPEN', 'CIRCUIT_OPEN']);
+      const shown = { state: 'open', retryAfterMs: 500, hold: { ...hold, allSubjects: true } };
+      expect(await hooks.for('unseen').status()).toMatchObject(shown);
+      expect(await breakers.get('hooks', { subject: 'unseen' })).toMatchObject({ ...shown, stored: false });
 
-    clock.advance(500);
-    expect(await calls()).toEqual(['ran', 'ran', 'ran', 'ran']);
-    expect((await breakers.get('hooks')).allSubjectsHold).toBeNull();
-  });
+      clock.advance(500);
+      expect(await calls()).toEqual(['ran', 'ran', 'ran', 'ran']);
+      expect((await breakers.get('hooks')).allSubjectsHold).toBeNull();
+    },
+  );
 
   test("a subject's own hold beats the hold on all subjects", async () => {
     const { hooks, breakers, counts } = await withHooks({ consistency: 'strict' });
@@ -149,6 +153,28 @@ describe.each(sharedStores)('on $name', (store) => {
     expect(await calls()).toEqual(['ran', 'CIRCUIT_OPEN', 'ran', 'ran']);
     expect(await inTurn(3, fail, hooks.for('other'))).toBe(3);
     expect(await counts()).toEqual([1, 2]);
+  });
+
+  test("a stored hold on the subjects alone holds them, is exported, and is ended as the breaker's", async () => {
+    const { hooks, breakers, admin, clock, raw, namespace } = await withHooks({ consistency: 'strict' });
+    const hold = { type: 'trip', by: 'bob', since: clock() };
+    await raw.set(`${namespace}:v1:breaker:{hooks}:all`, JSON.stringify({ revision: 1, hold }));
+    const calls = () => Promise.all([succeed(hooks), succeed(hooks.for('a'))]);
+    await expect.poll(calls, SOON).toEqual(['ran', 'CIRCUIT_OPEN']);
+    await expect(breakers.reset('hooks', { expectedHold: null })).rejects.toThrow('by "bob"');
+    expect(await breakers.reset('hooks', { expectedHold: hold })).toMatchObject({ replacedHold: hold });
+    expect(await calls()).toEqual(['ran', 'ran']);
+
+    const entry = { kind: 'breaker', name: 'hooks', by: 'bob', reason: null, at: clock(), expiresAt: null };
+    const entries = [
+      { ...entry, type: 'trip', allSubjects: true },
+      { ...entry, type: 'bypass' },
+    ];
+    await admin.import({ version: 1, exportedAt: clock(), entries });
+    expect(await calls()).toEqual(['ran', 'CIRCUIT_OPEN']);
+    expect((await admin.export()).entries).toEqual(entries);
+    await breakers.reset('hooks');
+    expect([await calls(), (await admin.export()).entries]).toEqual([['ran', 'ran'], []]);
   });
 
   test('a reset of all subjects closes each, even one that is not indexed, and forgets counts', async () => {
@@ -215,16 +241,11 @@ test.each(['local', 'allow', 'deny'])('a trip of all subjects holds in an outage
   expect(await hooks.for('new').status()).toMatchObject({ state: 'open', degraded: true });
 });
 
-test('over HTTP: the list, a conflict, and the replicas that ignore a hold on all subjects', async () => {
+test('over HTTP: the list, and conflicts', async () => {
   const namespace = uniqueNamespace();
   const gear = await connect({ namespace });
   await fail(gear.breaker('hooks', TOUCHY).for('a'));
   await gear.ready();
-  const [raw, fleet] = [rawRedis(), `${namespace}:v1:fleet:{fleet}`];
-  const profile = { label: 'old-1', startedAt: 0, revision: 0, policies: 1, ignoredPatches: [] };
-  await raw.zadd(`${fleet}:replicas`, Date.now() + 60_000, 'old');
-  await raw.hset(`${fleet}:profiles`, 'old', JSON.stringify(profile));
-  await raw.hset(`${fleet}:breaker:hooks:declarations`, 'old', '{}');
   const { request } = await startAdmin({ namespace });
   const post = (path, body) => request('POST', `/v1/breakers/hooks/${path}`, { body });
 
@@ -232,7 +253,7 @@ test('over HTTP: the list, a conflict, and the replicas that ignore a hold on al
     .poll(() => request('GET', '/v1/breakers/hooks/subjects'), SOON)
     .toMatchObject({ body: { items: [{ subject: 'a' }] } });
   const { body } = await post('trip', { allSubjects: true, expectedHold: null });
-  expect(body).toMatchObject({ allSubjectsIgnoredBy: ['old-1'], openSubjects: 1 });
+  expect(body).toMatchObject({ hold: { type: 'trip' }, openSubjects: 1 });
   expect(await post('reset', { allSubjects: true, expectedHold: null })).toMatchObject({ status: 409 });
   expect(await post('trip?subject=a', { allSubjects: true })).toMatchObject({ status: 400 });
   // A page shows the hold on all subjects as the subject's, and so expects that one.
@@ -261,7 +282,7 @@ test('a trip of all subjects needs no message to stop the very next strict call'
     ['reset', 'ran'],
   ]) {
     let isDone = false;
-    const command = breakers[action]('hooks', { allSubjects: true }).finally(() => (isDone = true));
+    const command = breakers[action]('hooks').finally(() => (isDone = true));
     while (!isDone) await succeed(hooks.for('a'));
     await command;
     expect(await succeed(hooks.for('a'))).toBe(expected);
@@ -273,7 +294,7 @@ test('a trip of all subjects needs no message to stop a subject whose successes 
   const { breakers } = createAdmin(await connect({ namespace }));
   await succeed(hooks.for('a'));
   let stopAt = Infinity;
-  const command = breakers.trip('hooks', { allSubjects: true }).finally(() => (stopAt = performance.now() + 250));
+  const command = breakers.trip('hooks').finally(() => (stopAt = performance.now() + 250));
   while (performance.now() < stopAt) await Promise.all([succeed(hooks.for('a')), sleep(1)]);
   await command;
   expect(await succeed(hooks.for('a'))).toBe('CIRCUIT_OPEN');

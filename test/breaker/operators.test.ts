@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { recordEvents, sharedStores } from '../support/gear.js';
+import { sharedStores } from '../support/gear.js';
 import { fail, inTurn, rush, stateOf, succeed } from './calls.js';
 import { setUp, TOUCHY } from './support.js';
 
@@ -41,16 +41,17 @@ describe.each(sharedStores)('on $name', (store) => {
     expect(await inTurn(2, fail, breaker)).toBe(1);
   });
 
-  test('a trip of the breaker leaves its subjects running, and replicas that have any say so', async () => {
-    const { admin, breaker, gear, join } = await operated({});
-    const plain = await join();
-    const warnings = [gear, plain.gear].map((each) => recordEvents(each, 'warning'));
-    const warned = () => warnings.map((all) => all.some(({ code }) => code === 'HOLD_MISSES_SUBJECTS'));
-    await succeed(breaker.for('a'));
+  test('a hold on the breaker covers its subjects, and a reset puts each back in its own state', async () => {
+    const { admin, breaker } = await operated(TOUCHY);
+    await fail(breaker.for('failing'));
+    await admin.trip('b', { subject: 'held' });
+    const calls = () => Promise.all(['new', 'failing', 'held'].map((subject) => succeed(breaker.for(subject))));
     await admin.trip('b');
-    expect([await succeed(breaker), await succeed(breaker.for('a'))]).toEqual(['CIRCUIT_OPEN', 'ran']);
-    await expect.poll(() => plain.changes).toHaveLength(1);
-    await expect.poll(warned).toEqual([true, false]);
+    expect(await calls()).toEqual(['CIRCUIT_OPEN', 'CIRCUIT_OPEN', 'CIRCUIT_OPEN']);
+    await admin.bypass('b');
+    expect(await calls()).toEqual(['ran', 'ran', 'CIRCUIT_OPEN']);
+    await admin.reset('b');
+    expect(await calls()).toEqual(['ran', 'CIRCUIT_OPEN', 'CIRCUIT_OPEN']);
   });
 
   test('a patched threshold keeps the count, and a patched openMs waits for the next opening', async () => {

@@ -59,12 +59,24 @@ test('a bypass holds through an outage', async () => {
   expect(await inTurn(3, fail, breaker)).toBe(3);
 });
 
-test('each of 3 replicas gets its share of the threshold, rounded up', async () => {
-  const { breaker, gear, join, cut } = await behindProxy({ trip: { consecutiveFailures: 10 } });
+test.each([
+  { consecutiveFailures: 5 },
+  { failures: 5, windowMs: 1000 },
+  { failureRate: 0.5, minimumCalls: 5, windowMs: 1000 },
+])('one of 3 replicas needs all the evidence, and gets its share of the probes: %o', async (trip) => {
+  const { breaker, gear, join, cut, clock } = await behindProxy({ trip, probes: 6, successesToClose: 6 });
   await Promise.all([join(), join()]);
   await gear.ready();
   await cut();
-  expect(await inTurn(10, fail, breaker)).toBe(4);
+  expect(await inTurn(10, fail, breaker)).toBe(5);
+  clock.advance(30_000);
+  const probes = await rush(breaker, 6);
+  expect(probes).toHaveLength(2);
+  await Promise.all(probes.map((probe) => probe.success()));
+  await inTurn(3, succeed, breaker);
+  expect(await stateOf(breaker)).toBe('half-open');
+  await succeed(breaker);
+  expect(await stateOf(breaker)).toBe('closed');
 });
 
 test('an open circuit stays open, is probed on time, and closes alone', async () => {
@@ -150,6 +162,70 @@ test('an idle replica learns of a trip it missed, though its subscription is bac
   await until(async () => (await subscribers()) === 1);
   await server.command('CONFIG', 'SET', 'min-replicas-to-write', 0);
   await expect.poll(() => changes, { timeout: 8000 }).toMatchObject([{ to: 'open', cause: 'trip' }]);
+});
+
+test.each(['local', 'allow'])("under '%s' a replica obeys holds from before it started", async (whenRedisDown) => {
+  const proxy = await startProxy();
+  const { join, operator } = await setUp(redis);
+  const admin = await operator();
+  const subjects = Array.from({ length: 120 }, (_, index) => `höst:${index}`);
+  await Promise.all(subjects.map((subject) => admin.trip('b', { subject })));
+  await admin.bypass('b', { subject: 'vip' });
+  const early = await join(TOUCHY, { redis: proxy.url, whenRedisDown });
+  const otherProxy = await startProxy();
+  await proxy.close();
+  await admin.trip('b');
+  const late = await join(TOUCHY, { redis: otherProxy.url, whenRedisDown });
+  await otherProxy.close();
+
+  const answers = await Promise.all(subjects.map((subject) => succeed(early.breaker.for(subject))));
+  expect(new Set(answers)).toEqual(new Set(['CIRCUIT_OPEN']));
+  expect([await succeed(early.breaker.for('new')), await succeed(late.breaker.for('new'))]).toEqual([
+    'ran',
+    'CIRCUIT_OPEN',
+  ]);
+  expect(await inTurn(3, fail, late.breaker.for('vip'))).toBe(3);
+});
+
+test('holds that were set and lifted during one outage are known in the next', async () => {
+  const { breaker, gear, operator, cut, mend } = await behindProxy({});
+  const admin = await operator();
+  await admin.trip('b', { subject: 'lifted' });
+  await gear.ready();
+  await cut();
+  await admin.reset('b', { subject: 'lifted' });
+  await admin.trip('b', { subject: 'set' });
+  await mend();
+  // One heartbeat counts the changes, and the next finds that no message announced them.
+  await gear.ready();
+  await gear.ready();
+  await cut();
+  expect([await succeed(breaker.for('lifted')), await succeed(breaker.for('set'))]).toEqual(['ran', 'CIRCUIT_OPEN']);
+});
+
+test.each(['closed', 'open', 'held', 'outage', 'memory'])('a loop of calls lets timers run: %s', async (kind) => {
+  const fleet = await behindProxy(TOUCHY);
+  const breaker = kind === 'memory' ? (await connect({ redis: 'memory' })).breaker('b') : fleet.breaker;
+  if (kind === 'open') await fail(breaker);
+  if (kind === 'held') await (await fleet.operator()).trip('b');
+  if (kind === 'outage') await fleet.cut();
+  const acquire = () =>
+    breaker.acquire().then(
+      (permit) => permit.success(),
+      () => {},
+    );
+  for (const call of [() => succeed(breaker), acquire]) {
+    await breaker.status();
+    let hasTurned = false;
+    setImmediate(() => (hasTurned = true));
+    // Each call takes a millisecond or more, so all 50 would fit in one cached view.
+    let calls = 0;
+    for (; !hasTurned && calls < 50; calls++) {
+      await call();
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    }
+    expect(calls).toBeLessThan(20);
+  }
 });
 
 test('a closed client answers as if Redis were down', async () => {

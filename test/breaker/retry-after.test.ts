@@ -21,6 +21,16 @@ describe.each(stores)('on $name', (store) => {
     expect(await breaker.status()).toMatchObject({ state: waitMs ? 'open' : 'closed', retryAfterMs: waitMs });
   });
 
+  test('a circuit that only a Retry-After opened closes when the wait ends', async () => {
+    const { breaker, clock, story } = await setUp(store, OBEYING);
+    await breaker.execute(() => answer('1'));
+    clock.advance(999);
+    expect(await succeed(breaker)).toBe('CIRCUIT_OPEN');
+    clock.advance(1);
+    expect((await rush(breaker, 10)).map(({ probe }) => probe)).toEqual(Array(10).fill(false));
+    expect(story()).toEqual(['closed > open: retry-after', 'open > closed: open-elapsed']);
+  });
+
   test('without the option, it is one more failure', async () => {
     const { breaker } = await setUp(store);
     await breaker.execute(() => answer('60'));
@@ -40,6 +50,7 @@ describe.each(stores)('on $name', (store) => {
     expect(story()).toEqual(['closed > open: consecutive-failures']);
 
     clock.advance(30_000);
+    expect(await stateOf(breaker)).toBe('half-open');
     await breaker.execute(() => answer('20'));
     expect(await waitOf(breaker)).toBe(20_000);
     clock.advance(20_000);
@@ -56,7 +67,28 @@ describe.each(sharedStores)('a fleet on $name', (store) => {
     await breaker.for('a').execute(() => answer('2'));
     expect([await succeed(other.for('a')), await succeed(other.for('b'))]).toEqual(['CIRCUIT_OPEN', 'ran']);
     clock.advance(2000);
-    expect(await stateOf(other.for('a'))).toBe('half-open');
+    expect(await stateOf(other.for('a'))).toBe('closed');
+  });
+
+  test('a subject whose wait has ended is not listed or counted as open', async () => {
+    const { breaker, clock, gear, operator } = await setUp(store, OBEYING);
+    const admin = await operator();
+    await Promise.all(Array.from({ length: 20 }, (_, subject) => breaker.for(subject).execute(() => answer('60'))));
+    await gear.flush();
+    expect((await admin.list()).items).toMatchObject([{ openSubjects: 20 }]);
+    clock.advance(60_000);
+    expect((await admin.subjects('b')).items).toEqual([]);
+    expect((await admin.list()).items).toMatchObject([{ openSubjects: 0 }]);
+  });
+
+  test("a late answer does not excuse the probes that follow an operator's timed trip", async () => {
+    const { breaker, clock, operator } = await setUp(store, OBEYING);
+    const late = await breaker.acquire();
+    await (await operator()).trip('b', { forMs: 500 });
+    clock.advance(500);
+    await late.failure(answer('1'));
+    clock.advance(1000);
+    expect(await stateOf(breaker)).toBe('half-open');
   });
 
   test("an operator's hold is left alone, and a patch changes the limit", async () => {

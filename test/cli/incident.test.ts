@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { startAdmin } from '../support/admin.js';
 import { reservePort } from '../support/ports.js';
 import { until } from '../support/until.js';
-import { runCli, setUp, startCli } from './support.js';
+import { setUp, startCli } from './support.js';
 
 test('status says what is open and why, open circuits first', async () => {
   const { gear, payments, cli } = await setUp();
@@ -84,13 +84,13 @@ test('a rule is named the same way in a patch and an override', async () => {
   expect([(await plans.peek('user')).limit, (await plans.peek('vip')).limit]).toEqual([7, 9]);
 });
 
-test("a trip warns that it leaves a breaker's subjects alone", async () => {
-  const { payments, admin, cli } = await setUp();
+test("a trip stops a breaker's subjects, and a reset says which it leaves", async () => {
+  const { payments, cli } = await setUp();
   await payments.for('a.example').execute(() => 1);
   await expect.poll(() => cli('breakers', 'payments')).toMatch(/subjectCalls 1/);
-  expect(await runCli(admin.url, ['trip', 'payments'])).toMatchObject({
-    code: 0,
-    stderr: expect.stringMatching(/--subject/),
-  });
+  expect(await cli('trip', 'payments')).toMatch(/this holds its subjects too/);
+  await expect(payments.for('b.example').acquire()).rejects.toMatchObject({ code: 'CIRCUIT_OPEN' });
   await cli('trip', 'payments', '--subject', 'a.example');
+  expect(await cli('reset', 'payments')).toMatch(/It leaves 1 subject with a hold of its own/);
+  expect(await payments.for('b.example').execute(() => 'ran')).toBe('ran');
 });

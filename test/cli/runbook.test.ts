@@ -35,7 +35,7 @@ test("all subjects are stopped at once, and a colleague's hold is not replaced s
   const { gear, payments, admin, cli } = await setUp();
   const tripped = await cli('trip', 'payments', '--all-subjects', '--for', '10m', '--expect-hold', 'none');
   await expect(payments.for('new.example').acquire()).rejects.toMatchObject({ code: 'CIRCUIT_OPEN' });
-  expect(await cli('status')).toMatch(/^1 breaker tripped for all subjects/);
+  expect(await cli('status')).toMatch(/^1 breaker open/);
 
   await createAdmin(gear, { actor: 'bob' }).breakers.bypass('payments', { allSubjects: true, reason: 'it is fine' });
   expect(await runCli(admin.url, suggestion(tripped, 'reset'))).toMatchObject({

@@ -98,15 +98,11 @@ describe('an override', () => {
   });
 });
 
-test('a breaker that is used through subjects offers all of them first, and each choice expects its own hold', () => {
+test("a reset of a held breaker leaves its subjects' own holds, unless the operator chooses otherwise", () => {
   const hold = { type: 'trip', since: 7, by: 'bob' };
-  const [trip] = breakerChanges({
-    name: 'hooks',
-    subject: null,
-    counters: { subjectCalls: 1 },
-    hold,
-    allSubjectsHold: null,
-  });
-  expect(sent(trip)).toEqual({ allSubjects: true, expectedHold: null, reason: 'why' });
-  expect(sent(trip.scopes[1].change)).toEqual({ expectedHold: { type: 'trip', since: 7 }, reason: 'why' });
+  const info = { name: 'hooks', subject: null, hold, allSubjectsHold: hold, openSubjects: 1, heldSubjects: 1 };
+  const [trip, , reset] = breakerChanges(info);
+  const body = { expectedHold: { type: 'trip', since: 7 }, reason: 'why' };
+  expect([sent(trip), sent(reset)]).toEqual([body, body]);
+  expect(sent(reset.scopes[1].change)).toEqual({ ...body, allSubjects: true });
 });

@@ -21,7 +21,7 @@ export function incidents(open: Open) {
     expect(await outcomeOf(hooks.for(host))).toBe('called');
 
     await change(page, /^Trip webhooks$/, { 'How long': '10 min' });
-    await shows(page.locator('.verdict'), /Refuses the calls of every subject for another (10m|9m)/);
+    await shows(page.locator('.verdict'), /Refuses every call for another (10m|9m)/);
     await expect.poll(() => outcomeOf(hooks.for('never-seen.example'))).toBe('CIRCUIT_OPEN');
     await change(page, /^Reset webhooks$/);
     await shows(panel(page, 'Subjects in trouble'), 'No subject has an open circuit');

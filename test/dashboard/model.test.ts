@@ -59,8 +59,7 @@ describe('a change made at 10,000', () => {
   ] as const)('%s, at %d, on a replica with %j: %s', (which, now, replica, text) => {
     const items = [{ id: 'one', lastSeenAt: 10_500, revision: 7, ignoredPatches: [], ...replica }];
     expect(
-      uptakeOf({ change: changes[which], at: 10_000, unaware: [] }, 'one', { items, vanished: [], revision: 7, now })
-        .text,
+      uptakeOf({ change: changes[which], at: 10_000 }, 'one', { items, vanished: [], revision: 7, now }).text,
     ).toBe(text);
   });
 });

@@ -13,15 +13,14 @@ export function truth(open: Open) {
     const page = await open(`${url}/#/breakers?name=webhooks`);
     await shows(page.locator('.heading'), '1 open');
     await page.getByRole('button', { name: /^Trip webhooks$/ }).click();
-    await page.getByLabel('Only calls without a subject').check();
     await bob.breakers.bypass('webhooks', { reason: 'testing a fix' });
     await submit(page, { Reason: 'drill' });
     await shows(page.getByRole('dialog'), /This ends a hold. Bypassed by bob.*testing a fix.*Nothing was changed/);
     expect((await hooks.status()).hold?.by).toBe('bob');
     await submit(page, { Reason: 'bob agrees' });
     await shows(page.getByRole('status'), /In effect.*It ended this hold: Bypassed by bob/);
-    await shows(page.locator('.verdict'), 'Refuses only calls without a subject');
-    expect(await outcomeOf(hooks.for('initech.example'))).toBe('called');
+    await shows(page.locator('.verdict'), 'Refuses every call');
+    expect(await outcomeOf(hooks.for('initech.example'))).toBe('CIRCUIT_OPEN');
     await shows(panel(page, 'History'), /Held open.*BypassedBypassed by bob/);
     await shows(panel(page, 'Changes'), /\d\d:\d\d:\d\d.*hold bypass by bob, with no end → trip by alice/);
 

@@ -137,7 +137,7 @@ export const otherStatements = {
     ['limiter/outage', 'admits everything but a ban'],
     ['limiter/outage', 'admits nothing'],
     ['breaker/outage', 'an open circuit stays open'],
-    ['breaker/outage', 'its share of the threshold'],
+    ['breaker/outage', 'needs all the evidence'],
     ['docs/guarantees', 'each mode answers in its own way'],
     ['bulkhead/outages', 'half of the cap and of the queue'],
     ['bulkhead/outages', 'the permits that the local fallback granted'],

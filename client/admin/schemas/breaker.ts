@@ -12,7 +12,7 @@ export const Hold = Type.Object({
   since: Time,
   expiresAt: Nullable(Time),
   allSubjects: Type.Optional(
-    Type.Literal(true, { description: 'The subject has no hold of its own: this is the one on all subjects' }),
+    Type.Literal(true, { description: 'The subject has no hold of its own: this is that of its breaker' }),
   ),
 });
 /** An operator's trip or bypass. */
@@ -38,12 +38,10 @@ export const BreakerInfo = Type.Object({
     ),
   ),
   stored: Type.Boolean({ description: 'False if Redis has nothing for this circuit' }),
-  openSubjects: Type.Integer({ description: 'Subjects that are open or half-open, apart from a trip of all subjects' }),
+  openSubjects: Type.Integer({ description: 'Subjects that are open or half-open, apart from a trip of the breaker' }),
   heldSubjects: Type.Integer({ description: 'Subjects with a hold of their own' }),
+  /** What holds every subject that has no hold of its own: the breaker's hold, unless one is stored for them alone. */
   allSubjectsHold: Nullable(Hold),
-  allSubjectsIgnoredBy: Type.Array(Type.String(), {
-    description: 'The labels of live replicas whose release does not know of holds on all subjects',
-  }),
 });
 /** A breaker's own circuit, or one subject's. `counters` and the fields about subjects always cover the whole breaker. */
 export type BreakerInfo = Static<typeof BreakerInfo>;

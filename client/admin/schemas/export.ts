@@ -11,7 +11,7 @@ export const ExportEntry = Strict({
   kind: KindSchema,
   name: Type.String(),
   subject: Type.Optional(Type.String({ description: "Of an override or a ban, or of one subject's hold" })),
-  allSubjects: Type.Optional(Type.Boolean({ description: 'Of the hold on every subject of a breaker' })),
+  allSubjects: Type.Optional(Type.Boolean({ description: 'Of a hold on the subjects of a breaker alone' })),
   path: Type.Optional(
     Type.Array(Type.String(), { minItems: 1, description: 'Of a patch: its option, such as ["rules","day","limit"]' }),
   ),
@@ -22,7 +22,7 @@ export const ExportEntry = Strict({
   at: Moment,
   expiresAt: Nullable(Moment),
 });
-/** One hold, patched option, override or ban. A hold with no `subject` or `allSubjects` is on the breaker's own circuit. */
+/** One hold, patched option, override or ban. A hold with no `subject` or `allSubjects` is on the whole breaker. */
 export type ExportEntry = Static<typeof ExportEntry>;
 
 export const ExportDocument = Strict({

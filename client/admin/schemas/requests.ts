@@ -39,7 +39,11 @@ export const TimedBody = Strict({ reason, forMs });
 export type TimedBody = Static<typeof TimedBody>;
 
 const breakerCommand = {
-  allSubjects: Type.Optional(Type.Boolean({ description: 'Acts on every subject, those not yet seen too' })),
+  allSubjects: Type.Optional(
+    Type.Boolean({
+      description: 'Makes a reset close every subject and clear its hold. A hold always covers subjects',
+    }),
+  ),
   expectedHold: Type.Optional(
     Type.Union([Type.Null(), Type.Object({ type: OneOf('trip', 'bypass'), since: Time })], {
       description:

@@ -2,10 +2,10 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { BreakerChange, BreakerDetail, Hold } from '../../../client/admin/schemas.js';
 import { call, Failure, pathOf } from '../api.js';
 import { bodyOf, changing, type Flags, forOption, subjectOption } from '../input.js';
-import { say, show } from '../output.js';
+import { show } from '../output.js';
 import { warnOfVanished } from '../vanished.js';
-import { allSubjectsSummary, breakerSummary, isUnknownSubject, replacedHolds } from '../views/breakers.js';
-import { nothingStored, some } from '../views/common.js';
+import { breakerSummary, isUnknownSubject, replacedHolds, subjectsLeft } from '../views/breakers.js';
+import { nothingStored } from '../views/common.js';
 
 interface HoldFlags extends Flags {
   allSubjects?: boolean;
@@ -36,30 +36,32 @@ async function act(action: string, name: string, flags: HoldFlags): Promise<void
   show(flags, circuit, () => {
     if (isUnknown && action === 'reset') return nothingStored('breaker', circuit);
     return [
-      ...(allSubjects ? allSubjectsSummary(circuit) : breakerSummary(circuit)),
+      ...breakerSummary(circuit),
+      ...subjectsLeft(circuit),
       ...replacedHolds(circuit, action),
       ...(isUnknown ? ['Nothing was stored for this subject before. If it has had calls, check its spelling.'] : []),
     ];
   });
-  if (subject === undefined && !allSubjects && circuit.counters.subjectCalls) {
-    say(`warning: this ${action} does not reach its subjects. Add --all-subjects, or name one with --subject.`);
-  }
-  if (allSubjects && action !== 'reset' && circuit.allSubjectsIgnoredBy.length > 0) {
-    say(`warning: ignored by ${some(circuit.allSubjectsIgnoredBy)}, whose release does not know --all-subjects.`);
-  }
   await warnOfVanished('breaker', name);
+}
+
+/** A trip or bypass takes it too, but covers the subjects without it. */
+function allSubjectsOption(action: string): Option {
+  return new Option('--all-subjects', "also close every subject's circuit, and clear its hold")
+    .conflicts('subject')
+    .hideHelp(action !== 'reset');
 }
 
 export function addBreakerActions(program: Command): void {
   const add = (action: string, description: string): Command =>
     changing(program, `${action} <breaker>`, description)
       .addOption(subjectOption())
-      .addOption(new Option('--all-subjects', "every subject's circuit, those not yet seen too").conflicts('subject'))
+      .addOption(allSubjectsOption(action))
       .option('--expect-hold <hold>', 'change nothing unless this is its hold: none, or trip@<time>', parseExpectedHold)
       .action((name: string, flags: HoldFlags) => act(action, name, flags));
   const forever = (): Option => new Option('--forever', 'until it is reset').conflicts('for');
 
-  add('trip', 'hold a circuit open: refuse its calls').addOption(forOption()).addOption(forever());
-  add('bypass', 'hold a circuit closed: let its calls through').addOption(forOption()).addOption(forever());
+  add('trip', 'hold a breaker open: refuse its calls').addOption(forOption()).addOption(forever());
+  add('bypass', 'hold a breaker closed: let its calls through').addOption(forOption()).addOption(forever());
   add('reset', 'close a circuit, and clear its hold and counts');
 }

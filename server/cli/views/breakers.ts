@@ -9,7 +9,7 @@ import type {
   Transition,
 } from '../../../client/admin/schemas.js';
 import { roughly, timestamp } from '../duration.js';
-import { isFailedProbe, isInProbeCycle, isProlonged } from '../read-outage.js';
+import { isFailedProbe, isInProbeCycle, isPaused, isProlonged, subjectsOnlyHold } from '../read-outage.js';
 import { facts, sections, table } from '../table.js';
 import { joined, Line, type Part, quoted, shellWord, styled } from '../text.js';
 import { ALL_SUBJECTS, ago, count, counted, notes, nothingStored, policyDetail, signed, titled } from './common.js';
@@ -78,30 +78,27 @@ function describeOutage(circuit: Pick<BreakerInfo, 'state' | 'outage' | 'lastTri
 
 function why(breaker: BreakerInfo): Part {
   const { state, hold, now, consecutiveFailures, retryAfterMs, probes, options } = breaker;
-  const sparesSubjects = breaker.subject === null && Boolean(breaker.counters.subjectCalls);
-  if (hold) return Line.of(held(hold, now), sparesSubjects && '; this does not hold its subjects');
+  const coversSubjects = breaker.subject === null && breaker.counters.subjectCalls && !subjectsOnlyHold(breaker);
+  if (hold) return Line.of(held(hold, now), Boolean(coversSubjects) && '; this holds its subjects too');
   if (state === 'closed') return consecutiveFailures > 0 && `last ${count(consecutiveFailures)} failed`;
   const progress = `${probes.successes} of ${options?.successesToClose ?? '?'} probes passed`;
-  return joined(
-    [describeOutage(breaker, now), state === 'open' ? `probes in ${roughly(retryAfterMs ?? 0)}` : progress],
-    '; ',
-  );
+  const next = `${isPaused(breaker) ? 'closes' : 'probes'} in ${roughly(retryAfterMs ?? 0)}`;
+  return joined([describeOutage(breaker, now), state === 'open' ? next : progress], '; ');
 }
 
-function subjectsOf({ allSubjectsHold, openSubjects, heldSubjects }: BreakerInfo): Line {
+function subjectsOf({ allSubjectsHold, openSubjects, heldSubjects, counters, hold }: BreakerInfo): Line {
+  const hasSubjects = !hold || Boolean(counters.subjectCalls);
   return joined([
-    allSubjectsHold &&
+    hasSubjects &&
+      allSubjectsHold &&
       styled(allSubjectsHold.type === 'trip' ? 'red' : 'yellow', `ALL ${causeOf(allSubjectsHold.type).toUpperCase()}`),
     openSubjects > 0 && styled('red', `${count(openSubjects)} open`),
     heldSubjects > 0 && styled('yellow', `${count(heldSubjects)} held`),
   ]);
 }
 
-function allHeld({ allSubjectsHold, allSubjectsIgnoredBy: ignoring, now }: BreakerInfo): Part {
-  if (!allSubjectsHold) return null;
-  const exception =
-    ignoring.length > 0 && styled('yellow', `; ignored by ${counted(ignoring.length, 'older replica')}`);
-  return Line.of(`${ALL_SUBJECTS} `, held(allSubjectsHold, now), exception);
+function allHeld(hold: Hold | null, now: number): Part {
+  return hold && Line.of(`${ALL_SUBJECTS} `, held(hold, now));
 }
 
 /** It names the hold, so that pasting it later cannot undo a colleague's newer one. */
@@ -121,7 +118,7 @@ export function breakerTable(breakers: readonly BreakerInfo[], empty = ''): Line
       REPLICAS: ({ replicas }) => count(replicas),
       REFUSED: ({ counters }) => count(counters.refused),
       'WOULD REFUSE': ({ counters }) => Boolean(counters.shadowRefused) && count(counters.shadowRefused),
-      WHY: (breaker) => joined([why(breaker), allHeld(breaker), notes(breaker)], '; '),
+      WHY: (breaker) => joined([why(breaker), allHeld(subjectsOnlyHold(breaker), breaker.now), notes(breaker)], '; '),
     },
     empty,
   );
@@ -132,26 +129,32 @@ const noReplicas = ({ replicas }: BreakerInfo): string[] =>
 
 /** Where a circuit stands, and how to undo a hold. */
 export function breakerSummary(breaker: BreakerInfo): Part[] {
-  const { name, subject, hold } = breaker;
-  const target = hold?.allSubjects ? ' --all-subjects' : subject === null ? '' : ` --subject ${shellWord(subject)}`;
+  const { name, subject, now } = breaker;
+  const hold = subject === null ? breaker.allSubjectsHold : breaker.hold;
+  const target = subject === null || hold?.allSubjects ? '' : ` --subject ${shellWord(subject)}`;
   return [
     Line.of(styled('bold', titled(name, subject)), ' is ', joined([stateOf(breaker), why(breaker)], ': ')),
+    subject === null && allHeld(subjectsOnlyHold(breaker), now),
     ...noReplicas(breaker),
-    ...(hold ? [undo(name, target, hold)] : []),
-  ];
+    hold && undo(name, target, hold),
+  ].filter(Boolean);
 }
 
-/** Where the hold on all subjects stands, and what it leaves out. */
-export function allSubjectsSummary(breaker: BreakerInfo): Part[] {
-  const { name, allSubjectsHold: hold, heldSubjects, state } = breaker;
+/** The subjects that a change of the whole breaker has not reached. */
+export function subjectsLeft({ name, subject, hold, openSubjects, heldSubjects }: BreakerInfo): Part[] {
+  if (subject !== null) return [];
   return [
-    Line.of(styled('bold', name), ': ', allHeld(breaker) || `${ALL_SUBJECTS} were reset`),
     heldSubjects > 0 &&
       `It leaves ${counted(heldSubjects, 'subject')} with a hold of its own: switchgear holds ${shellWord(name)}`,
-    Line.of('Its own circuit, for calls with no subject, is ', stateOf({ state, hold: breaker.hold }), '.'),
-    ...noReplicas(breaker),
-    hold && undo(name, ' --all-subjects', hold),
+    !hold &&
+      openSubjects > 0 &&
+      `It leaves ${counted(openSubjects, 'subject')} open. To close all: switchgear reset ${shellWord(name)} --all-subjects`,
   ].filter(Boolean);
+}
+
+/** Goes above a list of subjects, if all the others are held too. */
+function allSubjectsSummary({ name, allSubjectsHold: hold, now }: BreakerInfo): Part[] {
+  return hold ? [Line.of(styled('bold', name), ': ', allHeld(hold, now)), undo(name, '', hold)] : [];
 }
 
 export function replacedHolds({ replacedHold: hold, clearedSubjectHolds, now }: BreakerChange, action: string): Part[] {
@@ -177,7 +180,7 @@ function foldProbes(history: readonly Transition[]): (Transition & { failedProbe
 
 export function breakerDetail(breaker: BreakerDetail): Part[] {
   if (isUnknownSubject(breaker)) return sections(nothingStored('breaker', breaker), policyDetail(breaker));
-  const { name, subject, state, hold, lastTrip, allSubjectsHold, now } = breaker;
+  const { name, subject, state, hold, lastTrip, now } = breaker;
   const { calls, failures, slow } = breaker.window;
   const subjects = subject === null && subjectsOf(breaker).printable !== '';
   return sections(
@@ -190,7 +193,6 @@ export function breakerDetail(breaker: BreakerDetail): Part[] {
         Subjects: subjects && Line.of(subjectsOf(breaker), `: switchgear subjects breaker ${shellWord(name)}`),
       }),
     ],
-    subject === null && allSubjectsHold ? allSubjectsSummary(breaker) : [],
     policyDetail(breaker),
     table(foldProbes(breaker.history).slice(0, HISTORY_SHOWN), {
       TIME: ({ at }) => timestamp(at),
@@ -217,7 +219,7 @@ export function subjectTable(breaker: BreakerInfo, { items, nextCursor, now }: P
     breaker.allSubjectsHold ? '' : 'No subject is open or held.',
   );
   const more = nextCursor === null ? [] : [styled('dim', 'There are more: leave out -n to see them.')];
-  return sections(breaker.allSubjectsHold ? allSubjectsSummary(breaker) : [], [...rows, ...more]);
+  return sections(allSubjectsSummary(breaker), [...rows, ...more]);
 }
 
 export function holdTable(breaker: BreakerInfo, { items, now }: Page<HeldSubject>): Part[] {

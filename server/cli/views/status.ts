@@ -1,4 +1,5 @@
 import type { BreakerInfo, BulkheadInfo, LimiterInfo, ReplicaList } from '../../../client/admin/schemas.js';
+import { subjectsOnlyHold } from '../read-outage.js';
 import { sections } from '../table.js';
 import { joined, Line, type Part, shellWord, styled } from '../text.js';
 import { breakerTable, needsAttention } from './breakers.js';
@@ -41,13 +42,7 @@ function troubles({ breakers, limiters, bulkheads }: Status): Line {
     tally(breakers, ({ state }) => state === 'open', 'breaker', 'open'),
     tally(breakers, ({ state }) => state === 'half-open', 'breaker', 'half-open'),
     tally(breakers, ({ hold }) => hold?.type === 'bypass', 'breaker', 'bypassed'),
-    tally(breakers, ({ allSubjectsHold }) => allSubjectsHold?.type === 'trip', 'breaker', 'tripped for all subjects'),
-    tally(
-      breakers,
-      ({ allSubjectsHold }) => allSubjectsHold?.type === 'bypass',
-      'breaker',
-      'bypassed for all subjects',
-    ),
+    tally(breakers, (breaker) => subjectsOnlyHold(breaker) !== null, 'breaker', 'held for all subjects'),
     tally(breakers, ({ openSubjects }) => openSubjects, 'subject', 'open or half-open'),
     tally(breakers, ({ heldSubjects }) => heldSubjects, 'subject', 'held'),
     tally(bulkheads, isFull, 'bulkhead', 'full'),

@@ -17,7 +17,6 @@ interface Answer {
   now: number;
   replacedHold?: Hold | null;
   clearedSubjectHolds?: number;
-  allSubjectsIgnoredBy?: string[];
 }
 
 export const mayHaveRun = ({ code }: ApiError): boolean => MAY_HAVE_RUN.includes(code);
@@ -44,7 +43,7 @@ export async function apply(
   steps: Change[],
 ): Promise<Receipt> {
   const answer = await send(fleet, change, bodyOf(change, draft, reason));
-  const { now: at, replacedHold, clearedSubjectHolds, allSubjectsIgnoredBy = [] } = answer;
+  const { now: at, replacedHold, clearedSubjectHolds } = answer;
   const notes = replacedHold ? [`It ended this hold: ${holdText(replacedHold, at)}.`] : [];
   if (clearedSubjectHolds) notes.push(`It cleared the holds of ${count(clearedSubjectHolds, 'subject')}.`);
   for (const step of steps) {
@@ -64,7 +63,6 @@ export async function apply(
     at,
     mark,
     notes,
-    unaware: change.target.allSubjects ? allSubjectsIgnoredBy : [],
     dataId: fleet.replicas?.dataId,
     replicas: replicasOf(fleet, change.target),
   };

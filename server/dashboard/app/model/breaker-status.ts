@@ -1,8 +1,7 @@
 // A breaker's state, in words.
 import type { BreakerInfo, Hold } from '../../../../client/admin/schemas.js';
-import { isProlonged } from '../../../cli/read-outage.js';
+import { isPaused, isProlonged, subjectsOnlyHold } from '../../../cli/read-outage.js';
 import type { Traffic } from '../data/traffic.js';
-import { hasSubjects } from './changes/breaker.js';
 import { clockTime, count, ending, number, percent, span } from './format.js';
 import { NOTABLE_SHARE, shareOf } from './shares.js';
 import type { Status } from './status.js';
@@ -74,7 +73,7 @@ function outageStatus(info: BreakerInfo): Status {
     `Opened at ${clockTime(at)}, ${span(now - at)} ago`,
     sinceText(info),
     state === 'open'
-      ? `next trial call in ${span(retryAfterMs ?? 0)}`
+      ? `${isPaused(info) ? 'closes' : 'next trial call'} in ${span(retryAfterMs ?? 0)}`
       : `${probes.successes} of ${options?.successesToClose ?? 'the'} trial calls have succeeded`,
   ];
   return { ...BADGES[state], why: began ? openedText(began) : undefined, next: next.filter(Boolean).join('; ') };
@@ -89,13 +88,13 @@ function subjectsText({ openSubjects, heldSubjects }: BreakerInfo): string {
     .join('; ');
 }
 
-/** What a hold on all subjects does not cover. */
-function exceptionsText({ allSubjectsIgnoredBy: older, heldSubjects, state, hold }: BreakerInfo): string {
+/** What a breaker's hold does not cover. */
+function exceptionsText(info: BreakerInfo): string {
+  const { heldSubjects, state, hold } = info;
   const own = circuitBadge(state, hold?.type);
   return [
-    older.length > 0 && `It has no effect on ${count(older.length, 'replica')} of an older release`,
     heldSubjects && count(heldSubjects, 'subject has a hold of its own', 'subjects have holds of their own'),
-    own !== BADGES.closed && `The circuit for calls without a subject is ${own.label.toLowerCase()}`,
+    subjectsOnlyHold(info) && `The circuit for calls without a subject is ${own.label.toLowerCase()}`,
   ]
     .filter(Boolean)
     .join('. ');
@@ -128,18 +127,13 @@ function subjectStatus(info: BreakerInfo): Status {
 }
 
 export function breakerStatus(info: BreakerInfo, traffic?: Traffic): Status {
-  const { subject, state, hold, allSubjectsHold, openSubjects, heldSubjects, now } = info;
+  const { subject, state, allSubjectsHold, openSubjects, heldSubjects, now } = info;
   if (subject) return subjectStatus(info);
   if (allSubjectsHold) {
-    const label = allSubjectsHold.type === 'trip' ? 'All held open' : 'All bypassed';
-    return { ...heldStatus(allSubjectsHold, 'the calls of every subject', now), label, also: exceptionsText(info) };
+    const calls = subjectsOnlyHold(info) ? 'the calls of every subject' : 'every call';
+    return { ...heldStatus(allSubjectsHold, calls, now), also: exceptionsText(info) || undefined };
   }
   const subjects = subjectsText(info) || undefined;
-  if (hold && hasSubjects(info)) {
-    const held = heldStatus(hold, 'only calls without a subject', now);
-    return { ...held, label: 'Partly held', also: subjects ?? 'Calls made for a subject are not held' };
-  }
-  if (hold) return heldStatus(hold, 'every call', now);
   if (state !== 'closed') return { ...outageStatus(info), also: subjects };
   if (openSubjects) return { tone: 'bad', label: `${number(openSubjects)} open`, why: subjects };
   if (heldSubjects) return { tone: 'warn', label: `${number(heldSubjects)} held`, why: subjects };
@@ -151,6 +145,7 @@ export function countsOf(info: BreakerInfo): [term: string, value: string][] {
   const { state, hold, window, probes, consecutiveFailures, retryAfterMs, outage, options } = info;
   if (hold) return [];
   const failed: [string, string][] = outage ? [['Failed trial calls', number(outage.failedProbes)]] : [];
+  if (isPaused(info)) return [['Closes', `in ${span(retryAfterMs ?? 0)}`]];
   if (state === 'open') return [['Next trial call', `in ${span(retryAfterMs ?? 0)}`], ...failed];
   if (state === 'half-open')
     return [['Trial calls', `${probes.active} running, ${probes.successes} succeeded`], ...failed];

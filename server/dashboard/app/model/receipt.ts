@@ -13,8 +13,6 @@ export interface Receipt extends Draft {
   dataId: string | undefined;
   /** The policy's replicas at that moment, vanished ones too. One that then drops off must still be accounted for. */
   replicas: { id: string; label: string }[];
-  /** The labels of those whose release does not know of this kind of change. */
-  unaware: string[];
   /** What else happened, in sentences. */
   notes: string[];
 }

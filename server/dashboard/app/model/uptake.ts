@@ -19,14 +19,13 @@ export function patchUptake(replica: ReplicaInfo, { revision }: ReplicaList, ign
  * Replicas report which patches they run. Anything else they read from Redis as they decide, from a view at most
  * 250 ms old, so the evidence is a heartbeat that reached Redis after the change.
  */
-export function uptakeOf({ change, at, unaware }: Receipt, id: string, list: ReplicaList): Uptake {
+export function uptakeOf({ change, at }: Receipt, id: string, list: ReplicaList): Uptake {
   const replica = list.items.find((live) => live.id === id);
   if (!replica) {
     const vanished = list.vanished.find((one) => one.id === id);
     const text = vanished ? `vanished ${span(list.now - vanished.lastSeenAt)} ago` : 'has left, or lost Redis';
     return { tone: 'bad', text };
   }
-  if (unaware.includes(replica.label)) return { tone: 'bad', text: 'runs an older release, and ignores it' };
   if (replica.lastSeenAt <= at) {
     return list.now - at < SILENT_MS ? { tone: 'idle', text: 'waiting' } : { tone: 'warn', text: 'not heard from' };
   }

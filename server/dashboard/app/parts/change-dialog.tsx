@@ -110,7 +110,7 @@ export function ChangeDialog(props: { change: Change; onDone(receipt: Receipt): 
         </p>
         {hold && (
           <p class="aside warn">
-            {hold.allSubjects ? 'This subject will no longer follow the hold on all subjects.' : 'This ends a hold.'}{' '}
+            {hold.allSubjects ? 'This subject will no longer follow the hold on its breaker.' : 'This ends a hold.'}{' '}
             {holdText(hold, fleet.api.now())}
             {hold.reason && ': '}
             <Reason text={hold.reason} />

@@ -1,15 +1,16 @@
 import type { BreakerInfo, Hold } from '../../../../../client/admin/schemas.js';
+import { subjectsOnlyHold } from '../../../../cli/read-outage.js';
 import type { Target } from '../../data/route.js';
-import type { Change, Scope, Trace } from './change.js';
+import type { Change, Trace } from './change.js';
 
 const BYPASS_MS = 15 * 60_000;
 
 /** The hold that a change of this target replaces. */
-export const holdOf = (info: BreakerInfo, { allSubjects }: Target): Hold | null =>
-  allSubjects ? info.allSubjectsHold : info.hold;
+export const holdOf = (info: BreakerInfo, { subject }: Target): Hold | null =>
+  subject ? info.hold : info.allSubjectsHold;
 
-export const hasSubjects = ({ counters, openSubjects, heldSubjects, allSubjectsHold }: BreakerInfo): boolean =>
-  Boolean(counters.subjectCalls || openSubjects || heldSubjects || allSubjectsHold);
+export const hasSubjects = (info: BreakerInfo): boolean =>
+  Boolean(info.counters.subjectCalls || info.openSubjects || info.heldSubjects || subjectsOnlyHold(info));
 
 const holdTrace = (target: Target): Trace<BreakerInfo> => ({
   route: '',
@@ -21,11 +22,11 @@ const resetTrace = (target: Target): Trace<BreakerInfo> => ({
   markOf: (info) => [holdOf(info, target)?.since, target.allSubjects ? info.openSubjects > 0 : info.state],
 });
 
-const calls = ({ allSubjects }: Target): string =>
-  allSubjects ? 'the calls of every subject, also of those not yet seen' : 'these calls';
+const calls = ({ subject }: Target): string =>
+  subject ? 'these calls' : "this breaker's calls, for every subject that has no hold of its own";
 
-const afterTrip = ({ allSubjects }: Target): string =>
-  allSubjects ? 'When it ends, each subject is back in its own state.' : 'A timed trip ends in trial calls.';
+const afterTrip = ({ subject }: Target): string =>
+  `A timed trip ends in trial calls${subject ? '' : ', and each subject is back in its own state'}.`;
 
 export const trip = (target: Target, hold: Hold | null = null): Change => ({
   ...{ target, hold, verb: 'Trip', done: 'Tripped', method: 'POST', route: '/trip', danger: true },
@@ -44,37 +45,29 @@ export const bypass = (target: Target, hold: Hold | null = null): Change => ({
 export const reset = (target: Target, hold: Hold | null = null): Change => ({
   ...{ target, hold, verb: 'Reset', done: 'Reset', method: 'POST', route: '/reset' },
   consequence: target.allSubjects
-    ? "Every subject's circuit closes, and its hold and counts are cleared. Those that still fail open again."
+    ? "The breaker's circuit and every subject's close, and their holds and counts are cleared. Those that still fail open again."
     : 'The circuit closes, and its hold and counts are cleared. If calls still fail, it opens again.',
   trace: resetTrace(target),
 });
 
-/** Reset is left out where it would do nothing: it cannot take one subject out of the hold on all of them. */
+/** Reset is left out where it would do nothing: it cannot take one subject out of its breaker's hold. */
 export function subjectChanges(target: Target, hold: Hold | null, stored = true): Change[] {
   const makers = stored && !hold?.allSubjects ? [trip, bypass, reset] : [trip, bypass];
   return makers.map((make) => make(target, hold));
 }
 
-const scope = (label: string, change: Change, limit: string): Scope => ({
-  label,
-  change: { ...change, consequence: `${change.consequence} ${limit}` },
-});
-
-const onlyOwnNeedsReset = ({ state, hold, openSubjects, heldSubjects, allSubjectsHold }: BreakerInfo): boolean =>
-  (state !== 'closed' || hold !== null) && !openSubjects && !heldSubjects && !allSubjectsHold;
-
-/** Trip, bypass and reset. A breaker that is used through subjects offers all of them first. */
+/** Trip, bypass and reset. If some subjects are open or held, a reset can take them in or leave them. */
 export function breakerChanges(info: BreakerInfo): Change[] {
-  const { name, subject, hold, allSubjectsHold } = info;
+  const { name, subject, openSubjects, heldSubjects } = info;
   const target = { kind: 'breaker', name, subject } as const;
+  const hold = holdOf(info, target);
   if (subject !== null) return subjectChanges(target, hold, info.stored);
-  return [trip, bypass, reset].map((make) => {
-    const own = make(target, hold);
-    if (!hasSubjects(info)) return own;
-    const all = make({ ...target, allSubjects: true }, allSubjectsHold);
-    const forAll = scope('All subjects', all, 'Calls without a subject are left alone.');
-    const forOwn = scope('Only calls without a subject', own, "Subjects' circuits are left alone.");
-    const [first, second] = make === reset && onlyOwnNeedsReset(info) ? [forOwn, forAll] : [forAll, forOwn];
-    return { ...first.change, scopes: [first, second] };
-  });
+  const [holds, own] = [[trip(target, hold), bypass(target, hold)], reset(target, hold)];
+  if (openSubjects + heldSubjects === 0) return [...holds, own];
+  const consequence = `${own.consequence} Each subject stays in its own state.`;
+  const forOwn = { label: 'Only the breaker', change: { ...own, consequence } };
+  const forAll = { label: 'All subjects too', change: reset({ ...target, allSubjects: true }, hold) };
+  // Whoever lifts the breaker's hold is unlikely to mean the holds on single subjects.
+  const [first, second] = hold && heldSubjects > 0 ? [forOwn, forAll] : [forAll, forOwn];
+  return [...holds, { ...first.change, scopes: [first, second] }];
 }
