@@ -24,7 +24,16 @@ describe.each(sharedStores)('on $name', ({ connect }) => {
     declare(source);
     const bob = createAdmin(source, { actor: 'bob' });
     await bob.breakers.trip('web:hooks', { reason: 'own' });
-    await bob.breakers.trip('web:hooks', { allSubjects: true, forMs: HOUR_MS, reason: 'all' });
+    const forSubjects = {
+      type: 'trip',
+      kind: 'breaker',
+      name: 'web:hooks',
+      allSubjects: true,
+      by: 'bob',
+      reason: 'all',
+    };
+    const entries = [{ ...forSubjects, at: clock(), expiresAt: clock() + HOUR_MS }];
+    await bob.import({ version: 1, exportedAt: clock(), entries });
     await bob.breakers.bypass('web:hooks', { subject: 'a:ü/b', forMs: 2 * HOUR_MS });
     await bob.limiters.patch('api', { options: { limit: 7, blockMs: 1000 }, forMs: HOUR_MS });
     await bob.bulkheads.patch('slots', { options: { shadow: true } });

@@ -14,7 +14,7 @@ function draftOf(change, typed: Record<string, string> = {}) {
   for (const field of change.form?.fields ?? []) {
     input.set(`${change.form.key}.${nameOf(field)}`, typed[nameOf(field)] ?? textOf(field.path, field.initial));
   }
-  input.set('forMs', typed.forMs ?? initialText(change.lasts, 0));
+  if (change.lasts) input.set('forMs', typed.forMs ?? initialText(change.lasts, 0));
   return readDraft(change, input, 0, 20_000);
 }
 

@@ -48,15 +48,15 @@ test('probe cycles are folded in each outage, and a single one is not', () => {
   ]);
 });
 
-const held = { hold: { type: 'trip', since: 1000 } };
+const held = { allSubjectsHold: { type: 'trip', since: 1000 } };
 
 test.each([
   [{ state: undefined }, undefined],
   [{ state: held }, undefined],
   [{ state: held, dataId: 'new' }, undefined],
   [{ state: held, now: 61_000 }, expect.stringMatching('expired')],
-  [{ state: { hold: { type: 'trip', since: 1500 } } }, expect.stringMatching('changed')],
-  [{ state: { hold: null }, dataId: 'new' }, 'Redis has lost it.'],
+  [{ state: { allSubjectsHold: { type: 'trip', since: 1500 } } }, expect.stringMatching('changed')],
+  [{ state: { allSubjectsHold: null }, dataId: 'new' }, 'Redis has lost it.'],
   [{ state: null }, 'Redis has lost it.'],
 ])('the receipt of a trip for a minute, after %j', (sighting, end) => {
   const change = trip({ kind: 'breaker', name: 'payments' });

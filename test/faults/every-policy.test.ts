@@ -78,7 +78,7 @@ test.each(['a{b}', '{}', '}x'])('on Cluster, %s names a breaker, a bulkhead and 
   const [circuit, slots] = [gear.breaker(text), gear.bulkhead(text, { maxConcurrent: 1 })];
   await gear.ready();
   const admin = createAdmin(gear);
-  for (const subject of [undefined, text]) {
+  for (const subject of [text, undefined]) {
     const pick = (policy) => (subject ? policy.for(subject) : policy);
     await (await pick(circuit).acquire()).failure();
     expect(await pick(circuit).status()).toMatchObject({ state: 'closed', consecutiveFailures: 1, degraded: false });

@@ -82,7 +82,9 @@ async function* breaking({ one: { breaker }, two, admin, ready }) {
   await fail(breaker('open'));
   await fail(breaker(ODD_NAME).for(ODD_SUBJECT));
   await admin.breakers.trip('held', { reason: 'maintenance' });
-  await admin.breakers.trip('held', { allSubjects: true });
+  const saved = await admin.export();
+  const holds = saved.entries.filter(({ name }) => name === 'held');
+  await admin.import({ ...saved, entries: holds.map((hold) => ({ ...hold, allSubjects: true })) });
   await admin.breakers.bypass('bypassed', { forMs: 60_000, reason: 'false alarm' });
   await admin.breakers.trip(ODD_NAME, { subject: 'db:5432', forMs: 60_000 });
   yield;
