@@ -45,12 +45,12 @@ test.each([
   // On a loaded machine, a late reply may also be taken for silence.
   expect(outages).toEqual([{ reason: expect.stringMatching(/too slowly|no reply/) }]);
 
-  // Of the calls that were answered without Redis, only those in flight may have run.
+  // Of the calls that were answered without Redis, only those in flight may go uncharged.
   proxy.delay(0);
   await expect.poll(() => takes.limiter.peek('user')).toMatchObject({ degraded: false });
   const used = LIMIT - (await takes.limiter.peek('user')).remaining;
-  expect(used).toBeGreaterThanOrEqual(takes.seen.shared);
-  expect(used).toBeLessThan(takes.seen.shared + 2200);
+  expect(used).toBeGreaterThan(takes.seen.started - 2200);
+  expect(used).toBeLessThanOrEqual(takes.seen.started);
 });
 
 test('breakers, releases and renewals do not wait behind takes', async () => {
