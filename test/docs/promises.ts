@@ -22,7 +22,10 @@ export const promises = {
   'A reserved slot has one owner': [
     ['limiter/reserve', 'replicas never share a slot'],
     ['limiter/model', 'work done at its slots never exceeds any bucket'],
+    ['limiter/reserve', 'new slots follow the last one given'],
   ],
+  'Slots that are all given back leave no debt': [['limiter/reserve', 'slots that are all given back leave no debt']],
+  'Waiting starts no lockout': [['limiter/reserve', 'a take that waits starts no lockout']],
   'A calendar quota ends with its period': [
     ['limiter/calendar', 'a period runs from its first millisecond to its last'],
     ['limiter/calendar', 'clock picks the period'],
@@ -40,8 +43,10 @@ export const promises = {
     ['breaker/retry-after', 'one answer stops that subject on every replica'],
     ['breaker/retry-after', 'a late answer lengthens the open period'],
     ['breaker/retry-after', 'hold is left alone'],
+    ['breaker/retry-after', 'only a Retry-After opened closes when the wait ends'],
   ],
-  'A hold on all subjects is in force when its command answers': [
+  'A hold on a breaker covers its subjects': [
+    ['breaker/operators', 'a hold on the breaker covers its subjects'],
     ['admin/breaker-subjects', 'a trip of all subjects needs no message'],
   ],
   'A bulkhead grants no more than its cap': [['bulkhead/processes', 'in arrival order, and never an 11th']],
@@ -59,6 +64,9 @@ export const promises = {
     ['faults/network', 'with every message lost'],
   ],
   "Every operator's change has an audit record": [['admin/audit', 'no record, no change']],
+  'A token that is removed from the tokens file stops working': [
+    ['server/serve', 'no mistake in it keeps a removed token alive'],
+  ],
   'Maintenance loses and repeats nothing': [
     ['faults/server', 'scripts flushed again and again'],
     ['faults/cluster', 'slots moved under load'],
@@ -84,27 +92,51 @@ export const promises = {
   'No policy starts a function whose signal has aborted': [
     ['composition/given-up', 'does not start a call that timed out while Redis decided'],
   ],
+  'A write that may have been done is not repeated': [['policies/retry-table', 'is repeated only if that is safe']],
   'A bad argument is always an error': [['limiter/arguments', 'bad arguments are a ConfigError']],
   "Operators' changes stay in force": [
     ['docs/guarantees', 'all keep a trip and a ban'],
     ['limiter/outage', 'a replica that the subject never called'],
     ['docs/guarantees', 'patches and overrides outlast Redis'],
     ['limiter/remembered', 'a ban outlasts the reply to an earlier take'],
+    ['limiter/remembered', 'a replica that starts after a ban'],
+    ['limiter/remembered', 'set or lifted while a replica was cut off'],
+    ['breaker/outage', 'a replica obeys holds from before it started'],
   ],
-  'A refusal from Redis stands': [
+  'A shadow policy refuses only for a trip or a ban': [['client/declarations', 'shadow policies still refuse nothing']],
+  'The event loop keeps turning': [
+    ['limiter/outage', 'a loop of takes lives through a pause'],
+    ['breaker/outage', 'a loop of calls lets timers run'],
+    ['bulkhead/event-loop', 'a loop of calls lets timers run in an outage'],
+  ],
+  'A limiter goes on from the last usage that it saw': [
+    ['limiter/outage', 'an outage admits about what was left'],
+    ['limiter/outage', 'a spent login limit and a lockout both hold'],
     ['limiter/outage', 'a refusal that Redis gave stands'],
     ['limiter/remembered', 'stays cleared in an outage'],
   ],
-  'A shadow policy refuses only for a trip or a ban': [['client/declarations', 'shadow policies still refuse nothing']],
-  'The fleet admits at most twice a limit': [
-    ['limiter/remembered', 'Redis and the local fallback each keep a whole limit'],
-    ['limiter/outage', '4 replicas each admit their share'],
+  'A share follows demand': [
+    ['limiter/outage', 'a subject whose calls all reach one replica'],
+    ['limiter/outage', 'is served throughout'],
+    ['limiter/outage', 'a quiet subject that is spread over the fleet'],
   ],
+  'A call that fits the limit is not refused for being larger than a share': [
+    ['limiter/outage', 'a call that costs more than a share is served'],
+  ],
+  'A full bulkhead stays full': [
+    ['bulkhead/outages', '8 jobs under a cap of 2 run 2 at a time'],
+    ['bulkhead/outages', 'waiters stay waiting for the first leaseMs'],
+  ],
+  'Evidence is not divided': [['breaker/outage', 'needs all the evidence']],
   'Replicas recover by themselves': [['faults/server', 'a client made while Redis is stopped']],
-  "Redis's state is in force again": [
-    ['limiter/outage', 'keep it spent across outages'],
-    ['breaker/outage', 'Redis hears none of it'],
+  'What a limiter admitted is charged': [
+    ['limiter/outage', 'outages do not add up'],
+    ['limiter/outage', 'is charged to a later window'],
+    ['limiter/outage', 'a take whose reply was lost is not charged again'],
+    ['limiter/outage', 'settling corrects the charge'],
   ],
+  'A backlog does not hold up live calls': [['limiter/outage', 'a backlog is charged in pages']],
+  'Recovery aborts no call': [['bulkhead/outages', 'a call with no room is not aborted']],
   'Nothing stays held': [
     ['bulkhead/outages', 'releases are delivered'],
     ['bulkhead/outages', 'its grant is released'],
@@ -132,8 +164,7 @@ export const otherStatements = {
     ['faults/cluster', 'degrades only its own keys'],
   ],
   'The three modes': [
-    ['limiter/outage', 'each admit their share'],
-    ['limiter/outage', '4 replicas each admit their share'],
+    ['limiter/outage', 'replicas that know nothing of a subject'],
     ['limiter/outage', 'admits everything but a ban'],
     ['limiter/outage', 'admits nothing'],
     ['breaker/outage', 'an open circuit stays open'],
@@ -143,6 +174,11 @@ export const otherStatements = {
     ['bulkhead/outages', 'the permits that the local fallback granted'],
     ['bulkhead/outages', "'allow' aborts nothing"],
     ['bulkhead/outages', "'deny' refuses the waiters"],
+  ],
+  'What a replica remembers': [
+    ['limiter/bounds', 'past 100,000 subjects'],
+    ['limiter/bounds', 'a flood of subjects'],
+    ['limiter/outage', 'the memory for outages is bounded in bytes'],
   ],
   'Lost writes': [
     ['docs/guarantees', 'a Redis that is behind undoes the last writes'],

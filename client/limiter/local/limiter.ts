@@ -97,13 +97,17 @@ export class LocalLimiter {
 
   /** Sets the local meters from Redis's last reply, if they have not been set from it yet. */
   #catchUp(policy: LimiterPolicy, request: TakeRequest, rules: readonly ResolvedRule[]): void {
+    let isNew = false;
     for (const [index, rule] of rules.entries()) {
       const charges = this.known.newCharges(policy, request, rule, index);
-      if (charges === undefined) continue;
-      this.#usage.setUsage(request, rule, index, charges);
-      for (const member of new Set([undefined, request.member])) {
-        this.#usage.setLock(request, member, this.known.lockedUntil(request.baseKey, member));
-      }
+      if (charges) this.#usage.setUsage(request, rule, index, charges);
+      isNew ||= charges !== undefined;
+    }
+    if (request.ruleSet.blockMs === 0) return;
+    // A lockout outlasts the memory of the usage that led to it. A newer reply also ends one that began here.
+    for (const member of new Set([undefined, request.member])) {
+      const until = this.known.lockedUntil(request.baseKey, member);
+      if (isNew || until > this.runtime.now()) this.#usage.setLock(request, member, until);
     }
   }
 }

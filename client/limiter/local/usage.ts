@@ -98,7 +98,7 @@ export class LocalUsage {
   }
 
   setLock(request: TakeRequest, member: string | undefined, until: number): void {
-    if (request.ruleSet.blockMs > 0) this.#lockCell(request, member).save({ until });
+    this.#lockCell(request, member).save({ until });
   }
 
   reset(ruleSet: RuleSet, baseKey: string, member: string | undefined): void {
