@@ -105,6 +105,8 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
     expect(await page.locator('main :is(img, script)').count()).toBe(0);
 
     await submit(page, { Subject: subject });
+    await shows(page.locator('.heading'), `${name} / ${subject}Held open`);
+    await request('POST', `/v1/breakers/${encodeURIComponent(name)}/reset`);
     await shows(page.locator('.heading'), `${name} / ${subject}Nothing stored`);
     await change(page, /^Trip/);
     await shows(page.locator('.heading'), 'Held open');

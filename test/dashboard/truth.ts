@@ -90,7 +90,7 @@ export function truth(open: Open) {
     const card = (name: string) => page.getByRole('article', { name: `breaker ${name}` });
     await shows(card('search'), 'The rate of slow calls');
     await shows(panel(page, 'Breakers'), 'or 50% slower than 1ms');
-    await shows(card('model'), /Retry-After: HTTP 429.*next trial call in 2m/);
+    await shows(card('model'), /Retry-After: HTTP 429.*closes in 2m/);
     await shows(card('mail'), /ECONNRESET.*3 trial calls failed since; waiting.*Retry-After; next trial call in 5m/);
     await card('mail').getByRole('link', { name: 'Details' }).click();
     await shows(
