@@ -3,6 +3,7 @@ import { Context, contextOf } from '../core/context.js';
 import { yieldIfDue } from '../core/event-loop.js';
 import { isTimeout } from '../core/failures.js';
 import { isObservable, observableError } from '../core/observable.js';
+import { reportPause } from '../core/pause.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { delay, performance } from '../core/timers.js';
 import { checkKnownFields, checkSignal, checkSubject } from '../core/validate.js';
@@ -227,6 +228,7 @@ class CircuitHandle implements BreakerCircuit {
       const failed = outcome === 'failure';
       const error = failed ? describeFailure(result) : undefined;
       const retryAfterMs = failed ? requestedPauseMs(policy, result) : undefined;
+      if (retryAfterMs && !policy.settings.shadow) reportPause(result, retryAfterMs);
       return this.#circuit().report({ generation, count: 1, failed, slow, probe, error, retryAfterMs });
     } catch (err) {
       // The call has run, and its caller is owed its own result.

@@ -75,12 +75,12 @@ class SemaphoreHandle implements SubjectBulkhead {
       stopwatch = this.#stopwatch();
       const value = checkResult(await fn(context.with({ signal: () => signalOf(request, signal), track }).wrapped));
       if (stopwatch && !ranOutInQueue(signal, sinceArrival, stopwatch)) {
-        semaphore.record(request, loadOutcomeOf(this.#policy, signal, false, value), stopwatch());
+        semaphore.record(request, loadOutcomeOf(this.#policy, signal, false, value), stopwatch(), value);
       }
       return value;
     } catch (error) {
       if (stopwatch && !ranOutInQueue(signal, sinceArrival, stopwatch)) {
-        semaphore.record(request, loadOutcomeOf(this.#policy, signal, true, error), 0);
+        semaphore.record(request, loadOutcomeOf(this.#policy, signal, true, error), 0, error);
       }
       throw error;
     } finally {

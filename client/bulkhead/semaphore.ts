@@ -110,8 +110,8 @@ export class Semaphore {
   }
 
   /** Tells an adaptive cap how a call ended, unless the call has no permit. The release then carries it to Redis. */
-  record(request: PermitRequest, outcome: LoadOutcome, latencyMs: number): void {
-    if (request.list === this.#table.holding) this.#table.adaptive?.record(outcome, latencyMs);
+  record(request: PermitRequest, outcome: LoadOutcome, latencyMs: number, result?: unknown): void {
+    if (request.list === this.#table.holding) this.#table.adaptive?.record(outcome, latencyMs, result);
   }
 
   release(request: PermitRequest): Promise<void> {

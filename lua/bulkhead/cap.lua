@@ -2,6 +2,13 @@
 --
 -- The ceiling answers overload. Each overloaded call takes one place away, and successes slowly give places back.
 --
+-- Some overloads come at any load, such as the 429s of one tenant that is over its own quota. To tell them apart, a
+-- check stops giving places back for a while. The ceiling then settles below what the dependency can take, so the
+-- overloads that go on are the background. From then on, that many are allowed without lowering the ceiling.
+--
+-- The ceiling finds the dependency's limit by passing it. That is costly if a breaker then pauses all calls to obey a
+-- Retry-After, so after a pause the ceiling is held below the cap that was refused.
+--
 -- The target answers latency, by experiment. It measures the mean latency for a round, tries a higher or a lower
 -- target, and measures again. If latency moved in step with concurrency, the extra calls were only queueing, and the
 -- lower target is kept. If it did not, the higher one is. So a dependency that is slow at any load keeps its cap.
@@ -16,12 +23,21 @@
 -- skip                how many more calls must end before the round starts, since they began under the old target
 -- started_at, peak    when the round started, and the most permits held in it
 -- count, sum_ms, sum_squares   its successes, and their latencies
+-- background          overloads for each success that a lower cap does not cure
+-- allowance           how many more overloads the background explains. Successes earn it
+-- phase               of the check: WATCHING until one is due, then SETTLING and MEASURING
+-- tally_count, tally_overloads   the successes and overloads of this phase
+-- fell_from           the highest cap since the last check
+-- paused_until        when the last pause ends
+-- hold_until, hold_limit   until when the ceiling is held, and the highest that it may go
 
 --#include lib/ttl
 
 local FIELDS = {
   'ceiling', 'target', 'unloaded_ms', 'variance', 'step', 'failed_raises', 'slow_rounds', 'ran_full',
   'from', 'from_ms', 'skip', 'started_at', 'peak', 'count', 'sum_ms', 'sum_squares',
+  'background', 'allowance', 'phase', 'tally_count', 'tally_overloads', 'fell_from',
+  'paused_until', 'hold_until', 'hold_limit',
 }
 local PACKED = '<' .. string.rep('d', #FIELDS)
 local IDLE_TTL_MS = 3600000
@@ -40,6 +56,18 @@ local SLOW_RATIO = 1.4
 -- A lower target is tried now and then, in case unloaded_ms was measured under load.
 local RAISES_PER_CHECK = 8
 
+local WATCHING, SETTLING, MEASURING = 0, 1, 2
+-- A check is due after an overload for each place, and sooner if the cap has fallen to this share of fell_from.
+local MIN_CHECK_OVERLOADS, CHECK_BELOW = 8, 0.75
+-- Settling takes about three latencies, since a call that times out ends later than those that succeed.
+local MIN_SETTLING_CALLS, SETTLING_CALLS_PER_PLACE, MIN_MEASURED_CALLS = 8, 3, 32
+-- A smaller rise may be chance, and is averaged in.
+local MIN_BACKGROUND_RISE = 0.05
+-- The allowance holds what this many successes earn. The background decays for each overload earned beyond that.
+local ALLOWANCE_CALLS, BACKGROUND_DECAY = 64, 0.99
+-- Pauses then take about a sixteenth of the time.
+local HOLD_PER_PAUSE, MAX_HOLD_MS = 16, 300000
+
 local function clamp(value, low, high)
   return math.min(math.max(value, low), high)
 end
@@ -51,7 +79,9 @@ end
 
 local function load_cap(key, now)
   local packed = redis.call('GET', key)
-  local values = packed and { struct.unpack(PACKED, packed) } or { math.huge, FIRST_TARGET, math.huge, 1, MAX_STEP_UP }
+  local values = { math.huge, FIRST_TARGET, math.huge, 1, MAX_STEP_UP }
+  -- A stored value may lack the last fields, which are then 0.
+  if packed then values = { struct.unpack(PACKED, packed .. string.rep('\0', 8 * #FIELDS - #packed)) } end
   local cap = {}
   for i, field in ipairs(FIELDS) do cap[field] = values[i] or 0 end
   if not packed then cap.started_at = now end
@@ -73,14 +103,79 @@ local function limit_of(cap, bounds)
   return clamp(learned_limit(cap), bounds.minConcurrent, bounds.maxConcurrent)
 end
 
+-- Returns how many of the sample's overloads the background explains. While settling, every overload must count.
+local function spend_allowance(cap, sample)
+  local earned = cap.allowance + sample.count * cap.background
+  local spent = cap.phase == SETTLING and 0 or math.min(sample.overloads, math.floor(earned))
+  cap.allowance = math.min(earned - spent, cap.background * ALLOWANCE_CALLS)
+  cap.background = cap.background * BACKGROUND_DECAY ^ (earned - spent - cap.allowance)
+  return spent
+end
+
+local function start_phase(cap, phase)
+  cap.phase, cap.tally_count, cap.tally_overloads = phase, 0, 0
+  if phase == WATCHING then cap.fell_from = 0 end
+end
+
+local function learn_background(cap, measured)
+  if measured > cap.background + MIN_BACKGROUND_RISE then
+    cap.background, cap.allowance = measured, 0
+    -- Taking those places away cured nothing. If that is wrong, a burst of overloads follows at once.
+    cap.ceiling = math.max(cap.ceiling, cap.fell_from)
+  else
+    cap.background = (cap.background + measured) / 2
+  end
+end
+
+local function check_background(cap, limit, count, overloads)
+  cap.tally_count, cap.tally_overloads = cap.tally_count + count, cap.tally_overloads + overloads
+  if cap.tally_overloads >= cap.tally_count + MIN_CHECK_OVERLOADS then
+    -- A dependency that refuses most calls is overloaded, and what looked like background may have been the start.
+    cap.background, cap.allowance = 0, 0
+    start_phase(cap, WATCHING)
+  elseif cap.phase == WATCHING then
+    cap.fell_from = math.max(cap.fell_from, limit)
+    local has_fallen = limit <= cap.fell_from * CHECK_BELOW
+    local needed = has_fallen and MIN_CHECK_OVERLOADS / 2 or math.max(MIN_CHECK_OVERLOADS, limit)
+    if math.min(cap.tally_overloads, cap.tally_count) >= needed then start_phase(cap, SETTLING) end
+  elseif cap.phase == SETTLING then
+    local needed = math.max(MIN_SETTLING_CALLS, SETTLING_CALLS_PER_PLACE * limit)
+    if cap.tally_count >= needed then start_phase(cap, MEASURING) end
+  elseif cap.tally_count >= math.max(MIN_MEASURED_CALLS, limit) then
+    learn_background(cap, cap.tally_overloads / cap.tally_count)
+    start_phase(cap, WATCHING)
+  end
+end
+
 local function move_ceiling(cap, bounds, sample, in_use)
-  if in_use >= limit_of(cap, bounds) then cap.ran_full = in_use end
-  cap.ceiling = cap.ceiling + math.min(sample.count, cap.ran_full) / SUCCESSES_PER_PLACE
+  local limit = limit_of(cap, bounds)
+  if in_use >= limit then cap.ran_full = in_use end
+  if cap.phase == WATCHING then
+    cap.ceiling = cap.ceiling + math.min(sample.count, cap.ran_full) / SUCCESSES_PER_PLACE
+  end
   cap.ran_full = math.max(0, cap.ran_full - sample.count - sample.overloads)
-  if sample.overloads == 0 then return end
-  -- Places that were not in use protected nothing, so they go too, but only half of the cap at a time.
+  local overloads = sample.overloads - spend_allowance(cap, sample)
+  check_background(cap, limit, sample.count, cap.phase == WATCHING and overloads or sample.overloads)
+  if overloads == 0 then return end
+  -- Places that were not in use protected nothing, so they go too, but only half of the cap at a time. They stay
+  -- if there is a background, since these overloads may be part of it.
   local before = math.min(cap.ceiling, cap.target)
-  cap.ceiling = math.max(bounds.minConcurrent, math.min(before, math.max(cap.peak, before / 2)) - sample.overloads)
+  local kept = cap.background > MIN_BACKGROUND_RISE and before or clamp(cap.peak, before / 2, before)
+  cap.ceiling = math.max(bounds.minConcurrent, kept - overloads)
+end
+
+local function hold_ceiling(cap, bounds, pause, now)
+  -- The clock has stepped back.
+  if cap.hold_until > now + MAX_HOLD_MS then cap.paused_until, cap.hold_until = 0, 0 end
+  -- Every call that was running reports the same pause. Only the first knows the cap from before it fell.
+  if pause and now >= cap.paused_until then
+    -- A hold is never made longer, or pauses that come at any load would keep the ceiling falling for good.
+    if now >= cap.hold_until then cap.hold_until = now + math.min(pause.ms * HOLD_PER_PAUSE, MAX_HOLD_MS) end
+    cap.paused_until = math.min(now + pause.ms, cap.hold_until)
+    -- The ceiling may have grown for one latency since the refused call began.
+    cap.hold_limit = math.max(bounds.minConcurrent, math.floor(pause.limit * (1 - 1 / SUCCESSES_PER_PLACE)))
+  end
+  if now < cap.hold_until then cap.ceiling = math.min(cap.ceiling, cap.hold_limit) end
 end
 
 -- With `from`, the move is an experiment. Widely varying calls take longer to settle, since the short ones end first.
@@ -120,14 +215,16 @@ local function end_round(cap, bounds, mean_ms)
   end
 end
 
--- `sample` has count, sumMs and sumSquares of the calls that succeeded, and overloads. `in_use` counts the permits that
--- were held just before those calls ended.
+-- `sample` has count, sumMs and sumSquares of the calls that succeeded, and overloads. If a breaker paused all calls
+-- for one of those, it has pause: its ms, and the limit that the call ran under. `in_use` counts the permits that were
+-- held just before those calls ended.
 local function observe(cap, bounds, sample, in_use, now)
   -- An operator has stopped all calls. They resume under the cap that was learned.
   if bounds.maxConcurrent == 0 then return end
   cap.target = clamp(cap.target, bounds.minConcurrent, bounds.maxConcurrent)
   cap.peak = math.max(cap.peak, in_use)
   move_ceiling(cap, bounds, sample, in_use)
+  hold_ceiling(cap, bounds, sample.pause, now)
   if cap.skip > 0 then
     cap.skip, cap.started_at, cap.peak = cap.skip - sample.count - sample.overloads, now, in_use
     return

@@ -1,6 +1,7 @@
+import { onPause } from '../../core/pause.js';
 import type { BulkheadPolicy } from '../options.js';
 import type { LoadOutcome } from '../types.js';
-import { type Bounds, type Cap, limitOf, newCap, observe, type Sample, withinBounds } from './cap.js';
+import { type Bounds, type Cap, learnedLimit, limitOf, newCap, observe, type Sample, withinBounds } from './cap.js';
 
 /** Ratios of latencies must be defined, even on an injected clock that stands still. */
 const MIN_LATENCY_MS = 0.01;
@@ -15,12 +16,17 @@ export class AdaptiveCap {
 
   constructor(private readonly policy: BulkheadPolicy) {}
 
-  record(outcome: LoadOutcome, latencyMs: number): void {
+  /** `result` is the call's value or error, if it ran through `execute`. */
+  record(outcome: LoadOutcome, latencyMs: number, result?: unknown): void {
     if (outcome === 'ignore') return;
-    this.#sample ??= { count: 0, sumMs: 0, sumSquares: 0, overloads: 0 };
-    const [sample, ms] = [this.#sample, Math.max(latencyMs, MIN_LATENCY_MS)];
+    const [sample, ms] = [this.#unsent(), Math.max(latencyMs, MIN_LATENCY_MS)];
     if (outcome === 'overload') {
       sample.overloads++;
+      const limit = this.#local ? learnedLimit(this.#local) : this.#shared;
+      if (limit === undefined) return;
+      onPause(result, (pauseMs) => {
+        this.#unsent().pause ??= { ms: pauseMs, limit };
+      });
       return;
     }
     sample.count++;
@@ -56,6 +62,11 @@ export class AdaptiveCap {
     const sample = this.takeSample();
     if (sample) observe(this.#local, bounds, sample, holding + sample.count + sample.overloads, now);
     return limitOf(this.#local, bounds);
+  }
+
+  #unsent(): Sample {
+    this.#sample ??= { count: 0, sumMs: 0, sumSquares: 0, overloads: 0 };
+    return this.#sample;
   }
 
   get #minConcurrent(): number {

@@ -9,6 +9,12 @@ const [MIN_STEP, MAX_STEP_UP, MAX_STEP_DOWN] = [1.25, 2, 4];
 const [RAISE_EXPONENT, LOWER_EXPONENT] = [0.7, 0.5];
 const SLOW_RATIO = 1.4;
 const RAISES_PER_CHECK = 8;
+const [WATCHING, SETTLING, MEASURING] = [0, 1, 2];
+const [MIN_CHECK_OVERLOADS, CHECK_BELOW] = [8, 0.75];
+const [MIN_SETTLING_CALLS, SETTLING_CALLS_PER_PLACE, MIN_MEASURED_CALLS] = [8, 3, 32];
+const MIN_BACKGROUND_RISE = 0.05;
+const [ALLOWANCE_CALLS, BACKGROUND_DECAY] = [64, 0.99];
+const [HOLD_PER_PAUSE, MAX_HOLD_MS] = [16, 300_000];
 
 /** The calls that have ended since the last report. */
 export interface Sample {
@@ -17,6 +23,13 @@ export interface Sample {
   sumMs: number;
   sumSquares: number;
   overloads: number;
+  pause?: Pause;
+}
+
+/** A breaker has stopped all calls for `ms`, to obey the `Retry-After` of a call that ran under a cap of `limit`. */
+export interface Pause {
+  readonly ms: number;
+  readonly limit: number;
 }
 
 export interface Bounds {
@@ -26,7 +39,9 @@ export interface Bounds {
 
 type Learned = 'ceiling' | 'target' | 'unloadedMs' | 'variance' | 'step' | 'failedRaises' | 'slowRounds' | 'ranFull';
 type Round = 'from' | 'fromMs' | 'skip' | 'startedAt' | 'peak' | 'count' | 'sumMs' | 'sumSquares';
-export type Cap = Record<Learned | Round, number>;
+type Background = 'background' | 'allowance' | 'tallyCount' | 'tallyOverloads' | 'phase' | 'fellFrom';
+type Hold = 'pausedUntil' | 'holdUntil' | 'holdLimit';
+export type Cap = Record<Learned | Round | Background | Hold, number>;
 
 const clamp = (value: number, low: number, high: number): number => Math.min(Math.max(value, low), high);
 const smallestStep = (variance: number): number => clamp(1 + Math.sqrt(variance), MIN_STEP, MAX_STEP_UP);
@@ -34,7 +49,9 @@ const smallestStep = (variance: number): number => clamp(1 + Math.sqrt(variance)
 export function newCap(now: number, target: number = FIRST_TARGET): Cap {
   const learned = { ceiling: Infinity, target, unloadedMs: Infinity, variance: 1, step: MAX_STEP_UP };
   const round = { from: 0, fromMs: 0, skip: 0, startedAt: now, peak: 0, count: 0, sumMs: 0, sumSquares: 0 };
-  return { ...learned, failedRaises: 0, slowRounds: 0, ranFull: 0, ...round };
+  const background = { background: 0, allowance: 0, tallyCount: 0, tallyOverloads: 0, phase: WATCHING, fellFrom: 0 };
+  const hold = { pausedUntil: 0, holdUntil: 0, holdLimit: 0 };
+  return { ...learned, failedRaises: 0, slowRounds: 0, ranFull: 0, ...round, ...background, ...hold };
 }
 
 /** With nothing learned yet, it gives the cap that a bulkhead starts with. */
@@ -42,8 +59,10 @@ export function withinBounds(learned: number | undefined, { minConcurrent, maxCo
   return clamp(learned ?? FIRST_TARGET, minConcurrent, maxConcurrent);
 }
 
-export function limitOf({ ceiling, target }: Cap, bounds: Bounds): number {
-  return withinBounds(Math.floor(Math.min(ceiling, target)), bounds);
+export const learnedLimit = ({ ceiling, target }: Cap): number => Math.floor(Math.min(ceiling, target));
+
+export function limitOf(cap: Cap, bounds: Bounds): number {
+  return withinBounds(learnedLimit(cap), bounds);
 }
 
 /** `inUse` counts the permits that were held just before the sample's calls ended. */
@@ -52,6 +71,7 @@ export function observe(cap: Cap, bounds: Bounds, sample: Sample, inUse: number,
   cap.target = clamp(cap.target, bounds.minConcurrent, bounds.maxConcurrent);
   cap.peak = Math.max(cap.peak, inUse);
   moveCeiling(cap, bounds, sample, inUse);
+  holdCeiling(cap, bounds, sample.pause, now);
   if (cap.skip > 0) {
     [cap.skip, cap.startedAt, cap.peak] = [cap.skip - sample.count - sample.overloads, now, inUse];
     return;
@@ -71,13 +91,67 @@ export function observe(cap: Cap, bounds: Bounds, sample: Sample, inUse: number,
   [cap.startedAt, cap.peak, cap.count, cap.sumMs, cap.sumSquares] = [now, inUse, 0, 0, 0];
 }
 
-function moveCeiling(cap: Cap, bounds: Bounds, { count, overloads }: Sample, inUse: number): void {
-  if (inUse >= limitOf(cap, bounds)) cap.ranFull = inUse;
-  cap.ceiling += Math.min(count, cap.ranFull) / SUCCESSES_PER_PLACE;
-  cap.ranFull = Math.max(0, cap.ranFull - count - overloads);
+function moveCeiling(cap: Cap, bounds: Bounds, sample: Sample, inUse: number): void {
+  const limit = limitOf(cap, bounds);
+  if (inUse >= limit) cap.ranFull = inUse;
+  if (cap.phase === WATCHING) cap.ceiling += Math.min(sample.count, cap.ranFull) / SUCCESSES_PER_PLACE;
+  cap.ranFull = Math.max(0, cap.ranFull - sample.count - sample.overloads);
+  const overloads = sample.overloads - spendAllowance(cap, sample);
+  checkBackground(cap, limit, sample.count, cap.phase === WATCHING ? overloads : sample.overloads);
   if (overloads === 0) return;
   const before = Math.min(cap.ceiling, cap.target);
-  cap.ceiling = Math.max(bounds.minConcurrent, Math.min(before, Math.max(cap.peak, before / 2)) - overloads);
+  const kept = cap.background > MIN_BACKGROUND_RISE ? before : clamp(cap.peak, before / 2, before);
+  cap.ceiling = Math.max(bounds.minConcurrent, kept - overloads);
+}
+
+function spendAllowance(cap: Cap, { count, overloads }: Sample): number {
+  const earned = cap.allowance + count * cap.background;
+  const spent = cap.phase === SETTLING ? 0 : Math.min(overloads, Math.floor(earned));
+  cap.allowance = Math.min(earned - spent, cap.background * ALLOWANCE_CALLS);
+  cap.background *= BACKGROUND_DECAY ** (earned - spent - cap.allowance);
+  return spent;
+}
+
+function startPhase(cap: Cap, phase: number): void {
+  [cap.phase, cap.tallyCount, cap.tallyOverloads] = [phase, 0, 0];
+  if (phase === WATCHING) cap.fellFrom = 0;
+}
+
+function learnBackground(cap: Cap, measured: number): void {
+  if (measured > cap.background + MIN_BACKGROUND_RISE) {
+    [cap.background, cap.allowance] = [measured, 0];
+    cap.ceiling = Math.max(cap.ceiling, cap.fellFrom);
+  } else {
+    cap.background = (cap.background + measured) / 2;
+  }
+}
+
+function checkBackground(cap: Cap, limit: number, count: number, overloads: number): void {
+  cap.tallyCount += count;
+  cap.tallyOverloads += overloads;
+  if (cap.tallyOverloads >= cap.tallyCount + MIN_CHECK_OVERLOADS) {
+    [cap.background, cap.allowance] = [0, 0];
+    startPhase(cap, WATCHING);
+  } else if (cap.phase === WATCHING) {
+    cap.fellFrom = Math.max(cap.fellFrom, limit);
+    const needed = limit <= cap.fellFrom * CHECK_BELOW ? MIN_CHECK_OVERLOADS / 2 : Math.max(MIN_CHECK_OVERLOADS, limit);
+    if (Math.min(cap.tallyOverloads, cap.tallyCount) >= needed) startPhase(cap, SETTLING);
+  } else if (cap.phase === SETTLING) {
+    if (cap.tallyCount >= Math.max(MIN_SETTLING_CALLS, SETTLING_CALLS_PER_PLACE * limit)) startPhase(cap, MEASURING);
+  } else if (cap.tallyCount >= Math.max(MIN_MEASURED_CALLS, limit)) {
+    learnBackground(cap, cap.tallyOverloads / cap.tallyCount);
+    startPhase(cap, WATCHING);
+  }
+}
+
+function holdCeiling(cap: Cap, { minConcurrent }: Bounds, pause: Pause | undefined, now: number): void {
+  if (cap.holdUntil > now + MAX_HOLD_MS) [cap.pausedUntil, cap.holdUntil] = [0, 0];
+  if (pause && now >= cap.pausedUntil) {
+    if (now >= cap.holdUntil) cap.holdUntil = now + Math.min(pause.ms * HOLD_PER_PAUSE, MAX_HOLD_MS);
+    cap.pausedUntil = Math.min(now + pause.ms, cap.holdUntil);
+    cap.holdLimit = Math.max(minConcurrent, Math.floor(pause.limit * (1 - 1 / SUCCESSES_PER_PLACE)));
+  }
+  if (now < cap.holdUntil) cap.ceiling = Math.min(cap.ceiling, cap.holdLimit);
 }
 
 function moveTarget(cap: Cap, target: number, step: number, from = 0, fromMs = 0): void {

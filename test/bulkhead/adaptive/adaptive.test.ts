@@ -24,14 +24,20 @@ async function fill(bulkhead, most = 200) {
 }
 
 /** Fills the cap, lets the calls run, and ends them one by one. Those past `accepts` meet overload. */
-async function wave(bulkhead, clock, { latencyMs = () => 100, accepts = Infinity, callers = 60 } = {}) {
+async function wave(bulkhead, clock, { latencyMs = () => 100, accepts = Infinity, callers = 60, isRefused } = {}) {
   const permits = await fill(bulkhead, callers);
   clock.advance(latencyMs(permits.length));
   for (const [index, permit] of permits.reverse().entries()) {
-    if (index < permits.length - accepts) permit.setOutcome('overload');
+    if (index < permits.length - accepts || isRefused?.()) permit.setOutcome('overload');
     await permit.release();
   }
   return permits.length;
+}
+
+/** True for every tenth call. */
+function oneInTen() {
+  let calls = 0;
+  return () => ++calls % 10 === 0;
 }
 
 describe.each(stores)('on $name', ({ connect }) => {
@@ -64,6 +70,34 @@ describe.each(stores)('on $name', ({ connect }) => {
     expect(await limitOf(bulkhead)).toBe(20);
     for (let round = 0; round < 8; round++) await wave(bulkhead, clock);
     expect(await limitOf(bulkhead)).toBe(50);
+  });
+
+  test('one tenant in ten that always gets 429 does not bring the cap down, and real overload still does', async () => {
+    const [clock, isRefused] = [testClock(), oneInTen()];
+    const bulkhead = (await connect({ clock })).bulkhead('provider', { ...ADAPTIVE, maxConcurrent: 20 });
+    for (let round = 0; round < 45; round++) await wave(bulkhead, clock, { isRefused, callers: 20 });
+    expect(await limitOf(bulkhead)).toBeGreaterThanOrEqual(18);
+    for (let round = 0; round < 3; round++) await wave(bulkhead, clock, { accepts: 5, callers: 20 });
+    expect(await limitOf(bulkhead)).toBeLessThanOrEqual(6);
+  });
+
+  test.each([
+    { breaker: 'inside', options: { maxRetryAfterMs: 5000 }, isHeld: true },
+    { breaker: 'outside', options: { maxRetryAfterMs: 5000 }, isHeld: true },
+    { breaker: 'inside', options: {}, isHeld: false },
+  ])('after a Retry-After, with a breaker $breaker that has $options, the cap is held: $isHeld', async (expected) => {
+    const clock = testClock();
+    const gear = await connect({ clock });
+    const bulkhead = gear.bulkhead('provider', ADAPTIVE);
+    const policies = [bulkhead, gear.breaker('provider', { trip: { consecutiveFailures: 5 }, ...expected.options })];
+    await pipeline(...(expected.breaker === 'inside' ? policies : policies.reverse())).execute(
+      () => new Response(null, { status: 429, headers: { 'retry-after': '1' } }),
+    );
+    for (let round = 0; round < 18; round++) await wave(bulkhead, clock, { callers: 25 });
+    expect((await limitOf(bulkhead)) === 18).toBe(expected.isHeld);
+    clock.advance(16_000);
+    for (let round = 0; round < 3; round++) await wave(bulkhead, clock, { callers: 25 });
+    expect(await limitOf(bulkhead)).toBeGreaterThan(20);
   });
 
   test.each([
@@ -115,18 +149,19 @@ describe.each(stores)('on $name', ({ connect }) => {
 });
 
 test('Lua and the local fallback move the cap alike', async () => {
-  const phases = [
+  const phases = () => [
     { rounds: 25, latencyMs: (running) => 100 * Math.max(1, running / 6) },
     { rounds: 12, latencyMs: (running) => 100 * Math.max(1, running / 30) },
     { rounds: 8, accepts: 9 },
     { rounds: 25, latencyMs: (running) => 310 + (running % 3) },
+    { rounds: 25, latencyMs: () => 310, isRefused: oneInTen() },
   ];
   const [shared, local] = await Promise.all(
     [{}, { redis: 'memory' }].map(async (options) => {
       const clock = testClock();
       const bulkhead = (await connect({ clock, ...options })).bulkhead('provider', { ...ADAPTIVE, maxConcurrent: 40 });
       const caps = [];
-      for (const phase of phases) {
+      for (const phase of phases()) {
         for (let round = 0; round < phase.rounds; round++) caps.push(await wave(bulkhead, clock, phase));
       }
       return caps;

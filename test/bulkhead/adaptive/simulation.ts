@@ -7,8 +7,12 @@ export interface Dependency {
   /** Both take the time in unloaded latencies. `work` gives one call's own latency, in the same unit. */
   capacity(time: number): number;
   work?(time: number, random: () => number): number;
-  /** The share of calls that get a 503 whatever the load. */
-  strayOverloads?: number;
+  /** The share of calls that are refused whatever the load. */
+  background?(time: number): number;
+  /** How long a refusal takes, in unloaded latencies. */
+  refusalTime?: number;
+  /** Each refusal carries this `Retry-After`, in unloaded latencies, and a breaker stops all calls for that long. */
+  pause?: number;
 }
 
 export interface Setup {
@@ -70,7 +74,7 @@ export function simulate({ seed, latencyMs, replicas, duration, dependency, call
   type Replica = (typeof fleet)[number];
   const waiters = Array.from({ length: callers }, (_, index) => fleet[index % replicas]);
   const backlog: (() => void)[] = [];
-  let [permits, running] = [0, 0];
+  let [permits, running, pausedUntil] = [0, 0, 0];
 
   function promote(releaser?: Replica) {
     while (permits < limitOf(cap, BOUNDS) && waiters.length > 0) {
@@ -97,11 +101,16 @@ export function simulate({ seed, latencyMs, replicas, duration, dependency, call
   }
 
   function call(replica: Replica) {
+    if (timeline.now < pausedUntil) return timeline.after(pausedUntil - timeline.now + random(), () => call(replica));
     const startedAt = timeline.now;
     const end = (refused: boolean) => {
       const ms = timeline.now - startedAt;
       ended.push({ at: time(), latency: ms / latencyMs, refused, limit: limitOf(cap, BOUNDS) });
       const { unsent } = replica;
+      if (refused && dependency.pause) {
+        unsent.pause = { ms: dependency.pause * latencyMs, limit: limitOf(cap, BOUNDS) };
+        pausedUntil = timeline.now + unsent.pause.ms;
+      }
       if (refused) unsent.overloads++;
       else
         [unsent.count, unsent.sumMs, unsent.sumSquares] = [
@@ -122,8 +131,8 @@ export function simulate({ seed, latencyMs, replicas, duration, dependency, call
       });
     };
     const isFull = running >= dependency.capacity(time());
-    if (random() < (dependency.strayOverloads ?? 0) || (isFull && dependency.excess === 'refuses')) {
-      timeline.after(latencyMs / 100, () => end(true));
+    if (random() < (dependency.background?.(time()) ?? 0) || (isFull && dependency.excess === 'refuses')) {
+      timeline.after(latencyMs * (dependency.refusalTime ?? 0.01), () => end(true));
     } else if (isFull && dependency.excess === 'queues') backlog.push(serve);
     else serve();
   }
