@@ -1,20 +1,22 @@
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
-import { agrees, CallbackSchema, isRecoverable } from './recovery.js';
+import { discard } from './discard.js';
+import { agrees, CallbackSchema, isFailedResponse, isRecoverable } from './recovery.js';
 
 /** Options for `fallback`. */
 export interface FallbackOptions {
-  /** Which errors the handler takes: `isRefusal`, for instance, or `() => true` for all. */
+  /** Which errors and failed responses the handler takes: `isRefusal`, for instance, or `() => true` for all. */
   when: (error: unknown) => boolean | PromiseLike<boolean>;
 }
 
 const FallbackSchema = Strict({ when: CallbackSchema });
 
-/** Gives `handler`'s value if the call throws an error that `when` accepts, except a `ConfigError` or an abort. */
+/** Gives `handler`'s value for an error or failed response that `when` accepts, except a `ConfigError` or an abort. */
 export function fallback<Substitute>(
   handler: (error: unknown, context: ExecutionContext) => Substitute | PromiseLike<Substitute>,
   options: FallbackOptions,
@@ -23,18 +25,39 @@ export function fallback<Substitute>(
   validate(FallbackSchema, options ?? {});
   const { when } = options;
 
+  async function takes(failure: unknown, context: Context): Promise<boolean> {
+    await yieldIfDue();
+    const wanted = isRecoverable(failure, context) && (await agrees(() => when(failure)));
+    if (!wanted || context.abortSignal?.aborted) return false;
+    reportActivity(context, 'fallbacks', failure);
+    return true;
+  }
+
+  async function replace(response: unknown, context: Context): Promise<Substitute> {
+    let substitute: Substitute | undefined;
+    try {
+      substitute = await handler(response, context.wrapped);
+      return substitute;
+    } finally {
+      // The handler may have passed the response on, or made a new one from its body.
+      if (bodyOf(substitute) !== bodyOf(response)) discard(response);
+    }
+  }
+
   return {
     async execute<T>(fn: Guarded<T>, callOptions?: ExecuteOptions): Promise<T | Substitute> {
       const context = Context.of(fn, callOptions);
       context.abortSignal?.throwIfAborted();
+      let value: T;
       try {
-        return checkResult(await fn(context.wrapped));
+        value = checkResult(await fn(context.wrapped));
       } catch (error) {
-        const wanted = isRecoverable(error, context) && (await agrees(() => when(error)));
-        if (!wanted || context.abortSignal?.aborted) throw error;
-        reportActivity(context, 'fallbacks', error);
-        return handler(error, context.wrapped);
+        if (await takes(error, context)) return handler(error, context.wrapped);
+        throw error;
       }
+      return isFailedResponse(value) && (await takes(value, context)) ? replace(value, context) : value;
     },
   };
 }
+
+const bodyOf = (value: unknown): unknown => (value as { body?: unknown } | null | undefined)?.body;

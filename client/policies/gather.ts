@@ -2,18 +2,19 @@ import { Type } from '@sinclair/typebox';
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
 import { validate } from '../core/validate.js';
 import { discard } from './discard.js';
-import { CallbackSchema, isRecoverable } from './recovery.js';
+import { CallbackSchema, isFailedResponse, isRecoverable } from './recovery.js';
 import { Scope } from './scope.js';
 
 /** A dependency that the answer can do without. */
 export interface OptionalDependency {
   run: Guarded<unknown>;
-  /** The value to use when `run` fails. */
+  /** The value to use when `run` throws, or gives a failed response such as a 503. */
   default: unknown;
 }
 
@@ -74,7 +75,10 @@ export async function gather<Required extends RequiredSet = None, Optional exten
     // An earlier dependency may have failed as it started.
     context.abortSignal?.throwIfAborted();
     try {
-      return [name, checkResult(await run(context.wrapped))];
+      const value = checkResult(await run(context.wrapped));
+      if (spare === undefined || !isFailedResponse(value)) return [name, value];
+      discard(value);
+      throw value;
     } catch (error) {
       if (spare === undefined || !isRecoverable(error, context)) {
         if (!scope.abort(error)) discard(error);
@@ -82,6 +86,7 @@ export async function gather<Required extends RequiredSet = None, Optional exten
       }
       errors.set(name, error);
       reportActivity(context, 'fallbacks', error);
+      await yieldIfDue();
       return [name, spare.default];
     }
   }

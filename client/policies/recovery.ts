@@ -1,12 +1,24 @@
 import { Type } from '@sinclair/typebox';
 import type { Context } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
+import { kindOf } from '../core/failures.js';
+import { responseStatusOf } from '../core/status.js';
 
 export const CallbackSchema = Type.Function([], Type.Unknown());
 
 /** Retries and fallbacks never handle a `ConfigError`, or any error once the caller has aborted or been answered. */
 export function isRecoverable(error: unknown, context: Context): boolean {
   return !(error instanceof ConfigError || context.abortSignal?.aborted || context.isAnswered?.());
+}
+
+/** Whether a call that did not throw gave a response that a breaker counts as a failure, such as a 503 but no 404. */
+export function isFailedResponse(value: unknown): boolean {
+  try {
+    return (responseStatusOf(value) ?? 0) >= 400 && kindOf(value) !== 'answered';
+  } catch {
+    // A strict proxy throws when asked for a field it does not have.
+    return false;
+  }
 }
 
 /** Asks a user's predicate. A throw counts as `false`, so that its error never replaces the call's own. */

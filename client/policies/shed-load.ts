@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
 import { ConfigError, OverloadedError } from '../core/errors.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Count, Strict } from '../core/schema.js';
@@ -57,6 +58,7 @@ export function shedLoad(options: ShedLoadOptions): Policy {
       if (!hasRoom(shareFor(context.priority))) {
         const error = new OverloadedError('shedLoad');
         reportActivity(context, 'sheds', error);
+        await yieldIfDue();
         throw error;
       }
       inFlight++;

@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { reportActivity } from '../core/activity.js';
 import { Context } from '../core/context.js';
 import { TimeoutError } from '../core/errors.js';
+import { yieldIfDue } from '../core/event-loop.js';
 import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { Strict } from '../core/schema.js';
@@ -31,6 +32,7 @@ export function timeout(ms: number, options: TimeoutOptions = {}): Policy {
       if (allowedMs <= 0) {
         const error = new TimeoutError(0);
         reportActivity(context, 'timeouts', error);
+        await yieldIfDue();
         throw error;
       }
 

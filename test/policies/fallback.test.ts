@@ -16,6 +16,24 @@ describe('fallback', () => {
     await expect(policy.execute(failWith(down))).rejects.toBe(down);
   });
 
+  test.each([408, 429, 500, 503])('takes a response of %i, and frees its connection', async (status) => {
+    const cancel = vi.fn();
+    const policy = fallback((failure) => `spare for ${failure.status}`, always);
+    expect(await policy.execute(() => new Response(new ReadableStream({ cancel }), { status }))).toBe(
+      `spare for ${status}`,
+    );
+    expect(cancel).toHaveBeenCalledOnce();
+  });
+
+  test.each([
+    ['a 404', 404, fallback(() => 'spare', always)],
+    ['a 409', 409, fallback(() => 'spare', always)],
+    ['a 503 that `when` declines', 503, fallback(() => 'spare', { when: isRefusal })],
+    ['a 503 that the handler passes on', 503, fallback((failure) => new Response(failure.body), always)],
+  ])('leaves the body of %s to the caller', async (_, status, policy) => {
+    expect(await (await policy.execute(() => new Response('why', { status }))).text()).toBe('why');
+  });
+
   test('never takes a ConfigError or the caller’s abort', async () => {
     const policy = fallback(() => 'spare', always);
     const controller = new AbortController();
@@ -51,6 +69,18 @@ describe('gather', () => {
         errors: { reviews: down, stock: expect.any(SyntaxError) },
       },
     });
+  });
+
+  test('an optional dependency that answers 503 gets its default, and its connection is freed', async () => {
+    const cancel = vi.fn();
+    const [busy, missing] = [503, 404].map((status) => new Response(new ReadableStream({ cancel }), { status }));
+    const { values, errors } = await gather({
+      optional: { reviews: { run: () => busy, default: [] }, stock: { run: () => missing, default: 0 } },
+    });
+    expect(values.reviews).toEqual([]);
+    expect(values.stock).toBe(missing);
+    expect(errors.reviews).toBe(busy);
+    expect(cancel).toHaveBeenCalledOnce();
   });
 
   test('a required failure rejects at once, aborts the rest and frees their responses', async () => {

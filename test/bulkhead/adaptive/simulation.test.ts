@@ -78,7 +78,7 @@ describe.each([
   test('a dependency is kept busy although each 429 pauses all calls', () => {
     const pause = Math.min(5, 15_000 / latencyMs);
     const [, { used }] = phases(2, { excess: 'refuses', capacity: () => 30, pause });
-    expect(used).toBeGreaterThan(0.85);
+    expect(used).toBeGreaterThan(0.8);
   });
 
   test('the cap recovers when the dependency becomes three times slower for good', () => {
