@@ -49,6 +49,18 @@ const inWindow = (late) => call('windowed-burst', 0, 10, { result: { late } });
 const lateRefusals = [refusedAt(100), refusedAt(1100)];
 
 const twoCharges = [charge(1, ALLOWED), charge(4, ALLOWED_ALONE)];
+const FROM_MEMORY = { ...ALLOWED_ALONE, atOnce: true };
+/** A take in an outage, and two that show Redis back from 2 s on. */
+const owed = (result) => [
+  call('charge', 1000, 1001, { input: { cost: 1, base: 4 }, result }),
+  ...[2000, 2600].map((at) => call('charge', at, at + 1, { subject: 'later', result: ALLOWED })),
+];
+const uncharged = (...faults) => ({ ...reading({ used: 0 }), faults });
+const cut = (start, end, cuts = 'from-start') => fault(start, end, { cuts });
+const leaving = (remaining) => take(0, { ...ALLOWED, remaining });
+const seenWith = (active) => call('read-occupancy', 100, 110, { client: 1, result: { active, degraded: false } });
+const startedAlone = hold('hold-permit', 1, 500, 900, { input: { cap: 1, leaseMs: 1000, alone: true } });
+const readyAt = (start, at, ...events) => firstClient({ start, events: [...events, { name: 'ready', at }] });
 const threeTakes = [0, 20, 40].map((at) => take(at, ALLOWED));
 const twoHolders = [hold('hold-permit', 0, 0, 5000), hold('hold-permit', 1, 3000, 4000)];
 const lostPermit = [hold('hold-permit', 0, 0, 5000, { result: { lost: 'expired' } })];
@@ -151,7 +163,31 @@ const CASES = {
     ['finds', 'a lost charge', twoCharges, reading({ used: 4 })],
     ['accepts', 'a charge lost in a failover', twoCharges, { ...reading({ used: 4 }), ...failover(5, 50) }],
     ['finds', 'a charge lost before a failover', twoCharges, { ...reading({ used: 4 }), ...failover(20, 50) }],
+    ['accepts', "an outage's take, charged late", owed(FROM_MEMORY), reading({ used: 1 })],
+    ['finds', 'one that is never charged', owed(FROM_MEMORY), uncharged(cut(500, 1900))],
+    ['finds', 'one that was in flight to a slow Redis', owed(ALLOWED_ALONE), uncharged(fault(500, 1900))],
+    ['accepts', 'one that was in flight on a lost connection', owed(ALLOWED_ALONE), uncharged(cut(500, 1900))],
+    ['accepts', 'one in flight at a hang-up', owed(ALLOWED_ALONE), { ...uncharged(), lags: [fault(500, 1900)] }],
+    ['accepts', 'a late charge that a new fault may have cut', owed(FROM_MEMORY), uncharged(cut(2100, 2200))],
+    ['finds', 'one that was due before that fault', owed(FROM_MEMORY), uncharged(cut(2700, 2800))],
+    ['accepts', 'a late charge between resets', owed(FROM_MEMORY), uncharged(cut(500, 1900, 'at-times'))],
+    ['accepts', "a killed client's debt", owed(FROM_MEMORY).slice(0, 2), { ...uncharged(), ...killedAt(2100) }],
+    ['finds', 'a charge for a refusal from memory', owed({ ...FROM_MEMORY, allowed: false }), reading({ used: 1 })],
     ['finds', 'a double charge in a failover', twoCharges, { ...reading({ used: 2 }), ...failover(5, 50) }],
+  ],
+  'stays-full': [
+    ['finds', 'a start in a full bulkhead', [hold('hold-permit', 0, 0, 800), seenWith(1), startedAlone]],
+    ['finds', 'one in a failover', [hold('hold-permit', 0, 0, 800), seenWith(1), startedAlone], failover(200, 900)],
+    ['accepts', 'one after a holder ended', [hold('hold-permit', 0, 0, 400), seenWith(1), startedAlone]],
+    [
+      'accepts',
+      'one by a replica that never saw it full',
+      [hold('hold-permit', 0, 200, 800), seenWith(0), startedAlone],
+    ],
+  ],
+  'event-loop': [
+    ['accepts', 'answers that give way', [call('spin', 0, 500, { result: { longestMs: 11 } })]],
+    ['finds', 'answers that do not', [call('spin', 0, 50, { result: { longestMs: 50 } })]],
   ],
   'retry-after': [
     ['accepts', 'a refusal, and a call once the time is over', [told, called(500, REFUSED), called(1000, ALLOWED)]],
@@ -166,6 +202,12 @@ const CASES = {
     ['finds', 'an early refusal', [take(0, ALLOWED), take(20, REFUSED), take(40, ALLOWED)]],
     ['accepts', 'a refusal after a lost reply', [take(0, ALLOWED), take(20, ALLOWED_ALONE), take(40, REFUSED)]],
     ['finds', 'usage that no take explains', [take(0, ALLOWED)], reading({ usedByRule: [2] })],
+    [
+      'accepts',
+      'a debt past one rule',
+      [0, 20, 40].map((at) => take(at, ALLOWED_ALONE)),
+      reading({ usedByRule: [3, 2] }),
+    ],
     ['finds', 'one rule charged and not the other', [take(0, ALLOWED_ALONE)], reading({ usedByRule: [1, 0] })],
   ],
   'reserved-slots': [
@@ -185,6 +227,8 @@ const CASES = {
   'outage-limits': [
     ['accepts', 'one limit', [0, 20].map((at) => take(at, ALLOWED_ALONE))],
     ['finds', 'more', [0, 20, 40].map((at) => take(at, ALLOWED_ALONE))],
+    ['accepts', 'what was left', [leaving(1), take(20, ALLOWED_ALONE)]],
+    ['finds', 'more than was left', [leaving(0), take(20, ALLOWED_ALONE)]],
     ['finds', "an admission under 'deny'", [take(0, ALLOWED_ALONE, { denies: true })]],
   ],
   'bulkhead-cap': [
@@ -221,6 +265,21 @@ const CASES = {
     ],
     ['finds', 'a refusal after a reset', [call('unblock', 0, 100), attempt(400, REFUSED)]],
     ['accepts', 'an outage before the trip was seen', [block, attempt(400, ALLOWED_ALONE)]],
+    ['finds', 'a trip that a later client did not read', [block, attempt(400, ALLOWED_ALONE)], readyAt(200, 300)],
+    ['accepts', 'a client that is not ready yet', [block, attempt(400, ALLOWED_ALONE)], readyAt(200, 500)],
+    [
+      'accepts',
+      'a client whose read may have failed',
+      [block, attempt(400, ALLOWED_ALONE)],
+      readyAt(200, 300, { name: 'degraded', at: 250 }),
+    ],
+    ['finds', 'a trip long before the outage', [block, attempt(4000, ALLOWED_ALONE)], readyAt(-200, -100)],
+    [
+      'accepts',
+      'a trip with no calm since',
+      [block, attempt(4000, ALLOWED_ALONE)],
+      { ...readyAt(-200, -100), faults: [fault(50, 2000)] },
+    ],
     ['finds', 'a trip forgotten in an outage', [block, attempt(400, REFUSED), attempt(500, ALLOWED_ALONE)]],
   ],
   audited: [

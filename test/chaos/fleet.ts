@@ -17,6 +17,7 @@ interface FleetOptions extends Omit<ClientArgs, 'client' | 'seat' | 'journal'> {
 export function createFleet({ program, dir, ...shared }: FleetOptions, now: () => number) {
   const everyone: ClientProcess[] = [];
   const seated: ClientProcess[] = [];
+  const lastSteps: Promise<void>[] = [];
   const at = (seat: number) => seated[seat] as ClientProcess;
   const ignoreDeath = () => [];
   let started = 0;
@@ -34,19 +35,27 @@ export function createFleet({ program, dir, ...shared }: FleetOptions, now: () =
     await at(index).call('start').catch(ignoreDeath);
   }
 
+  /** Two tracks of the schedule may choose the same seat at once. */
+  function inTurn(index: number, step: () => Promise<void>) {
+    lastSteps[index] = Promise.resolve(lastSteps[index]).then(step);
+    return lastSteps[index];
+  }
+
   const calls = () => everyone.flatMap((client) => client.read().calls);
 
   return {
     start: () => Promise.all(Array.from({ length: SEATS }, (_, index) => seat(index))),
-    async replace(index: number, how: 'kill' | 'close') {
-      await at(index)[how]();
-      await seat(index);
-    },
-    async pause(index: number, ms: number) {
-      at(index).signal('SIGSTOP');
-      await sleep(ms);
-      at(index).signal('SIGCONT');
-    },
+    replace: (index: number, how: 'kill' | 'close') =>
+      inTurn(index, async () => {
+        await at(index)[how]();
+        await seat(index);
+      }),
+    pause: (index: number, ms: number) =>
+      inTurn(index, async () => {
+        at(index).signal('SIGSTOP');
+        await sleep(ms);
+        at(index).signal('SIGCONT');
+      }),
     surge: (index: number, ms: number) => void at(index).call('surge', ms),
     /** From whichever client answers first, since one may be paused. */
     busyTags: () => Promise.any(seated.map((client) => client.call('busyTags'))).catch(ignoreDeath),

@@ -1,4 +1,5 @@
-import { overlaps, type Span } from './time.js';
+import calculateSlot from 'cluster-key-slot';
+import { overlapMs, overlaps, type Span } from './time.js';
 
 /** What a workload says about a call before it makes it. */
 export interface Intent {
@@ -31,7 +32,8 @@ export interface Client extends Span {
   output: string;
   /** When its event loop did not run: it was busy, paused, or waiting for a core. */
   stalls: Span[];
-  events: { name: 'degraded' | 'recovered' | 'warning'; at: number; detail: Fields }[];
+  /** `ready` is when `gear.ready()` resolved. */
+  events: { name: 'ready' | 'degraded' | 'recovered' | 'warning'; at: number; detail: Fields }[];
 }
 
 export interface FaultRecord extends Span {
@@ -40,6 +42,8 @@ export interface FaultRecord extends Span {
   disrupts: boolean;
   /** Redis may forget a write that it answered during this fault. */
   losesWrites: boolean;
+  /** It loses requests or replies: in one stretch from its start, or at any moments in it, even after a recovery. */
+  cuts?: 'from-start' | 'at-times' | undefined;
   /** What the fault chose. `slots` are the Cluster slots that it moved. */
   detail: Fields;
 }
@@ -60,6 +64,8 @@ export const callsTo = ({ calls }: History, ...ops: string[]) => calls.filter(({
 
 export const isDegraded = ({ result, error }: Call) => result?.degraded === true || error?.code === 'STORE_UNAVAILABLE';
 
+export const slotOf = ({ policy, subject }: Pick<Call, 'policy' | 'subject'>) => calculateSlot(`${policy}:${subject}`);
+
 /** A call cannot outlast its process. */
 export const spanOf = (history: History, call: Call): Span => ({
   start: call.start,
@@ -68,6 +74,10 @@ export const spanOf = (history: History, call: Call): Span => ({
 
 export const mayBeLost = ({ faults }: History, span: Span) =>
   faults.some((fault) => fault.losesWrites && overlaps(fault, span));
+
+/** The length of a span, less every stall in it. */
+export const runningMs = (stalls: Span[], span: Span) =>
+  stalls.reduce((ms, stall) => ms - overlapMs(stall, span), span.end - span.start);
 
 /** From each `degraded` event of a client to its next `recovered`. */
 export function outagesOf({ events }: Client): Span[] {

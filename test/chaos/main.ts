@@ -20,7 +20,6 @@ interface Flags {
   minutes?: number;
   topology: Topology[];
   faults?: string[];
-  sdk?: string;
   keep?: true;
   plant?: Plant;
 }
@@ -31,8 +30,6 @@ const upTo = (most: number) => (text: string) => {
 };
 
 const TOPOLOGIES = Object.keys(deployments);
-/** Those that every release can run. */
-const BASIC_WORKLOADS = ['bulkheads', 'charges', 'probes', 'quotas', 'surge'];
 const flags = program
   .name('npm run chaos --')
   .option('--seed <number>', 'the seed of the schedule (default: a fresh one)', upTo(2 ** 31))
@@ -40,7 +37,6 @@ const flags = program
   .addOption(new Option('--minutes <number>', 'go on with fresh seeds').argParser(upTo(1440)).conflicts('seed'))
   .addOption(new Option('--topology <names...>', 'where to run').choices(TOPOLOGIES).default(TOPOLOGIES))
   .addOption(new Option('--faults <names...>', 'inject only these').choices(FAULT_NAMES))
-  .option('--sdk <path>', "another build's dist folder, to run the basic workloads in place of this source")
   .addOption(
     new Option('--plant <bug>', 'give the clients a bug, which the check must find').choices(Object.keys(plants)),
   )
@@ -51,13 +47,12 @@ const flags = program
 const home = fileURLToPath(new URL('../../.switchgear', import.meta.url));
 await mkdir(home, { recursive: true });
 process.env.SWITCHGEAR_TEST_SERVER ||= await obtainServer({ home });
-const clientCode = await bundleClient(flags.sdk);
-const workloads = flags.sdk ? BASIC_WORKLOADS : namesIn('workloads');
+const clientCode = await bundleClient();
+const workloads = namesIn('workloads');
 
 function commandFor({ seed, topology, seconds, faults }: Plan) {
   const words = [`npm run chaos -- --seed ${seed} --topology ${topology} --seconds ${seconds}`];
   if (faults) words.push('--faults', ...faults);
-  if (flags.sdk) words.push('--sdk', flags.sdk);
   if (flags.plant) words.push('--plant', flags.plant);
   return words.join(' ');
 }
@@ -68,8 +63,7 @@ async function passes(plan: Plan) {
   const client = join(dir, 'client.mjs');
   await writeFile(client, clientCode);
   const { history, error } = await run(plan, { program: client, dir, plant: flags.plant, workloads });
-  // `progress` expects calls from every workload.
-  const findings = (await check(history)).filter(({ checker }) => !flags.sdk || checker !== 'progress');
+  const findings = await check(history);
   const passed = findings.length === 0 && !error;
   console.log(`${passed ? 'ok' : 'FAILED'}  ${plan.topology}, seed ${plan.seed}: ${summary(history)}`);
   if (passed && !flags.keep) await rm(dir, { recursive: true });

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Topology } from './deployments/index.js';
 import type { Deployment } from './deployments/node.js';
-import { clientFaults } from './faults/clients.js';
+import { clientFaults, fleetFaults } from './faults/clients.js';
 import type { Fault } from './faults/fault.js';
 import { networkFaults } from './faults/network.js';
 import { reshardingFaults } from './faults/resharding.js';
@@ -13,7 +13,7 @@ import { SEATS } from './workload.js';
 
 /** Faults of one track follow each other, and the tracks run side by side. `calmMs` comes before each fault. */
 const TRACKS: { faults: Record<string, Fault>; calmMs: [number, number] }[] = [
-  { faults: { ...networkFaults, ...serverFaults, ...reshardingFaults }, calmMs: [200, 1200] },
+  { faults: { ...networkFaults, ...serverFaults, ...reshardingFaults, ...fleetFaults }, calmMs: [200, 1200] },
   { faults: clientFaults, calmMs: [2000, 7000] },
 ];
 
@@ -58,7 +58,7 @@ export async function runSchedule(
       const random = seeded(seed);
       const node = random.pick(deployment.masters());
       const detail = name in clientFaults ? { ms, seat } : { ms, master: deployment.masters().indexOf(node) };
-      const effects = { disrupts: !fault.harmless, losesWrites: fault.losesWrites === true };
+      const effects = { disrupts: !fault.harmless, losesWrites: fault.losesWrites === true, cuts: fault.cuts };
       const record = { name, start: now(), end: Infinity, ...effects, detail };
       records.push(record);
       await fault.inject({ deployment, fleet, node, seat, ms, random, note: (more) => Object.assign(detail, more) });

@@ -19,6 +19,8 @@ export interface WorkloadContext {
   round(): string;
   /** Whether the schedule is asking this client for heavy traffic. */
   surging(): boolean;
+  /** Whether the client has emitted `degraded`, and not `recovered` since. */
+  inOutage(): boolean;
   /** Ends early when the client is told to stop. */
   sleep(ms: number): Promise<void>;
   /** Makes a call, and records it with `describe` of its value. If it throws, records that and gives `undefined`. */

@@ -1,6 +1,5 @@
-import calculateSlot from 'cluster-key-slot';
 import type { Checker } from '../checker.js';
-import { type Call, clientOf, type History } from '../history.js';
+import { type Call, clientOf, type History, slotOf } from '../history.js';
 import { overlapMs, overlaps, TIMEOUT_MS } from '../time.js';
 
 const BOUND_MS = 5 * TIMEOUT_MS;
@@ -28,7 +27,7 @@ export default (function* (history) {
 
 function excusedMs(history: History, call: Call) {
   const client = clientOf(history, call);
-  const slot = calculateSlot(`${call.policy}:${call.subject}`);
+  const slot = slotOf(call);
   const moving = history.faults.some((fault) => fault.detail.slots?.includes(slot) && overlaps(fault, call));
   const connecting = call.start < client.start + FIRST_CONNECTION_MS;
   const stalls = client.stalls.reduce((sum, stall) => sum + overlapMs(stall, call), 0);

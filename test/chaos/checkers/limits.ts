@@ -20,7 +20,11 @@ export default (function* (history) {
     }
 
     const usage: number[] = reading?.usedByRule ?? [];
-    if (new Set(usage).size > 1) yield { message: `${name}: the rules were charged ${usage.join(' and ')}`, calls };
+    // Late charges can pass the limit, and the rule that has that limit shows no more than it.
+    const mayOwe = calls.some(({ result }) => result?.allowed && result.degraded);
+    const comparable = usage.map((used) => (mayOwe ? Math.min(used, limit) : used));
+    if (new Set(comparable).size > 1)
+      yield { message: `${name}: the rules were charged ${usage.join(' and ')}`, calls };
     if (usage.some((used) => used < kept.length || used > perhapsCharged.length)) {
       const expected = `${kept.length} to ${perhapsCharged.length}`;
       yield { message: `${name}: Redis counts ${usage.join(' and ')}, and the history ${expected}`, calls };

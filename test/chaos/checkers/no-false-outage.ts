@@ -1,6 +1,6 @@
 import calculateSlot from 'cluster-key-slot';
 import type { Checker } from '../checker.js';
-import { type Call, isDegraded } from '../history.js';
+import { type Call, isDegraded, slotOf } from '../history.js';
 import { overlaps, RECOVERY_MS, widen } from '../time.js';
 
 /**
@@ -11,9 +11,9 @@ export default (function* ({ calls, faults, lags }) {
   const troubles = [...faults.filter(({ disrupts }) => disrupts), ...lags];
   const excuses = troubles.map((trouble) => widen(trouble, { after: RECOVERY_MS }));
   const isMoving = (call: Call) => {
-    const slot = calculateSlot(`${call.policy}:${call.subject}`);
+    const slot = slotOf(call);
     // An operator's change also writes the fleet's own keys.
-    const slots = call.workload === 'operators' ? [slot, calculateSlot('fleet')] : [slot];
+    const slots = ['block', 'unblock'].includes(call.op) ? [slot, calculateSlot('fleet')] : [slot];
     return faults.some((fault) => overlaps(fault, call) && slots.some((used) => fault.detail.slots?.includes(used)));
   };
   for (const call of calls.filter(isDegraded)) {

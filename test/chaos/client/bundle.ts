@@ -1,14 +1,10 @@
-import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
-/**
- * The client program as one file, so that a replacement starts quickly. It runs this checkout's source, or
- * the compiled SDK in the folder `sdk`.
- */
-export async function bundleClient(sdk: string | undefined) {
-  const root = sdk ?? fileURLToPath(new URL('../../..', import.meta.url));
-  const entry = (path: string) => resolve(root, 'client', `${path}.${sdk ? 'js' : 'ts'}`);
+const entry = (path: string) => fileURLToPath(new URL(`../../../client/${path}.ts`, import.meta.url));
+
+/** The client program and this checkout's SDK as one file, so that a replacement starts quickly. */
+export async function bundleClient() {
   const { outputFiles } = await build({
     entryPoints: [fileURLToPath(new URL('main.ts', import.meta.url))],
     write: false,

@@ -9,7 +9,7 @@ import { openJournal } from '../journal.js';
 import { seeded } from '../random.js';
 import { clockFrom, RECOVERY_MS, TIMEOUT_MS } from '../time.js';
 import type { Workload } from '../workload.js';
-import { type Plant, plant } from './plant.js';
+import { type Plant, plants } from './plant.js';
 import { createRecorder } from './recorder.js';
 
 export interface ClientArgs {
@@ -40,7 +40,10 @@ for (const name of args.workloads) modules.set(name, (await import(`../workloads
 
 const gear = createSwitchgear({ redis: url, timeoutMs: TIMEOUT_MS, replica: `client-${client}` });
 recorder.watch(gear);
-if (args.plant) plant(args.plant, gear);
+let degraded = false;
+gear.on('degraded', () => (degraded = true));
+gear.on('recovered', () => (degraded = false));
+if (args.plant) plants[args.plant](gear);
 
 const workloads = new Map(
   [...modules].map(([name, workload]) => [
@@ -51,11 +54,15 @@ const workloads = new Map(
       random: seeded(seed, client, name),
       round: () => `round-${Math.floor(now() / ROUND_MS)}`,
       surging: () => now() < surgeUntil,
+      inOutage: () => degraded,
       sleep: (ms) => sleep(ms, undefined, { signal: stopping.signal }).catch(() => {}),
       record: recorder.recordFor(name),
     }),
   ]),
 );
+
+// Calls do not wait for it, so that a client's start is tested too.
+recorder.noteReady(gear);
 
 async function repeat(loop: () => Promise<unknown>) {
   while (!stopping.signal.aborted) await loop();

@@ -48,6 +48,13 @@ export function createRecorder(journal: Journal, client: number, now: () => numb
         gear.on(name, (detail) => journal({ event: { name, at: now(), detail } }));
       }
     },
+    /** Call it once every policy is declared. A client may be closed before it is ready. */
+    noteReady(gear: Switchgear) {
+      gear.ready().then(
+        () => journal({ event: { name: 'ready', at: now(), detail: {} } }),
+        (error) => error.code === 'CLOSED' || Promise.reject(error),
+      );
+    },
     /** The Cluster hash tag of each policy's latest call. */
     busyTags: () => [...latestTags.values()],
     idle: () => until(() => began === ended, 'every call to end'),

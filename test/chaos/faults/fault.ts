@@ -1,7 +1,7 @@
 import type { Topology } from '../deployments/index.js';
 import type { Deployment, Node } from '../deployments/node.js';
 import type { Fleet } from '../fleet.js';
-import type { Fields } from '../history.js';
+import type { FaultRecord, Fields } from '../history.js';
 import type { Random } from '../random.js';
 
 export interface FaultContext {
@@ -26,6 +26,7 @@ export interface Fault {
   /** Set if the fault gives clients no reason to find Redis down. */
   harmless?: true;
   losesWrites?: true;
+  cuts?: FaultRecord['cuts'];
   /** Resolves once the fault is over, and has been undone. */
   inject(context: FaultContext): Promise<void>;
 }

@@ -23,6 +23,7 @@ export const networkFaults: Record<string, Fault> = {
   /** Clients reconnect over a quick path, while what they sent before the reset is still on a slow one. */
   reset: {
     ms: [600, 1200],
+    cuts: 'at-times',
     async inject({ node: { proxy }, ms, random, note }) {
       const inTransitMs = random.between(0.7 * TIMEOUT_MS, 0.95 * TIMEOUT_MS);
       note({ inTransitMs });
@@ -39,6 +40,7 @@ export const networkFaults: Record<string, Fault> = {
   /** Redis runs what was sent, and the connections close in place of its replies. */
   'lost-replies': {
     ms: [300, 1000],
+    cuts: 'at-times',
     async inject({ node: { proxy }, ms }) {
       for (let elapsed = 0; elapsed < ms; elapsed += 400) {
         proxy.blackHole('replies');
@@ -51,6 +53,7 @@ export const networkFaults: Record<string, Fault> = {
 
   partition: {
     ms: [300, 2500],
+    cuts: 'from-start',
     async inject({ node: { proxy }, ms, random, note }) {
       const direction = random.pick([...DIRECTIONS, undefined]);
       note({ loses: direction ?? 'both' });

@@ -35,6 +35,7 @@ export const reshardingFaults: Record<string, Fault> = {
   'importing-master-dies': {
     on: ['cluster'],
     ms: [300, 1000],
+    cuts: 'at-times',
     inject: (context) =>
       moveBusySlots(context, context.node, () => sleep(200).then(() => crash(context.node, context))),
   },
@@ -53,6 +54,7 @@ export const reshardingFaults: Record<string, Fault> = {
   'master-leaves': {
     on: ['cluster'],
     ms: [500, 1500],
+    cuts: 'at-times',
     async inject(context) {
       const cluster = context.deployment.cluster as TestCluster;
       // The first three own thousands of slots, which would take minutes to move.

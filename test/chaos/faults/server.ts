@@ -25,7 +25,12 @@ export const serverFaults: Record<string, Fault> = {
     },
   },
 
-  crash: { on: ['single', 'cluster'], ms: [100, 1000], inject: (context) => crash(context.node, context) },
+  crash: {
+    on: ['single', 'cluster'],
+    ms: [100, 1000],
+    cuts: 'from-start',
+    inject: (context) => crash(context.node, context),
+  },
 
   /** Redis is never silent for a whole timeout, but serves far less than one client asks of it. */
   'slow-commands': {
@@ -63,6 +68,7 @@ export const serverFaults: Record<string, Fault> = {
   failover: {
     on: ['sentinel'],
     ms: [1500, 1500],
+    cuts: 'at-times',
     losesWrites: true,
     inject: async ({ deployment }) => deployment.failOver?.(),
   },
@@ -70,6 +76,7 @@ export const serverFaults: Record<string, Fault> = {
   'failover-from-dead-master': {
     on: ['sentinel'],
     ms: [300, 1500],
+    cuts: 'at-times',
     losesWrites: true,
     inject: async ({ deployment, ms }) => deployment.failOver?.(ms),
   },

@@ -23,8 +23,9 @@ export default (({ gear, random, round, record, sleep }) => {
     await record(
       { op: 'take', policy: limiter.name, subject, input: { limit: CALLS, periodEnd } },
       () => limiter.take(subject, { cost: COST, limits: { default: { timeZone: ZONE.timeZone, anchorDay } } }),
-      ({ allowed, degraded, resetAfterMs }) => {
-        return { allowed, degraded, ends: { start: askedAt + resetAfterMs, end: Date.now() + resetAfterMs } };
+      ({ allowed, degraded, remaining, resetAfterMs }) => {
+        const ends = { start: askedAt + resetAfterMs, end: Date.now() + resetAfterMs };
+        return { allowed, degraded, remaining: remaining / COST, ends };
       },
     );
     await sleep(random.between(0, 180));

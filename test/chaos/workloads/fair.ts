@@ -5,8 +5,12 @@ import type { Workload } from '../workload.js';
  * run, a call that is granted was in Redis's queue for the whole of its wait.
  */
 const OPTIONS = {
-  ...{ order: 'fair', maxConcurrent: 1, maxQueue: 4, maxWaitMs: 1000 },
-  ...{ leaseMs: 86_400_000, whenRedisDown: 'deny' },
+  order: 'fair',
+  maxConcurrent: 1,
+  maxQueue: 4,
+  maxWaitMs: 1000,
+  leaseMs: 86_400_000,
+  whenRedisDown: 'deny',
 } as const;
 
 export default (({ gear, seat, now, random, round, record, sleep }) => {

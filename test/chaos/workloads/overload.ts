@@ -1,8 +1,13 @@
 import type { Workload } from '../workload.js';
 
 const OPTIONS = {
-  ...{ adaptive: true, minConcurrent: 1, maxConcurrent: 4, maxQueue: 3, maxWaitMs: 300 },
-  ...{ leaseMs: 86_400_000, whenRedisDown: 'deny' },
+  adaptive: true,
+  minConcurrent: 1,
+  maxConcurrent: 4,
+  maxQueue: 3,
+  maxWaitMs: 300,
+  leaseMs: 86_400_000,
+  whenRedisDown: 'deny',
 } as const;
 
 /** Every call meets overload, so each subject's cap can only fall. */

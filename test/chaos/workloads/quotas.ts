@@ -18,7 +18,7 @@ export default (({ gear, random, round, record, sleep }) => {
     await record(
       { op: 'take', policy: limiter.name, subject, input: { limit: LIMIT, denies: limiter.name === 'window' } },
       () => limiter.take(subject),
-      ({ allowed, degraded }) => ({ allowed, degraded }),
+      ({ allowed, degraded, remaining }) => ({ allowed, degraded, remaining }),
     );
     await sleep(random.between(0, 180));
   };

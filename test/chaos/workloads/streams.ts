@@ -7,8 +7,13 @@ import type { Workload } from '../workload.js';
 
 /** The lease outlasts the run, so a permit that a stream leaks is still there at the end. */
 const OPTIONS = {
-  ...{ order: 'fair', adaptive: true, maxConcurrent: 10, maxQueue: 3, maxWaitMs: 300 },
-  ...{ leaseMs: 86_400_000, whenRedisDown: 'deny' },
+  order: 'fair',
+  adaptive: true,
+  maxConcurrent: 10,
+  maxQueue: 3,
+  maxWaitMs: 300,
+  leaseMs: 86_400_000,
+  whenRedisDown: 'deny',
 } as const;
 const PLAN = { maxConcurrent: 2 };
 const IDLE_MS = 600;
