@@ -226,8 +226,11 @@ export class NodeConnection implements ReplyErrors {
       if (this.#inFlight.some((other) => other === sent)) this.#abandon('the connection closed');
       return;
     }
-    if (!this.#receive(sent)) return;
     const [{ batch }, message] = [sent, errorText(error)];
+    if (!this.#receive(sent)) {
+      batch.failure?.confirmNotRun();
+      return;
+    }
     if (isScriptMissing(message)) {
       batch.withSource = true;
       this.#resend(batch, message);

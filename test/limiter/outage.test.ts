@@ -207,6 +207,19 @@ test('a take whose reply was lost is not charged again', async () => {
   expect((await limiter.peek('user')).remaining).toBe(9);
 });
 
+test('a take that Redis turns down only after the timeout is charged', async () => {
+  const redis = await ownRedis();
+  const gear = await connect({ redis: redis.url, timeoutMs: 200 });
+  const limiter = gear.limiter('api', hourly);
+  await limiter.take('user');
+  await redis.command('SCRIPT', 'FLUSH');
+  redis.freeze();
+  expect(await limiter.take('user')).toMatchObject({ allowed: true, degraded: true });
+  redis.thaw();
+  await until(async () => !(await limiter.peek('user')).degraded);
+  expect((await limiter.peek('user')).remaining).toBe(8);
+});
+
 test('a loop of takes lives through a pause of Redis, and every one of them is charged', async () => {
   const redis = await ownRedis();
   const gear = await connect({ redis: redis.url, timeoutMs: 200 });
