@@ -53,7 +53,7 @@ export {
   type ResilientFetch,
   type ResilientFetchOptions,
   resilientFetch,
-} from './http/fetch.js';
+} from './integrations/http/fetch.js';
 export type {
   Algorithm,
   CalendarRule,

@@ -1,5 +1,5 @@
-// Compiles everything to ES modules in dist/, and the client to CommonJS in dist/cjs/ as well. Nothing is bundled, so
-// the entry points of one format share their modules.
+// Compiles everything to ES modules in dist/, and the entry points to CommonJS in dist/cjs/ as well. Nothing is bundled,
+// so the entry points of one format share their modules.
 import { chmodSync, cpSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generate, readJson, root, runNode } from './lib/project.js';
@@ -10,6 +10,9 @@ const tsc = join('node_modules/typescript', readJson('node_modules/typescript/pa
 runNode(tsc);
 runNode(tsc, '-p', 'tsconfig.cjs.json');
 // The declarations are the same text in both formats. The package.json beside them says which format they describe.
-cpSync(join(root, 'dist/client'), join(root, 'dist/cjs'), { recursive: true, filter: (path) => !path.endsWith('.js') });
+for (const folder of readJson('tsconfig.cjs.json').include) {
+  const filter = (path) => !path.endsWith('.js');
+  cpSync(join(root, 'dist', folder), join(root, 'dist/cjs', folder), { recursive: true, filter });
+}
 writeFileSync(join(root, 'dist/cjs/package.json'), '{ "type": "commonjs" }\n');
 for (const bin of Object.values(readJson('package.json').bin)) chmodSync(join(root, bin), 0o755);

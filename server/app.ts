@@ -5,8 +5,8 @@ import Fastify, {
   type FastifyRequest,
   LogController,
 } from 'fastify';
-import { NotFoundError } from '../client/admin/errors.js';
 import type { Switchgear } from '../client/gear.js';
+import { NotFoundError } from './admin/errors.js';
 import { requireTokens } from './auth.js';
 import { dashboard } from './dashboard/index.js';
 import { MAX_BODY_BYTES, sendError } from './errors.js';

@@ -1,8 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import type { FastifyInstance } from 'fastify';
-import { type Admin, createAdmin } from '../client/admin/index.js';
 import { SwitchgearError } from '../client/core/errors.js';
 import type { Switchgear } from '../client/gear.js';
+import { type Admin, createAdmin } from './admin/index.js';
 import type { Token, TokenSet } from './tokens.js';
 
 declare module 'fastify' {

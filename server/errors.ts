@@ -1,7 +1,7 @@
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
-import { NotFoundError } from '../client/admin/errors.js';
-import type { ErrorBody } from '../client/admin/schemas.js';
 import { ConfigError, SwitchgearError } from '../client/core/errors.js';
+import { NotFoundError } from './admin/errors.js';
+import type { ErrorBody } from './admin/schemas.js';
 
 export const MAX_BODY_BYTES = 64 * 1024;
 

@@ -1,6 +1,7 @@
 // Prometheus's text format is written directly. A metrics library takes most of a second over 10,000 policies.
-import type { FleetReadings, Reading } from '../client/admin/readings.js';
+
 import type { RegisteredKind } from '../client/fleet/keys.js';
+import type { FleetReadings, Reading } from './admin/readings.js';
 
 export const CONTENT_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
 

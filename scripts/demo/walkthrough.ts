@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { BreakerDetail, TopSubjects, Usage } from '../../client/admin/schemas.js';
+import type { BreakerDetail, TopSubjects, Usage } from '../../server/admin/schemas.js';
 import type { Deployment, Replica } from './deployment.js';
 import type { Command } from './replica.js';
 

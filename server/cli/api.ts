@@ -1,4 +1,4 @@
-import type { ErrorBody, Page } from '../../client/admin/schemas.js';
+import type { ErrorBody, Page } from '../admin/schemas.js';
 import { unquote } from '../unquote.js';
 
 const DEFAULT_URL = 'http://127.0.0.1:7420';

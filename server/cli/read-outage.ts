@@ -1,5 +1,5 @@
 // How the CLI and the dashboard both read a circuit's outage.
-import type { BreakerInfo, Hold, Transition } from '../../client/admin/schemas.js';
+import type { BreakerInfo, Hold, Transition } from '../admin/schemas.js';
 
 export const isFailedProbe = ({ cause }: Transition): boolean => cause === 'probe-failed' || cause === 'probe-slow';
 

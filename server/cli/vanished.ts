@@ -1,4 +1,4 @@
-import type { ReplicaList } from '../../client/admin/schemas.js';
+import type { ReplicaList } from '../admin/schemas.js';
 import { call } from './api.js';
 import { say } from './output.js';
 import { ago, some } from './views/common.js';

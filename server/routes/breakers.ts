@@ -8,7 +8,7 @@ import {
   PageOf,
   PageQuery,
   ResetBody,
-} from '../../client/admin/schemas.js';
+} from '../admin/schemas.js';
 import { answers, Named, OptionalSubject, type Routes } from './common.js';
 import { policyRoutes } from './policies.js';
 

@@ -1,11 +1,5 @@
 import { Type } from '@sinclair/typebox';
-import {
-  BulkheadDetail,
-  BulkheadInfo,
-  BusySubjects,
-  BusySubjectsQuery,
-  ChangeBody,
-} from '../../client/admin/schemas.js';
+import { BulkheadDetail, BulkheadInfo, BusySubjects, BusySubjectsQuery, ChangeBody } from '../admin/schemas.js';
 import { answers, Named, OptionalSubject, type Routes } from './common.js';
 import { policyRoutes } from './policies.js';
 

@@ -7,8 +7,8 @@ import type {
   RawRequestDefaultExpression,
   RawServerDefault,
 } from 'fastify';
-import { ErrorBody } from '../../client/admin/schemas.js';
 import { Strict } from '../../client/core/schema.js';
+import { ErrorBody } from '../admin/schemas.js';
 
 /** A Fastify instance whose handlers are typed by their schemas. */
 export type Routes = FastifyInstance<

@@ -1,10 +1,10 @@
 import type { ServerResponse } from 'node:http';
 import { Type } from '@sinclair/typebox';
-import { adminContextOf } from '../../client/admin/context.js';
-import { currentHealth, watch } from '../../client/admin/events.js';
-import type { AdminEvent } from '../../client/admin/schemas.js';
 import { SwitchgearError } from '../../client/core/errors.js';
 import type { Switchgear } from '../../client/gear.js';
+import { adminContextOf } from '../admin/context.js';
+import { currentHealth, watch } from '../admin/events.js';
+import type { AdminEvent } from '../admin/schemas.js';
 import { answers, NoQuery, type Routes } from './common.js';
 
 /** Together these bound what readers can make the server hold. */

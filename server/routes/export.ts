@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
-import { ExportDocument, ImportOptions, ImportResult } from '../../client/admin/schemas.js';
 import { yieldIfDue } from '../../client/core/event-loop.js';
+import { ExportDocument, ImportOptions, ImportResult } from '../admin/schemas.js';
 import { compileValidator } from '../input.js';
 import { MAX_EXPORT_BYTES, readExport } from '../read-export.js';
 import { answers, NoQuery, type Routes } from './common.js';

@@ -1,12 +1,4 @@
-import {
-  AuditQuery,
-  AuditRecord,
-  Identity,
-  ListQuery,
-  PageOf,
-  PipelineInfo,
-  ReplicaList,
-} from '../../client/admin/schemas.js';
+import { AuditQuery, AuditRecord, Identity, ListQuery, PageOf, PipelineInfo, ReplicaList } from '../admin/schemas.js';
 import type { TokenSet } from '../tokens.js';
 import { answers, NoQuery, type Routes } from './common.js';
 

@@ -1,7 +1,7 @@
 import { Type } from '@sinclair/typebox';
-import { adminContextOf, checkReady } from '../../client/admin/context.js';
 import { SwitchgearError } from '../../client/core/errors.js';
 import type { Switchgear } from '../../client/gear.js';
+import { adminContextOf, checkReady } from '../admin/context.js';
 import { answers, type Routes } from './common.js';
 
 const Healthy = Type.Object({ status: Type.Literal('ok') });

@@ -1,4 +1,5 @@
 import { Type } from '@sinclair/typebox';
+import { Strict } from '../../client/core/schema.js';
 import {
   ChangeBody,
   LimiterInfo,
@@ -8,8 +9,7 @@ import {
   SubjectControls,
   TimedBody,
   Usage,
-} from '../../client/admin/schemas.js';
-import { Strict } from '../../client/core/schema.js';
+} from '../admin/schemas.js';
 import { answers, Named, NoQuery, type Routes } from './common.js';
 import { policyRoutes } from './policies.js';
 

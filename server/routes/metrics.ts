@@ -1,7 +1,7 @@
 import { Type } from '@sinclair/typebox';
-import { adminContextOf, runAction } from '../../client/admin/context.js';
-import { FleetReader } from '../../client/admin/readings.js';
 import type { Switchgear } from '../../client/gear.js';
+import { adminContextOf, runAction } from '../admin/context.js';
+import { FleetReader } from '../admin/readings.js';
 import { CONTENT_TYPE, formatMetrics } from '../metrics.js';
 import { answers, type Routes } from './common.js';
 

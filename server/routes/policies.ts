@@ -1,6 +1,6 @@
 import type { TSchema } from '@sinclair/typebox';
-import { ChangeBody, ListQuery, PageOf, PatchBody } from '../../client/admin/schemas.js';
 import type { PolicyKind } from '../../client/core/events.js';
+import { ChangeBody, ListQuery, PageOf, PatchBody } from '../admin/schemas.js';
 import { answers, Named, NoQuery, type Routes } from './common.js';
 
 /** The routes that are the same for every kind: its list, and its patch. */

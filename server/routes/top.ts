@@ -1,4 +1,4 @@
-import { TopQuery, TopSubjects } from '../../client/admin/schemas.js';
+import { TopQuery, TopSubjects } from '../admin/schemas.js';
 import { answers, Named, type Routes } from './common.js';
 
 export function topRoutes(app: Routes): void {

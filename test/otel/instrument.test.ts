@@ -123,5 +123,5 @@ test('no other entry point imports OpenTelemetry', async () => {
   const importers = Object.values(metafile.outputs).filter(({ imports }) =>
     imports.some(({ path }) => path.startsWith('@opentelemetry/')),
   );
-  expect(importers.map(({ entryPoint }) => entryPoint)).toEqual(['client/otel/index.ts']);
+  expect(importers.map(({ entryPoint }) => entryPoint)).toEqual(['client/integrations/otel/index.ts']);
 });

@@ -1,6 +1,6 @@
 import { Value } from '@sinclair/typebox/value';
 import { describe, expect, test } from 'vitest';
-import * as schemas from '../../client/admin/schemas.js';
+import * as schemas from '../../server/admin/schemas.js';
 import { sharedStores } from '../support/gear.js';
 import { setUp } from './setup.js';
 

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { BreakerChange, BreakerDetail, Hold } from '../../../client/admin/schemas.js';
+import type { BreakerChange, BreakerDetail, Hold } from '../../admin/schemas.js';
 import { call, Failure, pathOf } from '../api.js';
 import { bodyOf, changing, type Flags, forOption, subjectOption } from '../input.js';
 import { show } from '../output.js';

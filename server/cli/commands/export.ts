@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import type { Command } from 'commander';
-import type { ExportDocument, ImportResult } from '../../../client/admin/schemas.js';
+import type { ExportDocument, ImportResult } from '../../admin/schemas.js';
 import { MAX_EXPORT_BYTES, readExport } from '../../read-export.js';
 import { call, Failure } from '../api.js';
 import { changing, type Flags, reading } from '../input.js';

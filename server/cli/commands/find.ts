@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { BreakerDetail, BreakerSubject, BusySubjects, TopSubjects } from '../../../client/admin/schemas.js';
+import type { BreakerDetail, BreakerSubject, BusySubjects, TopSubjects } from '../../admin/schemas.js';
 import { call, list, pathOf } from '../api.js';
 import { type Flags, kindArgument, parseCount, reading } from '../input.js';
 import { show } from '../output.js';

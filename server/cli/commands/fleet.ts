@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { AuditRecord, Identity, PipelineInfo, ReplicaList } from '../../../client/admin/schemas.js';
+import type { AuditRecord, Identity, PipelineInfo, ReplicaList } from '../../admin/schemas.js';
 import { call, Failure, list, send } from '../api.js';
 import { type Flags, kindArgument, parseCount, reading } from '../input.js';
 import { print, show } from '../output.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
-import type { ReplicaList } from '../../../client/admin/schemas.js';
+import type { ReplicaList } from '../../admin/schemas.js';
 import { call, Failure, pathOf } from '../api.js';
 import {
   bodyOf,

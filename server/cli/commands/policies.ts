@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { BreakerDetail, BulkheadDetail, HeldSubject } from '../../../client/admin/schemas.js';
+import type { BreakerDetail, BulkheadDetail, HeldSubject } from '../../admin/schemas.js';
 import { call, Failure, list, pathOf } from '../api.js';
 import { bodyOf, changing, type Flags, reading, subjectOption } from '../input.js';
 import { show } from '../output.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { BreakerInfo, BulkheadInfo, Identity, LimiterInfo, ReplicaList } from '../../../client/admin/schemas.js';
+import type { BreakerInfo, BulkheadInfo, Identity, LimiterInfo, ReplicaList } from '../../admin/schemas.js';
 import { call, list } from '../api.js';
 import { type Flags, reading } from '../input.js';
 import { show } from '../output.js';

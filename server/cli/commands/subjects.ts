@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { SubjectControls, Usage } from '../../../client/admin/schemas.js';
+import type { SubjectControls, Usage } from '../../admin/schemas.js';
 import { call, list, pathOf } from '../api.js';
 import { roughly } from '../duration.js';
 import {

@@ -7,7 +7,7 @@ import type {
   Hold,
   Page,
   Transition,
-} from '../../../client/admin/schemas.js';
+} from '../../admin/schemas.js';
 import { roughly, timestamp } from '../duration.js';
 import { isFailedProbe, isInProbeCycle, isPaused, isProlonged, subjectsOnlyHold } from '../read-outage.js';
 import { facts, sections, table } from '../table.js';

@@ -1,4 +1,4 @@
-import type { BulkheadDetail, BulkheadInfo, BusySubjects } from '../../../client/admin/schemas.js';
+import type { BulkheadDetail, BulkheadInfo, BusySubjects } from '../../admin/schemas.js';
 import { roughly } from '../duration.js';
 import { facts, sections, table } from '../table.js';
 import { joined, Line, type Part, styled } from '../text.js';

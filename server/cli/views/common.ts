@@ -1,4 +1,4 @@
-import type { LimiterInfo } from '../../../client/admin/schemas.js';
+import type { LimiterInfo } from '../../admin/schemas.js';
 import { exactly, roughly } from '../duration.js';
 import { facts, sections, table } from '../table.js';
 import { clipped, joined, Line, type Part, quoted, shellWord, styled } from '../text.js';

@@ -1,4 +1,4 @@
-import type { ExportDocument, ExportEntry, ImportedEntry, ImportResult } from '../../../client/admin/schemas.js';
+import type { ExportDocument, ExportEntry, ImportedEntry, ImportResult } from '../../admin/schemas.js';
 import { timestamp } from '../duration.js';
 import { sections, table } from '../table.js';
 import { ascii, joined, Line, type Part, styled } from '../text.js';

@@ -1,4 +1,4 @@
-import type { AdminEvent, AuditRecord, Hold, Page, PipelineInfo, ReplicaList } from '../../../client/admin/schemas.js';
+import type { AdminEvent, AuditRecord, Hold, Page, PipelineInfo, ReplicaList } from '../../admin/schemas.js';
 import { exactly, roughly, timestamp } from '../duration.js';
 import { sections, table } from '../table.js';
 import { joined, Line, type Part, quoted, styled } from '../text.js';

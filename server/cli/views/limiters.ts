@@ -1,4 +1,4 @@
-import type { LimiterInfo, TopSubjects, Usage } from '../../../client/admin/schemas.js';
+import type { LimiterInfo, TopSubjects, Usage } from '../../admin/schemas.js';
 import { exactly, timestamp } from '../duration.js';
 import { sections, table } from '../table.js';
 import { joined, Line, type Part, shellWord, styled } from '../text.js';

@@ -1,4 +1,4 @@
-import type { BreakerInfo, BulkheadInfo, LimiterInfo, ReplicaList } from '../../../client/admin/schemas.js';
+import type { BreakerInfo, BulkheadInfo, LimiterInfo, ReplicaList } from '../../admin/schemas.js';
 import { subjectsOnlyHold } from '../read-outage.js';
 import { sections } from '../table.js';
 import { joined, Line, type Part, shellWord, styled } from '../text.js';

@@ -1,4 +1,4 @@
-import type { Page, SubjectControls, Usage } from '../../../client/admin/schemas.js';
+import type { Page, SubjectControls, Usage } from '../../admin/schemas.js';
 import { roughly } from '../duration.js';
 import { facts, sections, table } from '../table.js';
 import { Line, type Part, shellWord, styled } from '../text.js';

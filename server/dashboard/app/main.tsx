@@ -1,6 +1,6 @@
 import { type JSX, render } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { Identity } from '../../../client/admin/schemas.js';
+import type { Identity } from '../../admin/schemas.js';
 import { Api, type ApiError, promptly } from './data/api.js';
 import { Fleet } from './data/fleet.js';
 import { POLL_INTERVAL_MS } from './data/poller.js';

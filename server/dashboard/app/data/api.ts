@@ -1,4 +1,4 @@
-import type { ErrorBody } from '../../../../client/admin/schemas.js';
+import type { ErrorBody } from '../../../admin/schemas.js';
 
 const TIMEOUT_MS = 10_000;
 /** For an export or an import, which may have many thousands of entries. */

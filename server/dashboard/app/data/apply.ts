@@ -1,5 +1,5 @@
 // Makes a change.
-import type { BreakerInfo, Hold } from '../../../../client/admin/schemas.js';
+import type { BreakerInfo, Hold } from '../../../admin/schemas.js';
 import { holdText } from '../model/breaker-status.js';
 import { holdOf } from '../model/changes/breaker.js';
 import type { Change } from '../model/changes/change.js';

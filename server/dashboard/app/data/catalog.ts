@@ -1,4 +1,4 @@
-import type { Page } from '../../../../client/admin/schemas.js';
+import type { Page } from '../../../admin/schemas.js';
 import { type Kind, type Policies, type Status, statusOf, TONES } from '../model/status.js';
 import type { Api } from './api.js';
 import { POLL_INTERVAL_MS } from './poller.js';

@@ -1,5 +1,5 @@
 import { EventSourceParserStream } from 'eventsource-parser/stream';
-import type { AdminEvent } from '../../../../client/admin/schemas.js';
+import type { AdminEvent } from '../../../admin/schemas.js';
 import type { Api } from './api.js';
 
 const RECONNECT_MS = 2000;

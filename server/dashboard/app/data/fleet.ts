@@ -1,4 +1,4 @@
-import type { AdminEvent, Identity, ReplicaList } from '../../../../client/admin/schemas.js';
+import type { AdminEvent, Identity, ReplicaList } from '../../../admin/schemas.js';
 import { KINDS, type Kind } from '../model/status.js';
 import { type Api, ApiError, promptly } from './api.js';
 import { Catalog, type Row } from './catalog.js';

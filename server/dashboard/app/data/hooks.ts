@@ -1,6 +1,6 @@
 import { createContext } from 'preact';
 import { useContext, useEffect, useState } from 'preact/hooks';
-import type { Page } from '../../../../client/admin/schemas.js';
+import type { Page } from '../../../admin/schemas.js';
 import type { Change } from '../model/changes/change.js';
 import type { Kind } from '../model/status.js';
 import { type ApiError, type Query, withQuery } from './api.js';

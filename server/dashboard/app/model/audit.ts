@@ -1,5 +1,5 @@
 // An audit record, in words.
-import type { AuditRecord } from '../../../../client/admin/schemas.js';
+import type { AuditRecord } from '../../../admin/schemas.js';
 import type { Target } from '../data/route.js';
 import { clockTime, settingsOf, settingsText, valueText } from './format.js';
 import type { Status } from './status.js';

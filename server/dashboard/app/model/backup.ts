@@ -1,5 +1,5 @@
 // An export's entries and an import's result, in words.
-import type { ExportEntry, ImportedEntry, ImportResult } from '../../../../client/admin/schemas.js';
+import type { ExportEntry, ImportedEntry, ImportResult } from '../../../admin/schemas.js';
 import { invalid } from './fields.js';
 import { count, number, settingsText, valueText } from './format.js';
 import type { Status } from './status.js';

@@ -1,5 +1,5 @@
 // A breaker's state, in words.
-import type { BreakerInfo, Hold } from '../../../../client/admin/schemas.js';
+import type { BreakerInfo, Hold } from '../../../admin/schemas.js';
 import { isPaused, isProlonged, subjectsOnlyHold } from '../../../cli/read-outage.js';
 import type { Traffic } from '../data/traffic.js';
 import { clockTime, count, ending, number, percent, span } from './format.js';

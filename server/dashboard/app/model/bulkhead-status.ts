@@ -1,5 +1,5 @@
 // A bulkhead's state, in words.
-import type { BulkheadInfo } from '../../../../client/admin/schemas.js';
+import type { BulkheadInfo } from '../../../admin/schemas.js';
 import type { Traffic } from '../data/traffic.js';
 import { count, number, percent } from './format.js';
 import { shareOf } from './shares.js';

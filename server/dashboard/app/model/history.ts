@@ -1,5 +1,5 @@
 // A circuit's history, as the page shows it.
-import type { BreakerDetail, Transition } from '../../../../client/admin/schemas.js';
+import type { BreakerDetail, Transition } from '../../../admin/schemas.js';
 import { isFailedProbe, isInProbeCycle } from '../../../cli/read-outage.js';
 import { causeText, circuitBadge } from './breaker-status.js';
 import { clockTime, count } from './format.js';

@@ -1,5 +1,5 @@
 // What has become of each patched option.
-import type { PatchedField } from '../../../../client/admin/schemas.js';
+import type { PatchedField } from '../../../admin/schemas.js';
 import { count, number, type Setting, settingsOf } from './format.js';
 import type { Kind, Policies, Status } from './status.js';
 

@@ -1,4 +1,4 @@
-import type { ReplicaInfo, ReplicaList, VanishedReplica } from '../../../../client/admin/schemas.js';
+import type { ReplicaInfo, ReplicaList, VanishedReplica } from '../../../admin/schemas.js';
 import type { Target } from '../data/route.js';
 import type { Status } from './status.js';
 

@@ -1,5 +1,5 @@
-import type { BreakerInfo, Usage } from '../../../../client/admin/schemas.js';
 import type { TripRule } from '../../../../client/breaker/types.js';
+import type { BreakerInfo, Usage } from '../../../admin/schemas.js';
 import { count, number, percent, period } from './format.js';
 
 export function ruleText(rule: Usage['limits'][string]): string {

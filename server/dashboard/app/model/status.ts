@@ -1,4 +1,4 @@
-import type { BreakerInfo, BulkheadInfo, LimiterInfo } from '../../../../client/admin/schemas.js';
+import type { BreakerInfo, BulkheadInfo, LimiterInfo } from '../../../admin/schemas.js';
 import type { Traffic } from '../data/traffic.js';
 import { breakerStatus } from './breaker-status.js';
 import { bulkheadStatus } from './bulkhead-status.js';

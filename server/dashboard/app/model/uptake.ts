@@ -1,5 +1,5 @@
 // Whether a change has reached each replica.
-import type { ReplicaInfo, ReplicaList } from '../../../../client/admin/schemas.js';
+import type { ReplicaInfo, ReplicaList } from '../../../admin/schemas.js';
 import { span } from './format.js';
 import type { Receipt } from './receipt.js';
 import { SILENT_MS } from './replicas.js';

@@ -1,5 +1,5 @@
 // One subject's usage of a limiter, in words.
-import type { Usage } from '../../../../client/admin/schemas.js';
+import type { Usage } from '../../../admin/schemas.js';
 import { span } from './format.js';
 import type { Status } from './status.js';
 

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { PatchedField } from '../../../../client/admin/schemas.js';
+import type { PatchedField } from '../../../admin/schemas.js';
 import { useFleet } from '../data/hooks.js';
 import { ending } from '../model/format.js';
 import { Ago, Reason } from './text.js';

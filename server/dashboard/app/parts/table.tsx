@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Page } from '../../../../client/admin/schemas.js';
+import type { Page } from '../../../admin/schemas.js';
 import type { Resource, Turns } from '../data/hooks.js';
 import { amendQuery, useRoute } from '../data/route.js';
 import { number } from '../model/format.js';

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { AuditRecord } from '../../../../client/admin/schemas.js';
+import type { AuditRecord } from '../../../admin/schemas.js';
 import { type Query, withQuery } from '../data/api.js';
 import { useFleet, usePages } from '../data/hooks.js';
 import { type Target, useRoute } from '../data/route.js';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { ExportDocument } from '../../../../client/admin/schemas.js';
+import type { ExportDocument } from '../../../admin/schemas.js';
 import { BULK_TIMEOUT_MS } from '../data/api.js';
 import { saveJson } from '../data/files.js';
 import { useFleet } from '../data/hooks.js';

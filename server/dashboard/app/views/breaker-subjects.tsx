@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { BreakerSubject, Page } from '../../../../client/admin/schemas.js';
+import type { BreakerSubject, Page } from '../../../admin/schemas.js';
 import { usePages, useResource } from '../data/hooks.js';
 import { pathOf, type Target } from '../data/route.js';
 import { circuitBadge, openedText, sinceText } from '../model/breaker-status.js';

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { BreakerDetail } from '../../../../client/admin/schemas.js';
+import type { BreakerDetail } from '../../../admin/schemas.js';
 import { useResource } from '../data/hooks.js';
 import { pathTo, type Target } from '../data/route.js';
 import { countsOf } from '../model/breaker-status.js';

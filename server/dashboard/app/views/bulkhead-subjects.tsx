@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { BulkheadDetail, BusySubject, BusySubjects } from '../../../../client/admin/schemas.js';
+import type { BulkheadDetail, BusySubject, BusySubjects } from '../../../admin/schemas.js';
 import { useResource } from '../data/hooks.js';
 import { pathOf, pathTo, type Target } from '../data/route.js';
 import { revoke } from '../model/changes/bulkhead.js';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
-import type { BulkheadDetail, PermitInfo } from '../../../../client/admin/schemas.js';
+import type { BulkheadDetail, PermitInfo } from '../../../admin/schemas.js';
 import { levelsOf } from '../data/catalog.js';
 import { useFleet, useResource } from '../data/hooks.js';
 import { pathTo, type Target } from '../data/route.js';

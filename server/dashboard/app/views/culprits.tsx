@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { LimiterInfo, Page } from '../../../../client/admin/schemas.js';
+import type { LimiterInfo, Page } from '../../../admin/schemas.js';
 import type { Row } from '../data/catalog.js';
 import { useResource } from '../data/hooks.js';
 import { pathOf } from '../data/route.js';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { ImportedEntry, ImportResult } from '../../../../client/admin/schemas.js';
+import type { ImportedEntry, ImportResult } from '../../../admin/schemas.js';
 import { type ApiError, BULK_TIMEOUT_MS, type Query, withQuery } from '../data/api.js';
 import { readText } from '../data/files.js';
 import { useFleet } from '../data/hooks.js';

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { LimiterInfo, TopSubject, TopSubjects, Usage } from '../../../../client/admin/schemas.js';
+import type { LimiterInfo, TopSubject, TopSubjects, Usage } from '../../../admin/schemas.js';
 import { useResource } from '../data/hooks.js';
 import { amendQuery, pathOf, pathTo, type Target, useRoute } from '../data/route.js';
 import type { Change } from '../model/changes/change.js';

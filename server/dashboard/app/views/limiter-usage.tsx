@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { LimiterInfo, SubjectControls, Usage } from '../../../../client/admin/schemas.js';
+import type { LimiterInfo, SubjectControls, Usage } from '../../../admin/schemas.js';
 import { useResource } from '../data/hooks.js';
 import { pathTo, type Target } from '../data/route.js';
 import { ban, clearOverride, clearUsage, liftBan } from '../model/changes/limiter.js';

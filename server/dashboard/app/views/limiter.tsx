@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { LimiterInfo, SubjectControls } from '../../../../client/admin/schemas.js';
+import type { LimiterInfo, SubjectControls } from '../../../admin/schemas.js';
 import { usePages, useResource } from '../data/hooks.js';
 import { pathOf, type Target } from '../data/route.js';
 import { Panel } from '../parts/basics.js';

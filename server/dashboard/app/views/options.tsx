@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { Declaration } from '../../../../client/admin/schemas.js';
+import type { Declaration } from '../../../admin/schemas.js';
 import { useFleet } from '../data/hooks.js';
 import { settingsOf, valueText } from '../model/format.js';
 import { patchedOf, patchStatus } from '../model/patches.js';

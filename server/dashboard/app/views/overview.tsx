@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { AuditRecord, Page } from '../../../../client/admin/schemas.js';
+import type { AuditRecord, Page } from '../../../admin/schemas.js';
 import { type Row, worstFirst } from '../data/catalog.js';
 import type { Fleet } from '../data/fleet.js';
 import { useFleet, useResource } from '../data/hooks.js';

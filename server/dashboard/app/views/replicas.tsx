@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { ReplicaInfo, VanishedReplica } from '../../../../client/admin/schemas.js';
+import type { ReplicaInfo, VanishedReplica } from '../../../admin/schemas.js';
 import { worstFirst } from '../data/catalog.js';
 import { useFleet } from '../data/hooks.js';
 import { number } from '../model/format.js';

@@ -1,4 +1,4 @@
-import type { BreakerInfo, Hold } from '../../../../../client/admin/schemas.js';
+import type { BreakerInfo, Hold } from '../../../../admin/schemas.js';
 import { subjectsOnlyHold } from '../../../../cli/read-outage.js';
 import type { Target } from '../../data/route.js';
 import type { Change, Trace } from './change.js';

@@ -1,4 +1,4 @@
-import type { PermitInfo } from '../../../../../client/admin/schemas.js';
+import type { PermitInfo } from '../../../../admin/schemas.js';
 import type { Target } from '../../data/route.js';
 import { span } from '../format.js';
 import type { Change } from './change.js';

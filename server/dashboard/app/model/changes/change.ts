@@ -1,5 +1,5 @@
 // What the page knows of any change: what it asks, what it sends, and what it says afterwards.
-import type { Hold } from '../../../../../client/admin/schemas.js';
+import type { Hold } from '../../../../admin/schemas.js';
 import type { Method } from '../../data/api.js';
 import type { Target } from '../../data/route.js';
 import type { Edit, Field } from '../fields.js';

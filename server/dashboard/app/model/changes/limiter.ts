@@ -1,4 +1,4 @@
-import type { Usage } from '../../../../../client/admin/schemas.js';
+import type { Usage } from '../../../../admin/schemas.js';
 import type { Target } from '../../data/route.js';
 import type { Change, Trace } from './change.js';
 

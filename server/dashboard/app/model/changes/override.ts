@@ -1,4 +1,4 @@
-import type { LimiterInfo, Usage } from '../../../../../client/admin/schemas.js';
+import type { LimiterInfo, Usage } from '../../../../admin/schemas.js';
 import type { Target } from '../../data/route.js';
 import { type Edit, type Field, textOf } from '../fields.js';
 import { number, span } from '../format.js';

@@ -1,0 +1,152 @@
+// `resilientFetch` with `until: 'body'`: the caller has the response while its call is still running.
+
+import { onAbort } from '../../core/abort.js';
+import { reportActivity } from '../../core/activity.js';
+import type { Context } from '../../core/context.js';
+import { TimeoutError } from '../../core/errors.js';
+import type { Guarded, Policy } from '../../core/policy.js';
+import { adopt } from '../../policies/nesting.js';
+import { withBody } from './with-body.js';
+
+/**
+ * Runs `attempt` through `policy`, and resolves at the headers of a good response. The policy's call goes on until the
+ * body ends. Any other response ends the call at once, since a retry or fallback must judge it before the caller does.
+ */
+export function executeUntilBody(
+  policy: Policy<Response>,
+  attempt: (context: Context) => Promise<Response>,
+  outer: Context,
+  idleMs: number,
+): Promise<Response> {
+  return new Promise((resolve, reject) => {
+    let handedOver: Promise<Response> | undefined;
+    const context = outer.with({ isAnswered: () => handedOver !== undefined });
+
+    const guarded: Guarded<Response> = async (given) => {
+      // A third-party policy cannot know that the caller has been answered, and gets the same outcome again.
+      if (handedOver) return handedOver;
+      const inner = adopt(given, context);
+      const response = await attempt(inner);
+      if (response.status >= 400 || !(response.body instanceof ReadableStream)) return response;
+      // Of attempts that a third-party policy runs side by side, the first to get this far is the caller's.
+      if (handedOver) return response.body.cancel().then(() => handedOver as Promise<Response>);
+      const body = new WatchedBody(response.body, inner, idleMs);
+      handedOver = body.ended.then(() => response);
+      resolve(withOriginOf(response, withBody(response, body.stream(call))));
+      return handedOver;
+    };
+    const call = policy.execute(guarded, context).then(resolve, reject);
+  });
+}
+
+/** Passes a body on as the caller reads it, and says how it ended. */
+class WatchedBody {
+  /** Rejects if the body broke, stalled or was aborted. A caller who stops reading is no fault of the dependency. */
+  readonly ended: Promise<void>;
+  readonly #reader: ReadableStreamDefaultReader<Uint8Array>;
+  #settle!: { resolve(): void; reject(error: unknown): void };
+  #timer: NodeJS.Timeout | undefined;
+  #unwatch: (() => void) | undefined;
+  #hasEnded = false;
+  /** What the caller's next read throws. */
+  #failure: { error: unknown } | undefined;
+
+  constructor(
+    source: ReadableStream<Uint8Array>,
+    private readonly context: Context,
+    private readonly idleMs: number,
+  ) {
+    this.#reader = source.getReader();
+    this.ended = new Promise((resolve, reject) => {
+      this.#settle = { resolve, reject };
+    });
+    this.#expectRead();
+    const signal = context.abortSignal;
+    this.#unwatch = onAbort(signal, () => this.#fail(signal?.reason));
+    if (signal?.aborted) this.#fail(signal.reason);
+    this.#reader.closed.catch((error) => this.#fail(error));
+  }
+
+  /** Its end waits for `call`, so that a breaker has counted this call before the caller makes the next. */
+  stream(call: Promise<unknown>): ReadableStream<Uint8Array> {
+    let isCancelled = false;
+    return new ReadableStream(
+      {
+        pull: async (controller) => {
+          const chunk = await this.#read();
+          if (chunk === undefined) await call;
+          if (isCancelled) return;
+          if (chunk !== undefined) controller.enqueue(chunk);
+          else if (this.#failure) controller.error(this.#failure.error);
+          else controller.close();
+        },
+        cancel: async (reason) => {
+          isCancelled = true;
+          this.#end(reason);
+          await call;
+        },
+      },
+      { highWaterMark: 0 },
+    );
+  }
+
+  /** Gives nothing once the body has ended, in whatever way. */
+  async #read(): Promise<Uint8Array | undefined> {
+    if (this.#hasEnded) return undefined;
+    this.#whenIdle(() => {
+      const error = new TimeoutError(this.idleMs);
+      this.#fail(error);
+      reportActivity(this.context, 'timeouts', error);
+    });
+    try {
+      const { done, value } = await this.#reader.read();
+      if (done) this.#end();
+      else this.#expectRead();
+      return value;
+    } catch (error) {
+      this.#fail(error);
+      return undefined;
+    }
+  }
+
+  #expectRead(): void {
+    this.#whenIdle(() => {
+      const error = new DOMException(`The response's body was not read for ${this.idleMs} ms`, 'AbortError');
+      this.#failure = { error };
+      this.#end(error);
+    })?.unref();
+  }
+
+  #whenIdle(callback: () => void): NodeJS.Timeout | undefined {
+    clearTimeout(this.#timer);
+    this.#timer = this.#hasEnded ? undefined : setTimeout(callback, this.idleMs);
+    return this.#timer;
+  }
+
+  #fail(error: unknown): void {
+    if (this.#hasEnded) return;
+    this.#failure = { error };
+    this.#settle.reject(error);
+    this.#end(error);
+  }
+
+  #end(reason?: unknown): void {
+    this.#hasEnded = true;
+    clearTimeout(this.#timer);
+    this.#unwatch?.();
+    // This fails only if the body has already broken, and then it needs no freeing.
+    this.#reader.cancel(reason).catch(() => {});
+    this.#settle.resolve();
+  }
+}
+
+/** The constructor cannot set these fields to every value, and `clone` would drop them again. */
+function withOriginOf(original: Response, copy: Response): Response {
+  return Object.defineProperties(copy, {
+    url: { value: original.url },
+    redirected: { value: original.redirected },
+    statusText: { value: original.statusText },
+    type: { value: original.type },
+    clone: { value: () => withOriginOf(original, Response.prototype.clone.call(copy)) },
+  });
+}

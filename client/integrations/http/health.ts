@@ -1,0 +1,135 @@
+import { Type } from '@sinclair/typebox';
+import { ConfigError, TimeoutError } from '../../core/errors.js';
+import type { Guarded, Policy } from '../../core/policy.js';
+import { Duration, Strict } from '../../core/schema.js';
+import { isResponse } from '../../core/status.js';
+import { MAX_TIMER_MS, validate } from '../../core/validate.js';
+import { discard } from '../../policies/discard.js';
+import { CallbackSchema } from '../../policies/recovery.js';
+import { timeout } from '../../policies/timeout.js';
+import type { Answer } from './answers.js';
+
+/** Asks whether a dependency is usable. It fails by throwing, or by giving `false` or a `Response` that is not 2xx. */
+export type HealthCheck = Guarded<unknown>;
+
+/** The options of `healthChecks`. */
+export interface HealthOptions {
+  /** Checks whose failure makes readiness a 503, by name. */
+  required?: Record<string, HealthCheck> | undefined;
+  /** Checks whose failure is only reported, by name. */
+  optional?: Record<string, HealthCheck> | undefined;
+  /** How long each check may take. Default 800, which is below Kubernetes' probe timeout of 1 s. */
+  timeoutMs?: number | undefined;
+  /** Default `/healthz`. */
+  livenessPath?: string | undefined;
+  /** Default `/readyz`. */
+  readinessPath?: string | undefined;
+  /** Called with each failed check's error, which the response leaves out. */
+  onFailure?: ((name: string, error: unknown) => unknown) | undefined;
+}
+
+/** The body of a readiness response. */
+export interface Readiness {
+  /** `'degraded'` when only optional checks failed, `'down'` when a required one did. */
+  status: 'ok' | 'degraded' | 'down';
+  checks: Record<string, { status: 'ok' | 'failed' | 'timeout'; required: boolean; durationMs: number }>;
+}
+
+export type Probe = () => Promise<Answer>;
+
+const Checks = Type.Optional(Type.Object({}));
+const Path = Type.Optional(Type.String({ pattern: '^/[\\w./~-]*$' }));
+const OptionsSchema = Strict({
+  required: Checks,
+  optional: Checks,
+  timeoutMs: Type.Optional(Duration(1, MAX_TIMER_MS)),
+  livenessPath: Path,
+  readinessPath: Path,
+  onFailure: Type.Optional(CallbackSchema),
+});
+
+/** The liveness and readiness probes, by path. */
+export function healthProbes(options: HealthOptions): Map<string, Probe> {
+  validate(OptionsSchema, options);
+  const { livenessPath = '/healthz', readinessPath = '/readyz', timeoutMs = 800, onFailure } = options;
+  if (livenessPath === readinessPath) throw new ConfigError('readinessPath', 'must differ from livenessPath');
+  const checks = listChecks(options);
+  const limit = timeout(timeoutMs);
+
+  // The route is open to all, so requests that overlap share one run and cannot multiply load on a dependency.
+  let running: Promise<Answer> | undefined;
+  const ready: Probe = () => {
+    running ??= readiness(checks, limit, onFailure)
+      .then((report) => probeAnswer(report.status === 'down' ? 503 : 200, report))
+      .finally(() => {
+        running = undefined;
+      });
+    return running;
+  };
+  return new Map([
+    [livenessPath, async () => probeAnswer(200, { status: 'ok' })],
+    [readinessPath, ready],
+  ]);
+}
+
+/** The probe that a request asks for, in frameworks where `healthChecks` does its own routing. */
+export function probeFor(probes: Map<string, Probe>, method: string, path: string): Probe | undefined {
+  return method === 'GET' || method === 'HEAD' ? probes.get(path) : undefined;
+}
+
+interface NamedCheck {
+  name: string;
+  check: HealthCheck;
+  required: boolean;
+}
+
+function listChecks(options: HealthOptions): NamedCheck[] {
+  const checks = new Map<string, NamedCheck>();
+  for (const group of ['required', 'optional'] as const) {
+    for (const [name, check] of Object.entries(options[group] ?? {})) {
+      validate(CallbackSchema, check, `${group}.${name}`);
+      if (checks.has(name)) throw new ConfigError(`${group}.${name}`, 'is also a required check');
+      checks.set(name, { name, check, required: group === 'required' });
+    }
+  }
+  return [...checks.values()];
+}
+
+async function readiness(
+  checks: NamedCheck[],
+  limit: Policy,
+  onFailure: HealthOptions['onFailure'],
+): Promise<Readiness> {
+  const results = await Promise.all(
+    checks.map(async ({ name, check, required }) => {
+      const startedAt = performance.now();
+      const status = await limit
+        .execute(async (context) => requirePass(await check(context)))
+        .then(
+          () => 'ok' as const,
+          (error: unknown) => {
+            // A broken or slow logger must not change the result.
+            Promise.resolve()
+              .then(() => onFailure?.(name, error))
+              .catch(() => {});
+            return error instanceof TimeoutError ? ('timeout' as const) : ('failed' as const);
+          },
+        );
+      return [name, { status, required, durationMs: Math.round(performance.now() - startedAt) }] as const;
+    }),
+  );
+  const failed = results.map(([, result]) => result).filter(({ status }) => status !== 'ok');
+  const status = failed.some(({ required }) => required) ? 'down' : failed.length > 0 ? 'degraded' : 'ok';
+  return { status, checks: Object.fromEntries(results) };
+}
+
+function requirePass(result: unknown): void {
+  if (result === false) throw new Error('The check returned false');
+  if (!isResponse(result)) return;
+  discard(result);
+  if (!result.ok) throw new Error(`The check was answered with status ${result.status}`);
+}
+
+function probeAnswer(status: number, body: object): Answer {
+  return { status, headers: { 'Cache-Control': 'no-store' }, body: JSON.stringify(body) };
+}

@@ -1,0 +1,149 @@
+import { Type } from '@sinclair/typebox';
+import { ConfigError } from '../../core/errors.js';
+import { Strict } from '../../core/schema.js';
+import { checkSubject, validate } from '../../core/validate.js';
+import { runtimeOf } from '../../fleet/runtime.js';
+import { receiptOf } from '../../limiter/receipt.js';
+import type { Cost, Decision, Limiter, PeekOptions, Subject } from '../../limiter/types.js';
+import { CallbackSchema } from '../../policies/recovery.js';
+import { addressSubject } from './address.js';
+import { type Answer, type HeaderFields, refusalAnswer } from './answers.js';
+import { type Charge, DIALECTS, type HeaderDialect, rateLimitHeaders } from './headers.js';
+import { type FromRequest, hasMethod, rejectionFor } from './options.js';
+import { Passed } from './passed.js';
+
+/** What a header or query field may turn out to be. Anything but one valid subject is answered with a 400. */
+export type FoundSubject = Subject | readonly string[] | null | undefined;
+
+/** The options of `rateLimit` in every framework. */
+export interface CommonRateLimitOptions<Request, Context> {
+  limiter: Limiter;
+  /** Whose usage the request counts against. */
+  subject?: FromRequest<Request, Context, FoundSubject> | undefined;
+  /** The member of the subject that `perMember` rules count. */
+  member?: FromRequest<Request, Context, FoundSubject> | undefined;
+  /** Default 1. */
+  cost?: Cost | FromRequest<Request, Context, Cost | undefined> | undefined;
+  /** Limits for this request, such as those of the customer's plan, by rule name. */
+  limits?: PeekOptions['limits'] | FromRequest<Request, Context, PeekOptions['limits']>;
+  /** Lets a request through uncounted. */
+  skip?: FromRequest<Request, Context, boolean> | undefined;
+  /** Which rate-limit headers to send. Default: all, or none under `shadow`. A refusal has `Retry-After` regardless. */
+  headers?: boolean | HeaderDialect | readonly HeaderDialect[] | undefined;
+  /** Called with each refused request. If it sends no response before it settles, the standard one is sent. */
+  onRefused?: ((request: Request, context: Context, decision: Decision) => unknown) | undefined;
+}
+
+/** How a framework knows who is calling. */
+export interface Addressing<Request> {
+  address(request: Request): string | undefined;
+  /** The request has an `X-Forwarded-For` that played no part in `address`. */
+  ignoresForwarding(request: Request): boolean;
+  /** The framework's name for trusting a proxy. */
+  trustSetting: string;
+}
+
+/** Why a request goes no further. There is no decision when the limiter could not be asked. */
+export interface Rejection {
+  answer: Answer;
+  decision?: Decision;
+}
+
+const OptionsSchema = Strict({
+  limiter: Type.Unknown(),
+  subject: Type.Optional(CallbackSchema),
+  member: Type.Optional(CallbackSchema),
+  cost: Type.Optional(Type.Union([Type.Integer({ minimum: 0 }), Type.Object({}), CallbackSchema])),
+  limits: Type.Optional(Type.Union([Type.Object({}), CallbackSchema])),
+  skip: Type.Optional(CallbackSchema),
+  headers: Type.Optional(Type.Unknown()),
+  onRefused: Type.Optional(CallbackSchema),
+});
+const DialectsSchema = Type.Array(Type.Union(DIALECTS.map((dialect) => Type.Literal(dialect))));
+
+/** What each `rateLimit` on a request's way decided. It is kept on the request: a WeakMap slows garbage collection. */
+const CHARGES = Symbol.for('switchgear.charges');
+type Charged = { [CHARGES]?: Charge[] };
+
+const warnedOfProxy = new WeakSet<Limiter>();
+
+/** The decision that `limiter` took for this request in `rateLimit`, for `settle` or to show what is left. */
+export function decisionOf(request: object, limiter: Limiter): Decision | undefined {
+  return (request as Charged)[CHARGES]?.findLast((charge) => charge.limiter === limiter)?.decision;
+}
+
+export function headersOf(request: object): HeaderFields {
+  return rateLimitHeaders((request as Charged)[CHARGES] ?? []);
+}
+
+/** A `Request` that is handled a second time keeps its later charge, in the place of the first. */
+function record(request: Charged, charge: Charge): void {
+  request[CHARGES] ??= [];
+  const charges = request[CHARGES];
+  const earlier = charges.findIndex(({ source }) => source === charge.source);
+  charges[earlier < 0 ? charges.length : earlier] = charge;
+}
+
+/** Whether only `shadow` was deciding. A patch can turn it on or off at any time, and a ban refuses under it too. */
+function isShadowed(decision: Decision): boolean {
+  return decision.allowed && receiptOf(decision)?.policy.settings.shadow === true;
+}
+
+/**
+ * Gives a function that charges a request, and resolves to nothing if the request may go on.
+ * With `passed` as `null`, it charges the same request each time it is called.
+ */
+export function rateLimiter<Request extends object, Context>(
+  options: CommonRateLimitOptions<Request, Context>,
+  addressing?: Addressing<Request>,
+  passed: Passed | null = new Passed(),
+): (request: Request, context: Context) => Promise<Rejection | undefined> {
+  validate(OptionsSchema, options);
+  const { limiter, member, cost, limits, skip, headers = true } = options;
+  if (!hasMethod(limiter, 'take')) throw new ConfigError('limiter', 'must be a limiter from gear.limiter()');
+  const subject = options.subject ?? byAddress(limiter, addressing);
+  const dialects = headers === true ? DIALECTS : validate(DialectsSchema, [headers || []].flat(), 'headers');
+
+  const source = {};
+  return async (request, context) => {
+    if (passed?.has(request)) return undefined;
+    if (skip !== undefined && (await skip(request, context))) return undefined;
+    let decision: Decision;
+    try {
+      decision = await limiter.take(checkSubject(await subject(request, context)), {
+        member: member && checkSubject(await member(request, context), 'member'),
+        cost: typeof cost === 'function' ? await cost(request, context) : cost,
+        limits: typeof limits === 'function' ? await limits(request, context) : limits,
+      });
+    } catch (error) {
+      return { answer: rejectionFor(error) };
+    }
+    // Clients that read the headers slow down, which a shadow limiter must not make them do.
+    const isSilent = options.headers === undefined && isShadowed(decision);
+    record(request, { source, limiter, decision, dialects: isSilent ? [] : dialects, atMs: Date.now() });
+    if (decision.allowed) {
+      passed?.add(request);
+      return undefined;
+    }
+    const code = decision.reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';
+    return { answer: refusalAnswer({ code, retryAfterMs: decision.retryAfterMs }), decision };
+  };
+}
+
+function byAddress<Request>(
+  limiter: Limiter,
+  addressing: Addressing<Request> | undefined,
+): FromRequest<Request, unknown, FoundSubject> {
+  if (addressing === undefined) throw new ConfigError('subject', 'is required: a Request has no client address');
+  return (request) => {
+    if (!warnedOfProxy.has(limiter) && addressing.ignoresForwarding(request)) {
+      warnedOfProxy.add(limiter);
+      runtimeOf(limiter)?.events.warn(
+        'UNTRUSTED_PROXY',
+        `Limiter ${JSON.stringify(limiter.name)} ignored X-Forwarded-For from an untrusted address. ` +
+          `If that is your proxy, set ${addressing.trustSetting}, or all its clients share one limit.`,
+      );
+    }
+    return addressSubject(addressing.address(request));
+  };
+}

@@ -1,0 +1,146 @@
+import type { ServerResponse } from 'node:http';
+import { isResponse } from '../../core/status.js';
+import type { Decision } from '../../limiter/types.js';
+import { type Answer, errorAnswer, type HeaderFields, JSON_TYPE } from './answers.js';
+import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';
+import { type HealthOptions, healthProbes, probeFor } from './health.js';
+import { isGivenUp } from './node.js';
+import type { FromRequest } from './options.js';
+import { Passed } from './passed.js';
+import { type CommonRateLimitOptions, type FoundSubject, headersOf, rateLimiter } from './rate-limit.js';
+import { type Handled, type HonoContext, type Middleware, middleware, wrapper } from './web-middleware.js';
+import { withBody } from './with-body.js';
+
+export * from './common.js';
+export type { Middleware };
+
+/** The options of `rateLimit`. `Context` is Hono's context, or a wrapped handler's second argument. */
+export interface RateLimitOptions<Context = unknown> extends CommonRateLimitOptions<Request, Context> {
+  /** Whose usage the request counts against. There is no default, since a `Request` has no client address. */
+  subject: FromRequest<Request, Context, FoundSubject>;
+  /** Called with each refused request. A `Response` that it gives replaces the standard one, and gets its headers. */
+  onRefused?: ((request: Request, context: Context, decision: Decision) => unknown) | undefined;
+}
+
+/** The options of `concurrencyLimit`. */
+export type ConcurrencyLimitOptions<Context = unknown> = CommonConcurrencyLimitOptions<Request, Context>;
+
+/** The status that proxies log for a client that left before its answer. */
+const CLIENT_CLOSED_REQUEST = 499;
+
+function respond({ status, headers, body }: Answer): Response {
+  return new Response(body, { status, headers: { ...headers, 'Content-Type': JSON_TYPE } });
+}
+
+/** Aborts when the client leaves. Hono's server for Node misses a client that left before the signal was first read. */
+function goneSignal(request: Request, context: unknown): AbortSignal {
+  type Bindings = { outgoing?: ServerResponse; env?: Bindings } | undefined;
+  const outgoing = (context as Bindings)?.outgoing ?? (context as Bindings)?.env?.outgoing;
+  return outgoing && isGivenUp(outgoing) ? AbortSignal.abort() : request.signal;
+}
+
+function withHeaders(response: Response, headers: HeaderFields): Response {
+  const setOn = (target: Response): Response => {
+    for (const [name, value] of Object.entries(headers)) target.headers.set(name, value);
+    return target;
+  };
+  try {
+    return setOn(response);
+  } catch {
+    // The headers of a fetched response or a redirect are immutable, and nothing but trying reveals it.
+    return setOn(withBody(response, response.body));
+  }
+}
+
+/** Middleware that charges each request to a limiter, and answers 429 when it refuses. */
+export function rateLimit<Context = unknown>(options: RateLimitOptions<Context>): Middleware {
+  const passed = new Passed();
+  const charge = rateLimiter(options, undefined, passed);
+  return middleware<Context>(async (request, context, next) => {
+    const gone = goneSignal(request, context);
+    const rejection = await charge(request, context);
+    if (rejection === undefined) {
+      try {
+        if (gone.aborted) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
+        const response = await next();
+        return response ? withHeaders(response, headersOf(request)) : response;
+      } finally {
+        // A handler may be called again with the same `Request`, and that is another request.
+        passed.delete(request);
+      }
+    }
+
+    const { answer, decision } = rejection;
+    const custom = decision && (await options.onRefused?.(request, context, decision));
+    const response = isResponse(custom) ? custom : respond(answer);
+    return withHeaders(response, { ...headersOf(request), ...answer.headers });
+  });
+}
+
+/** Middleware that holds a bulkhead's permit until the response's body ends, and answers 503 when there is none. */
+export function concurrencyLimit<Context = unknown>(options: ConcurrencyLimitOptions<Context>): Middleware {
+  const admit = concurrencyLimiter(options);
+  return middleware<Context>(async (request, context, next) => {
+    const admission = await admit(request, context, goneSignal(request, context));
+    if (admission.outcome === 'skipped') return next();
+    if (admission.outcome === 'rejected') return respond(admission.answer);
+    if (admission.outcome === 'abandoned') return new Response(null, { status: CLIENT_CLOSED_REQUEST });
+    try {
+      const value = await next();
+      return whenSent(request, value, () => admission.release({ value }));
+    } catch (error) {
+      admission.release({ error });
+      throw error;
+    }
+  });
+}
+
+function whenSent({ method, signal }: Request, response: Handled, release: () => void): Handled {
+  // A server drops the body of its answer to HEAD, or to a client that has left, without reading or cancelling it.
+  if (method === 'HEAD' || signal.aborted || !response || response.body === null) {
+    release();
+    return response;
+  }
+  const done = (): void => {
+    signal.removeEventListener('abort', done);
+    release();
+  };
+  // Reading ahead lets a body of one chunk end, and free its permit, even if later middleware discards it.
+  const { readable, writable } = new TransformStream({}, {}, { highWaterMark: 2 });
+  response.body.pipeTo(writable).then(done, done);
+  signal.addEventListener('abort', done);
+  return withBody(response, readable);
+}
+
+/** The response for a refusal (429 or 503) or a timeout (504), and `undefined` for any other error. */
+export function errorResponse(error: unknown): Response | undefined {
+  const answer = errorAnswer(error);
+  return answer && respond(answer);
+}
+
+/** Middleware that answers refusals with 429 or 503 and timeouts with 504. It passes other errors on. */
+export function errorHandler(): Middleware {
+  const forHono = async (context: HonoContext, next: () => Promise<void>): Promise<void> => {
+    // Hono catches what a handler throws, and leaves it on the context.
+    await next();
+    const response = errorResponse(context.error);
+    if (response !== undefined) context.res = response;
+  };
+  const wrap = wrapper((request, _context, next) =>
+    next().catch((error) => {
+      const response = errorResponse(error);
+      if (response === undefined) throw error;
+      return withHeaders(response, headersOf(request));
+    }),
+  );
+  return Object.assign(forHono, { wrap });
+}
+
+/** Middleware that serves liveness and readiness. Mount it before any limit or authentication. */
+export function healthChecks(options: HealthOptions = {}): Middleware {
+  const probes = healthProbes(options);
+  return middleware(async (request, _context, next) => {
+    const probe = probeFor(probes, request.method, new URL(request.url).pathname);
+    return probe === undefined ? next() : respond(await probe());
+  });
+}

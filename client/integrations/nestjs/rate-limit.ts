@@ -1,0 +1,115 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Socket } from 'node:net';
+import {
+  applyDecorators,
+  type CanActivate,
+  type ExecutionContext,
+  HttpException,
+  Inject,
+  mixin,
+  type Provider,
+  type Type,
+  UseGuards,
+} from '@nestjs/common';
+import { APP_GUARD } from '@nestjs/core';
+import { ConfigError } from '../../core/errors.js';
+import { checkName } from '../../core/validate.js';
+import type { Decision, Limiter } from '../../limiter/types.js';
+import { isForwarded, isGivenUp } from '../http/node.js';
+import { type Addressing, type CommonRateLimitOptions, headersOf, rateLimiter } from '../http/rate-limit.js';
+import { DECLARATIONS, type Declarations } from './declarations.js';
+import { exceptionFor, isGraphql, isNestedField, rawResponse, requestOf, setHeaders } from './exceptions.js';
+import { applies, WithSettings } from './scope.js';
+
+/** What the requests of Express and Fastify have in common. */
+export interface HttpRequest {
+  readonly ip?: string | undefined;
+  readonly headers: IncomingHttpHeaders;
+  readonly socket: Socket;
+}
+
+/** The options of `@RateLimit`. `subject` defaults to `request.ip`. */
+export interface RateLimitOptions<Request = HttpRequest>
+  extends Omit<CommonRateLimitOptions<Request, ExecutionContext>, 'limiter'> {
+  /** Called with each refused request. An exception that it throws replaces the standard answer. */
+  onRefused?: ((request: Request, context: ExecutionContext, decision: Decision) => unknown) | undefined;
+}
+
+/** The status that proxies log for a client that left before its answer. */
+const CLIENT_CLOSED_REQUEST = 499;
+
+const addressing: Addressing<HttpRequest> = {
+  address: (request) => request.ip,
+  ignoresForwarding: (request) => isForwarded(request) && request.ip === request.socket.remoteAddress,
+  trustSetting: "Express's 'trust proxy' or Fastify's trustProxy",
+};
+
+/** Nest builds each guard as the application starts, so an unknown name or a bad option stops the start. */
+function guardFor<Request extends HttpRequest>(
+  name: string,
+  options: RateLimitOptions<Request>,
+  { isGlobal }: { isGlobal: boolean },
+): Type<CanActivate> {
+  checkName(name);
+  class RateLimitGuard implements CanActivate {
+    readonly #chargeRoute: ReturnType<typeof rateLimiter<Request, ExecutionContext>>;
+    /** One GraphQL request can call a resolver many times by aliases, and each call is charged. */
+    readonly #chargeField: ReturnType<typeof rateLimiter<Request, ExecutionContext>>;
+
+    constructor(declarations: Declarations) {
+      const limiter = declarations.policy('limiters', name) as Limiter;
+      this.#chargeRoute = rateLimiter<Request, ExecutionContext>({ ...options, limiter }, addressing);
+      this.#chargeField = rateLimiter<Request, ExecutionContext>({ ...options, limiter }, addressing, null);
+    }
+
+    async canActivate(context: ExecutionContext): Promise<boolean> {
+      if (!applies(RateLimitGuard, name, context)) return true;
+      if (isGlobal && isGraphql(context) && isNestedField(context)) return true;
+      const request = requestOf<Request>(context);
+      if (request === undefined) {
+        if (isGlobal) return true;
+        throw new ConfigError(
+          '@RateLimit',
+          'is for routes and resolvers served over HTTP: elsewhere, inject the limiter and call it',
+        );
+      }
+      const charge = isGraphql(context) ? this.#chargeField : this.#chargeRoute;
+      const rejection = await charge(request, context);
+      setHeaders(context, headersOf(request));
+      if (rejection === undefined) {
+        const response = rawResponse(context);
+        if (response === undefined || !isGivenUp(response)) return true;
+        throw new HttpException('The client closed the request.', CLIENT_CLOSED_REQUEST);
+      }
+      const exception = exceptionFor(rejection.answer, context);
+      if (rejection.decision) await options.onRefused?.(request, context, rejection.decision);
+      throw exception;
+    }
+  }
+  Inject(DECLARATIONS)(RateLimitGuard, undefined, 0);
+  // `mixin` gives it a unique but random name, which Nest would show when SwitchgearModule is missing.
+  const guard = mixin(RateLimitGuard);
+  return Object.defineProperty(guard, 'name', { value: `@RateLimit('${name}') guard ${guard.name}` });
+}
+
+/** Charges each call of a route, controller or resolver to one of the module's `limiters`, and answers 429 when it refuses. */
+export function RateLimit<Request extends HttpRequest = HttpRequest>(
+  name: string,
+  options: RateLimitOptions<Request> = {},
+): ClassDecorator & MethodDecorator {
+  const guard = guardFor(name, options, { isGlobal: false });
+  return applyDecorators(WithSettings({ name, guard }), UseGuards(guard));
+}
+
+/** Frees a route or controller from the named limits that are set further out. With no name, it skips them all. */
+export function SkipRateLimit(...names: string[]): ClassDecorator & MethodDecorator {
+  return names.length === 0 ? WithSettings({}) : WithSettings(...names.map((name) => ({ name: checkName(name) })));
+}
+
+/** A provider that puts `@RateLimit(name, options)` on every HTTP route and GraphQL operation of the application. */
+export function globalRateLimit<Request extends HttpRequest = HttpRequest>(
+  name: string,
+  options: RateLimitOptions<Request> = {},
+): Provider {
+  return { provide: APP_GUARD, useClass: guardFor(name, options, { isGlobal: true }) };
+}

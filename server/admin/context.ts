@@ -1,0 +1,34 @@
+import { ConfigError } from '../../client/core/errors.js';
+import { checkName } from '../../client/core/validate.js';
+import { type Connected, runtimeOf } from '../../client/fleet/runtime.js';
+import { checkWritable } from '../../client/redis/probe.js';
+import { unavailable } from './errors.js';
+
+/** What every admin action works with. */
+export interface AdminContext extends Connected {
+  /** Whom the audit log names. */
+  readonly actor: string;
+}
+
+export function adminContextOf(gear: object, actor?: string): AdminContext {
+  const runtime = runtimeOf(gear);
+  if (!runtime) throw new ConfigError('gear', 'must be a client from createSwitchgear');
+  if (!runtime.store) throw new ConfigError('redis', "must be a real Redis for operators' actions, not 'memory'");
+  return { runtime, store: runtime.store, actor: actor === undefined ? runtime.label : checkName(actor, 'actor') };
+}
+
+/** Every action runs through this. It waits for the client's start-up and declarations, and gives Redis's errors a code. */
+export async function runAction<Result>(context: AdminContext, action: () => Promise<Result>): Promise<Result> {
+  await context.runtime.beginCall('admin');
+  await context.runtime.heartbeat?.registered;
+  try {
+    return await action();
+  } catch (error) {
+    throw unavailable(error);
+  }
+}
+
+/** Rejects unless the node that holds the fleet's keys takes a write. Every action needs that node. */
+export function checkReady(context: AdminContext): Promise<void> {
+  return runAction(context, () => checkWritable(context.store, context.runtime.keys.fleet('probe')));
+}
