@@ -1,10 +1,11 @@
 // Changes holds, and keeps the indexes in step. The caller audits the change.
-import * as circuits from '../../client/breaker/admin.js';
+
 import { ALL_SUBJECTS_TTL_MS } from '../../client/breaker/all-subjects.js';
 import { reindex } from '../../client/breaker/open-index.js';
 import { SwitchgearError } from '../../client/core/errors.js';
 import { delay } from '../../client/core/timers.js';
 import { policyId } from '../../client/fleet/keys.js';
+import * as circuits from './breaker-calls.js';
 import { candidateSubjects } from './breaker-subjects.js';
 import type { AdminContext } from './context.js';
 import { changedNothing } from './errors.js';

@@ -1,9 +1,10 @@
 // Finds and counts a breaker's subjects. The indexes say where to look, and the records say what is so.
-import * as circuits from '../../client/breaker/admin.js';
+
 import { reindex } from '../../client/breaker/open-index.js';
 import { count, indexKeys } from '../../client/breaker/script.js';
 import { validate } from '../../client/core/validate.js';
 import { policyId } from '../../client/fleet/keys.js';
+import * as circuits from './breaker-calls.js';
 import { findEntry } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { indexedSubjects } from './override-index.js';

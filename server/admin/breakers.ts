@@ -1,9 +1,9 @@
-import * as circuits from '../../client/breaker/admin.js';
 import { type BreakerSettings, breakerKind } from '../../client/breaker/options.js';
 import { describeHold } from '../../client/breaker/record.js';
 import { ConfigError } from '../../client/core/errors.js';
 import { Strict } from '../../client/core/schema.js';
 import { audited } from './audit.js';
+import * as circuits from './breaker-calls.js';
 import { applyCommand, applyToBreaker, concludeCommand, concludeForBreaker } from './breaker-holds.js';
 import { countSubjects } from './breaker-subjects.js';
 import { type Entry, findEntry } from './catalog.js';

@@ -1,8 +1,8 @@
-import { inspectBulkhead, readLimit, revokePermit } from '../../client/bulkhead/admin.js';
 import { type BulkheadSettings, bulkheadKind } from '../../client/bulkhead/options.js';
 import { Strict } from '../../client/core/schema.js';
 import { checkSubject } from '../../client/core/validate.js';
 import { audited } from './audit.js';
+import { inspectBulkhead, readLimit, revokePermit } from './bulkhead-calls.js';
 import { findBusySubjects } from './busy-subjects.js';
 import { type Entry, findEntry } from './catalog.js';
 import type { AdminContext } from './context.js';

@@ -1,6 +1,6 @@
-import { inspectBulkhead } from '../../client/bulkhead/admin.js';
 import { readReports } from '../../client/bulkhead/busy-reports.js';
 import { validate } from '../../client/core/validate.js';
+import { inspectBulkhead } from './bulkhead-calls.js';
 import { type Entry, findEntry, liveReplicas, reportingReplicas } from './catalog.js';
 import type { AdminContext } from './context.js';
 import {

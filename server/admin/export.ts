@@ -1,8 +1,8 @@
 import type { PolicyKind } from '../../client/core/events.js';
-import { control } from '../../client/limiter/admin.js';
 import { everyHold, type HoldTarget } from './breaker-holds.js';
 import { type Entry, readEntry } from './catalog.js';
 import type { AdminContext } from './context.js';
+import { control } from './limiter-calls.js';
 import { sweepRange } from './ranges.js';
 import { readRoster } from './roster.js';
 import type { ExportDocument, ExportEntry, Hold } from './schemas.js';

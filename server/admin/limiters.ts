@@ -1,8 +1,8 @@
-import { effectiveOptions } from '../../client/limiter/admin.js';
 import { periodLengthMs } from '../../client/limiter/calendar.js';
 import { type LimiterSettings, limiterKind } from '../../client/limiter/options.js';
 import type { Entry } from './catalog.js';
 import type { AdminContext } from './context.js';
+import { effectiveOptions } from './limiter-calls.js';
 import { type AdminKind, describePolicy } from './policy.js';
 import type { LimiterInfo } from './schemas.js';
 

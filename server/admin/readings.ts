@@ -1,8 +1,6 @@
 // Reads every policy's figures for /metrics. A policy's `get` reads much more, and fails whole if one node is down.
 import { LRUCache } from 'lru-cache';
-import { inspect } from '../../client/breaker/admin.js';
 import { indexKeys } from '../../client/breaker/script.js';
-import { inspectBulkhead, readLimit } from '../../client/bulkhead/admin.js';
 import type { BulkheadSettings } from '../../client/bulkhead/options.js';
 import type { BreakerState } from '../../client/core/events.js';
 import { readHashes } from '../../client/fleet/hashes.js';
@@ -10,7 +8,9 @@ import { policyId, type RegisteredKind } from '../../client/fleet/keys.js';
 import { POLICY_TTL_MS } from '../../client/fleet/script.js';
 import { RedisFailure } from '../../client/redis/call.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
+import { inspect } from './breaker-calls.js';
 import { breakerInfo } from './breakers.js';
+import { inspectBulkhead, readLimit } from './bulkhead-calls.js';
 import { bulkheads } from './bulkheads.js';
 import { readEntry } from './catalog.js';
 import type { AdminContext } from './context.js';

@@ -1,11 +1,12 @@
 // One subject of a limiter, as operators are shown it.
-import { control, readUsage, type SubjectUsage, type Target } from '../../client/limiter/admin.js';
+
 import { calendarOptions } from '../../client/limiter/calendar.js';
 import type { Control, ControlPart } from '../../client/limiter/control.js';
 import type { ResolvedRule } from '../../client/limiter/rules.js';
 import type { Decision } from '../../client/limiter/types.js';
 import type { Entry } from './catalog.js';
 import type { AdminContext } from './context.js';
+import { control, readUsage, type SubjectUsage, type Target } from './limiter-calls.js';
 import { limiters, RULE_NUMBERS } from './limiters.js';
 import { everyRunning, misfit } from './policy.js';
 import type { SubjectControls, Usage } from './schemas.js';

@@ -1,8 +1,9 @@
 // What operators do to a bulkhead, or to one subject's. All of it rejects with `RedisFailure` if Redis is down.
-import type { Connected } from '../fleet/runtime.js';
-import { withinBounds } from './adaptive/cap.js';
-import type { BulkheadSettings } from './options.js';
-import * as script from './script.js';
+
+import { withinBounds } from '../../client/bulkhead/adaptive/cap.js';
+import type { BulkheadSettings } from '../../client/bulkhead/options.js';
+import * as script from '../../client/bulkhead/script.js';
+import type { Connected } from '../../client/fleet/runtime.js';
 
 /** Reads how full a bulkhead is, and up to `maxHolders` of its holders, oldest first. */
 export async function inspectBulkhead(

@@ -1,7 +1,5 @@
 // What operators do to circuits. All of it rejects with `RedisFailure` if Redis is down.
-import { SwitchgearError } from '../core/errors.js';
-import type { BreakerState } from '../core/events.js';
-import type { Connected } from '../fleet/runtime.js';
+
 import {
   type AllSubjectsRecord,
   type CircuitRecord,
@@ -12,12 +10,15 @@ import {
   statusOf,
   underAllSubjects,
   withBreakerHold,
-} from './record.js';
-import * as script from './script.js';
-import { StateMachine } from './state-machine.js';
-import type { BreakerHold, BreakerStatus, BreakerTrip } from './types.js';
+} from '../../client/breaker/record.js';
+import * as script from '../../client/breaker/script.js';
+import { StateMachine } from '../../client/breaker/state-machine.js';
+import type { BreakerHold, BreakerStatus, BreakerTrip } from '../../client/breaker/types.js';
+import { SwitchgearError } from '../../client/core/errors.js';
+import type { BreakerState } from '../../client/core/events.js';
+import type { Connected } from '../../client/fleet/runtime.js';
 
-export type { Command, Target } from './script.js';
+export type { Command, Target } from '../../client/breaker/script.js';
 
 /** A transition, or a change of hold, in which case `from` and `to` may be the same. */
 export interface HistoryEntry {

@@ -1,16 +1,16 @@
 // What operators do to one subject of a limiter. All of it rejects with `RedisFailure` if Redis is down.
-import { ConfigError } from '../core/errors.js';
-import type { Connected } from '../fleet/runtime.js';
-import { calendarOptions } from './calendar.js';
-import { type Control, inForce } from './control.js';
-import { toDecision } from './decision.js';
-import { applyLimits, type LimiterSettings } from './options.js';
-import { makeRequest, type TakeRequest, type TakeResult } from './request.js';
-import { type ResolvedRule, RuleSet } from './rules.js';
-import * as script from './script.js';
-import type { Decision, RuleLimits } from './types.js';
+import { ConfigError } from '../../client/core/errors.js';
+import type { Connected } from '../../client/fleet/runtime.js';
+import { calendarOptions } from '../../client/limiter/calendar.js';
+import { type Control, inForce } from '../../client/limiter/control.js';
+import { toDecision } from '../../client/limiter/decision.js';
+import { applyLimits, type LimiterSettings } from '../../client/limiter/options.js';
+import { makeRequest, type TakeRequest, type TakeResult } from '../../client/limiter/request.js';
+import { type ResolvedRule, RuleSet } from '../../client/limiter/rules.js';
+import * as script from '../../client/limiter/script.js';
+import type { Decision, RuleLimits } from '../../client/limiter/types.js';
 
-export type { ControlChange } from './script.js';
+export type { ControlChange } from '../../client/limiter/script.js';
 
 export interface Target {
   name: string;
