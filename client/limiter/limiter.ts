@@ -171,6 +171,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
     const { debts } = this.#local;
     const changes = changesOf(corrections);
     this.#local.owe(this.#policy, request, this.#local.settle(this.#policy, request, corrections), changes);
+    receipt.costsOwed = changes.map((change, index) => costAt(request.costs, index) + Math.min(change, 0));
     const refunds = changes.map((change, index) => {
       const debt = receipt.debts?.[index];
       return change < 0 && debt ? debts?.refund(request, debt, -change) : undefined;
@@ -280,7 +281,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
     const receipt = receiptOf(decision) as Receipt;
     if (receipt.chargedIn === undefined || !policy.isLocalDegraded) return decision;
     const owe = (): void => {
-      receipt.debts = this.#local.owe(policy, request, result, request.costs);
+      receipt.debts = this.#local.owe(policy, request, result, receipt.costsOwed ?? request.costs);
     };
     if (failure) failure.ifNotRun(owe);
     else owe();

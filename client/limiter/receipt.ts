@@ -13,6 +13,8 @@ export interface Receipt {
   chargedIn: 'redis' | 'local' | undefined;
   /** Of a local charge: what each rule owes Redis for it. */
   debts?: readonly (Debt | undefined)[];
+  /** Its costs less any refund. A take that timed out may be settled before a late reply shows that it is owed. */
+  costsOwed?: readonly number[];
 }
 
 /** Makes a subclass's fields land on an existing object. */

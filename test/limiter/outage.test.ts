@@ -302,3 +302,49 @@ test('the memory for outages is bounded in bytes: long subjects push out the old
   const [oldest, newest] = [await limiter.peek(subject(0)), await limiter.peek(subject(7999))];
   expect([oldest.remaining, newest.remaining]).toEqual([10, 9]);
 });
+
+test("a lockout that begins in an outage is not lifted by another member's first call", async () => {
+  const rules = { team: { ...hourly, limit: 3, windowMs: 1000 }, seat: { ...hourly, perMember: true } };
+  const { limiter, clock, cut } = await fleetOf(1, { rules, blockMs: HOUR });
+  await limiter.take('user', { member: 'b' });
+  await cut();
+  expect(await inTurn([limiter], 3, { member: 'a' })).toBe(2);
+  clock.advance(1000);
+  expect(await limiter.take('user', { member: 'b' })).toMatchObject({ allowed: false, reason: 'blocked' });
+});
+
+test('a lockout holds after other subjects have pushed its usage out of memory', async () => {
+  const { limiter, clock, cut } = await fleetOf(1, { ...hourly, limit: 1, blockMs: HOUR });
+  expect(await inTurn([limiter], 2)).toBe(1);
+  await cut();
+  await limiter.peek('user');
+  for (let index = 0; index < 8000; index++) await limiter.take(`${index}${'\u{1F511}'.repeat(500)}`);
+  clock.advance(1);
+  expect(await limiter.take('user')).toMatchObject({ allowed: false, reason: 'blocked', retryAfterMs: HOUR - 1 });
+});
+
+test('a take that was in flight when Redis paused is charged what it was settled for', async () => {
+  const redis = await ownRedis();
+  const gear = await connect({ redis: redis.url, timeoutMs: 200 });
+  const limiter = gear.limiter('api', { ...hourly, limit: 100 });
+  await limiter.peek('user');
+  redis.freeze();
+  const decisions = await Promise.all([limiter.take('user', { cost: 10 }), limiter.take('user', { cost: 10 })]);
+  await Promise.all([limiter.settle(decisions[0], 2), limiter.settle(decisions[1], 15)]);
+  redis.thaw();
+  await until(async () => !(await limiter.peek('user')).degraded);
+  await gear.flush();
+  expect((await limiter.peek('user')).remaining).toBe(100 - 17);
+});
+
+test('debts that have lapsed leave room for new ones', async () => {
+  const { gears, limiter, clock, cut, mend } = await fleetOf(1, hourly);
+  const perSecond = gears[0].limiter('ip', { ...hourly, windowMs: 1000 });
+  await cut();
+  // A long subject counts as several, so these fill the 100,000 places.
+  for (let index = 0; index < 4500; index++) await perSecond.take(`${index}${'\u{1F511}'.repeat(500)}`);
+  clock.advance(1000);
+  await inTurn([limiter], 3);
+  await mend();
+  expect((await limiter.peek('user')).remaining).toBe(7);
+});

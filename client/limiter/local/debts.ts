@@ -8,6 +8,8 @@ import * as script from '../script.js';
 
 /** A subject, or one member, has an account. A very long name counts as several. */
 const MAX_ACCOUNTS = 100_000;
+/** While there is no room, accounts that owe nothing any more are looked for this often. */
+const SWEEP_MS = 1000;
 const MAX_REFUNDS = 20_000;
 /** Charges in flight. A backlog takes turns with live calls, and never puts more than this ahead of one. */
 const PAGE_SIZE = 32;
@@ -60,6 +62,7 @@ function outstanding({ amount, endsAt, refillPerMs }: Debt, now: number): number
 export class Debts {
   readonly #accounts = new Map<string, Account>();
   #size = 0;
+  #sweptAt = -Infinity;
   readonly #refunds = new Set<Refund>();
   #paying: Promise<void> | undefined;
   #isScheduled = false;
@@ -211,6 +214,7 @@ export class Debts {
   #account(key: string, request: TakeRequest): Account {
     const account = this.#accounts.get(key) ?? { request, debts: [], tries: 0 };
     if (this.#accounts.has(key)) return account;
+    if (this.#size >= MAX_ACCOUNTS) this.#sweep();
     if (this.#size >= MAX_ACCOUNTS) {
       const message = `More than ${MAX_ACCOUNTS} subjects were admitted in this outage. The others will not be charged`;
       this.client.runtime.events.warn('CHARGES_DROPPED', message);
@@ -219,6 +223,13 @@ export class Debts {
       this.#size += sizeOf(key);
     }
     return account;
+  }
+
+  #sweep(): void {
+    const now = this.client.runtime.now();
+    if (Math.abs(now - this.#sweptAt) < SWEEP_MS) return;
+    this.#sweptAt = now;
+    for (const [key, { debts }] of this.#accounts) if (debts.every(({ endsAt }) => endsAt <= now)) this.#remove(key);
   }
 
   #remove(key: string): Account | undefined {

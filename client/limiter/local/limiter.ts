@@ -97,17 +97,19 @@ export class LocalLimiter {
 
   /** Sets the local meters from Redis's last reply, if they have not been set from it yet. */
   #catchUp(policy: LimiterPolicy, request: TakeRequest, rules: readonly ResolvedRule[]): void {
-    let isNew = false;
+    const hasLockouts = request.ruleSet.blockMs > 0;
     for (const [index, rule] of rules.entries()) {
       const charges = this.known.newCharges(policy, request, rule, index);
-      if (charges) this.#usage.setUsage(request, rule, index, charges);
-      isNew ||= charges !== undefined;
+      if (charges === undefined) continue;
+      this.#usage.setUsage(request, rule, index, charges);
+      // The reply also ends a lockout that this rule began here, in an earlier outage.
+      if (hasLockouts) this.#usage.setLock(request, rule.perMember ? request.member : undefined, 0);
     }
-    if (request.ruleSet.blockMs === 0) return;
-    // A lockout outlasts the memory of the usage that led to it. A newer reply also ends one that began here.
+    if (!hasLockouts) return;
+    // A lockout outlasts the memory of the usage that led to it.
     for (const member of new Set([undefined, request.member])) {
       const until = this.known.lockedUntil(request.baseKey, member);
-      if (isNew || until > this.runtime.now()) this.#usage.setLock(request, member, until);
+      if (until > this.runtime.now()) this.#usage.setLock(request, member, until);
     }
   }
 }
