@@ -19,7 +19,7 @@ export type {
   SubjectBulkhead,
   SubjectBulkheadOptions,
 } from './bulkhead/types.js';
-export type { ActivityMessage } from './core/activity.js';
+export type { ActivityMessage } from './core/context.js';
 export {
   BulkheadFullError,
   CircuitOpenError,
@@ -43,9 +43,8 @@ export type {
   SwitchgearEvents,
   WarningEvent,
 } from './core/events.js';
-export type { SwitchgearOptions } from './core/options.js';
+export type { SwitchgearOptions, WhenRedisDown } from './core/options.js';
 export type { CallResult, ExecuteOptions, ExecutionContext, Guarded, Policy } from './core/policy.js';
-export type { WhenRedisDown } from './core/schema.js';
 export type { CallMessage, DecisionMessage } from './fleet/channels.js';
 export { createSwitchgear, type Switchgear } from './gear.js';
 export {

@@ -1,5 +1,5 @@
 import type { Activity, Observer, Policy } from './core/policy.js';
-import { type Kind, Registration } from './fleet/registration.js';
+import { type Kind, Registration } from './fleet/registry.js';
 import type { Runtime } from './fleet/runtime.js';
 import { observedPipeline, type Substitutes } from './policies/pipeline.js';
 

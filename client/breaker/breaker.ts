@@ -1,11 +1,8 @@
-import { onAbort } from '../core/abort.js';
-import { Context, contextOf } from '../core/context.js';
-import { yieldIfDue } from '../core/event-loop.js';
-import { isTimeout } from '../core/failures.js';
-import { isObservable, observableError } from '../core/observable.js';
-import { reportPause } from '../core/pause.js';
+import { Context, contextOf, onAbort } from '../core/context.js';
+import { isTimeout, reportPause } from '../core/failures.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
-import { delay, performance } from '../core/timers.js';
+import { isObservable, observableError } from '../core/policy.js';
+import { delay, performance, yieldIfDue } from '../core/timers.js';
 import { checkKnownFields, checkSignal, checkSubject } from '../core/validate.js';
 import { type CallTrace, traceCall } from '../fleet/channels.js';
 import { denial } from '../fleet/shared-policy.js';

@@ -1,7 +1,6 @@
 import { isRefusal, neverBegan } from '../core/errors.js';
-import { type FailureKind, kindOf } from '../core/failures.js';
-import { retryAfterMsOf } from '../core/retry-after.js';
-import { httpStatusOf, isError, responseStatusOf } from '../core/status.js';
+import { type FailureKind, kindOf, retryAfterMsOf } from '../core/failures.js';
+import { httpStatusOf, isError, responseStatusOf } from '../core/responses.js';
 import type { BreakerPolicy } from './options.js';
 import type { CallOutcome } from './types.js';
 

@@ -1,6 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
-import { Count, Duration, fieldNames, Strict, sharedProperties } from '../core/schema.js';
+import { Count, Duration, fieldNames, Strict, sharedProperties } from '../core/options.js';
 import { validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
 import type { BreakerOptions } from './types.js';

@@ -1,6 +1,6 @@
 import type { BreakerState } from '../core/events.js';
+import type { SharedOptions } from '../core/options.js';
 import type { CallResult, Policy } from '../core/policy.js';
-import type { SharedOptions } from '../core/schema.js';
 
 /** When a closed circuit opens. Reaching a threshold is enough, and rates run from 0 to 1. */
 export type TripRule =

@@ -1,9 +1,8 @@
-import { onAbort } from '../core/abort.js';
-import { Context } from '../core/context.js';
+import { Context, onAbort } from '../core/context.js';
 import { OverloadedError } from '../core/errors.js';
-import { yieldIfDue } from '../core/event-loop.js';
-import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded } from '../core/policy.js';
+import { checkResult } from '../core/policy.js';
+import { yieldIfDue } from '../core/timers.js';
 import { checkSubject } from '../core/validate.js';
 import { traceCall } from '../fleet/channels.js';
 import { loadOutcomeOf } from './adaptive/overload.js';

@@ -1,9 +1,10 @@
 // Each semaphore has its own Cluster slot, so no script can keep an index of them. Instead each replica reports the
 // subjects that it has calls for, and an operator's read asks Redis about those.
-import { readHashes } from '../fleet/hashes.js';
+
 import type { Reporter } from '../fleet/heartbeat.js';
 import { PolicyQueue } from '../fleet/policy-queue.js';
 import type { Connected } from '../fleet/runtime.js';
+import { readHashes } from '../fleet/script.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { BulkheadPolicy } from './options.js';
 

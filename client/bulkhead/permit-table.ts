@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
-import { detached } from '../core/detached.js';
 import { type LeaseLossReason, LeaseLostError } from '../core/errors.js';
+import { detached } from '../core/timers.js';
 import { type Denial, denial } from '../fleet/shared-policy.js';
 import type { AdaptiveCap } from './adaptive/adaptive-cap.js';
 import { FairQueue } from './fair-queue.js';

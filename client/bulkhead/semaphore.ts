@@ -1,7 +1,6 @@
-import { onAbort } from '../core/abort.js';
 import type { Context } from '../core/context.js';
-import { yieldIfDue } from '../core/event-loop.js';
-import { performance } from '../core/timers.js';
+import { onAbort } from '../core/context.js';
+import { performance, yieldIfDue } from '../core/timers.js';
 import { traceCall } from '../fleet/channels.js';
 import type { Denial } from '../fleet/shared-policy.js';
 import { RedisFailure } from '../redis/call.js';

@@ -1,5 +1,5 @@
+import type { SharedOptions } from '../core/options.js';
 import type { CallResult, ExecuteOptions, Policy } from '../core/policy.js';
-import type { SharedOptions } from '../core/schema.js';
 
 /** Options of `gear.bulkhead`. */
 export interface BulkheadOptions extends SharedOptions {

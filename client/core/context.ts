@@ -1,6 +1,7 @@
+import { channel } from 'node:diagnostics_channel';
 import { sharedByCopies } from './copies.js';
 import { ConfigError } from './errors.js';
-import type { ExecuteOptions, ExecutionContext, Observer } from './policy.js';
+import type { Activity, ExecuteOptions, ExecutionContext, Observer } from './policy.js';
 import { checkKnownFields, checkSignal, checkSubject } from './validate.js';
 
 /** A function stands for a signal that is only built if someone asks, since building one is slow. */
@@ -133,4 +134,57 @@ export class Context implements ExecutionContext {
       changes.isAnswered ?? this.isAnswered,
     );
   }
+}
+
+const watchers = new WeakMap<EventTarget, Set<() => void>>();
+
+function notify(this: AbortSignal): void {
+  for (const callback of watchers.get(this) ?? []) callback();
+  watchers.delete(this);
+}
+
+function nothing(): void {}
+
+/**
+ * Calls back when a signal that has not yet aborted does, until the returned function is called. All watchers of a
+ * signal share one listener: Node warns of a leak at the eleventh, and a shutdown signal has thousands of calls on it.
+ */
+export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
+  if (signal === undefined) return nothing;
+  const callbacks = watchers.get(signal) ?? new Set();
+  if (callbacks.size === 0) {
+    watchers.set(signal, callbacks);
+    signal.addEventListener('abort', notify, { once: true });
+  }
+  callbacks.add(callback);
+  return () => {
+    if (callbacks.delete(callback) && callbacks.size === 0) signal.removeEventListener('abort', notify);
+  };
+}
+
+/** On `switchgear:activity`: a call is being retried, has timed out, was answered by a fallback, or was shed. */
+export interface ActivityMessage {
+  activity: 'retry' | 'timeout' | 'fallback' | 'shed';
+  /** The error or `Response` behind it. */
+  cause: unknown;
+  /** For a retry, the attempt that is about to be made. */
+  attempt: number;
+  /** The wait before a retry. */
+  delayMs: number | undefined;
+  /** The nearest enclosing `gear.pipeline`. */
+  pipeline: { clientId: string; namespace: string; name: string } | undefined;
+}
+
+export const activities = channel('switchgear:activity');
+
+const ACTIVITY_NAMES = { retries: 'retry', timeouts: 'timeout', fallbacks: 'fallback', sheds: 'shed' } as const;
+
+/** Tells the enclosing named pipeline, if there is one, and the channel. */
+export function reportActivity(context: Context, activity: Activity, cause: unknown, delayMs?: number): void {
+  const { observer, attempt } = context;
+  observer?.(activity, cause);
+  if (!activities.hasSubscribers) return;
+  const pipeline = observer?.pipeline;
+  const message: ActivityMessage = { activity: ACTIVITY_NAMES[activity], cause, attempt, delayMs, pipeline };
+  activities.publish(message);
 }

@@ -1,5 +1,5 @@
 import { recognizeAcrossCopies } from './copies.js';
-import { httpStatusOf, isError } from './status.js';
+import { httpStatusOf, isError } from './responses.js';
 
 /** The base of every error Switchgear raises. */
 export class SwitchgearError extends Error {

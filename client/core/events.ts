@@ -1,6 +1,5 @@
-import { detached } from './detached.js';
 import { ConfigError } from './errors.js';
-import { performance } from './timers.js';
+import { detached, performance } from './timers.js';
 
 /** The three kinds of policy that live in Redis. */
 export type PolicyKind = 'breaker' | 'limiter' | 'bulkhead';

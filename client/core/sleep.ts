@@ -1,4 +1,4 @@
-import { onAbort } from './abort.js';
+import { onAbort } from './context.js';
 
 /** Waits, keeping the process alive. Rejects with the signal's own reason, and leaves no timer or listener behind. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {

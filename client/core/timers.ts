@@ -1,9 +1,12 @@
-// The client's own timers and clock. An application's tests may fake the global ones and `node:timers`, before or after
-// this module loads. Redis's time runs on regardless, so batches, deadlines and leases must keep to real time.
+import { AsyncResource } from 'node:async_hooks';
 import { Socket } from 'node:net';
 import { performance as nodePerformance } from 'node:perf_hooks';
 import nodeTimers from 'node:timers';
 import { scheduler } from 'node:timers/promises';
+import { sharedByCopies } from './copies.js';
+
+// The client's own timers and clock. An application's tests may fake the global ones and `node:timers`, before or after
+// this module loads. Redis's time runs on regardless, so batches, deadlines and leases must keep to real time.
 
 /** sinon and spies put a `now` of their own on Node's object. The real one stays on its prototype, except in Bun. */
 export const performance: Pick<typeof nodePerformance, 'now' | 'timeOrigin'> = {
@@ -102,4 +105,43 @@ export function applicationTimers(): Timers {
     },
     clearTimeout: (timer) => globalThis.clearTimeout(timer),
   };
+}
+
+// An answer from memory needs no turn of the event loop. A loop that awaits such answers would hold up every timer and
+// socket of the process, the connection to Redis included. So answers wait for the next turn after a few milliseconds.
+
+/** A patch or a refund needs a few turns of the event loop, and must be done within 250 ms. */
+const MAX_TURN_MS = 5;
+
+/** When this turn's first answer was given. */
+let firstAnswerMs = 0;
+let turnEnded: Promise<void> | undefined;
+
+/**
+ * Call it for each answer from memory. If it returns a promise, wait for that before giving the answer.
+ * `nowMs` is `performance.now()`, for a caller that has just read it.
+ */
+export function yieldIfDue(nowMs: number = performance.now()): Promise<void> | undefined {
+  if (turnEnded) return nowMs - firstAnswerMs >= MAX_TURN_MS ? turnEnded : undefined;
+  firstAnswerMs = nowMs;
+  turnEnded = new Promise((resolve) => {
+    setImmediate(() => {
+      turnEnded = undefined;
+      resolve();
+    });
+  });
+  return undefined;
+}
+
+/** Made as the package loads. A client may be created, and its sockets and timers started, inside some request. */
+const outside = sharedByCopies('outside', () => ({ scope: new AsyncResource('switchgear') }));
+
+/** Runs `work` outside the `AsyncLocalStorage` context of whichever request happened to set it off. */
+export function detached<T>(work: () => T): T {
+  return outside.scope.runInAsyncScope(work);
+}
+
+/** For when the package itself was loaded inside a request. `leave` runs its argument outside one storage's context. */
+export function detachFrom(leave: (work: () => AsyncResource) => AsyncResource): void {
+  outside.scope = detached(() => leave(() => new AsyncResource('switchgear')));
 }

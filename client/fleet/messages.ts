@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { type Static, type TSchema, Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
-import { LimitsSchema } from '../core/schema.js';
+import { LimitsSchema } from '../core/options.js';
 
 const State = Type.Union([Type.Literal('closed'), Type.Literal('open'), Type.Literal('half-open')]);
 const OptionalNumber = Type.Optional(Type.Number());

@@ -1,4 +1,4 @@
-import type { Registration } from './registration.js';
+import type { Registration } from './registry.js';
 
 /** How many policies the whole fleet serves from such queues at once, and in one second. */
 const FLEET_PAGE_SIZE = 4096;

@@ -1,8 +1,7 @@
 import { RedisFailure } from '../redis/call.js';
 import { isForeignValue } from '../redis/errors.js';
 import { PolicyQueue } from './policy-queue.js';
-import type { Registration } from './registration.js';
-import type { Registry } from './registry.js';
+import type { Registration, Registry } from './registry.js';
 import { type FleetScripts, SMALL_FLEET } from './script.js';
 
 /** Idle policies are registered again in turn, this many at a time, which renews TTLs and repairs lost keys. */

@@ -1,8 +1,7 @@
 import { performance } from '../core/timers.js';
 import { PolicyQueue } from './policy-queue.js';
 import type { Registrar } from './registrar.js';
-import type { Registration } from './registration.js';
-import type { Registry } from './registry.js';
+import type { Registration, Registry } from './registry.js';
 import type { FleetScripts, FleetStatus, ReplicaCount } from './script.js';
 
 /** After an outage the fleet rejoins one by one. Until all have had time to, a lower count is not believed. */

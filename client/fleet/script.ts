@@ -1,9 +1,9 @@
-// The arguments and replies of the scripts in lua/fleet that keep a replica in the fleet.
 import { randomUUID } from 'node:crypto';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
-import { readHashes } from './hashes.js';
 import type { FleetKeys } from './keys.js';
+
+// The arguments and replies of the scripts in lua/fleet that keep a replica in the fleet.
 
 /** How long a replica counts as live after a heartbeat. */
 export const REPLICA_TTL_MS = 10_000;
@@ -131,4 +131,16 @@ export class FleetScripts {
       this.id,
     );
   }
+}
+
+// The arguments and reply of lua/fleet/read-hashes.lua.
+
+/** Reads some of the fleet's hashes whole, in one call. There must be at least one key. */
+export async function readHashes(store: Store, keys: readonly string[]): Promise<Map<string, string>[]> {
+  const [text] = await store.call(scripts.fleetReadHashes, keys);
+  return (JSON.parse(String(text)) as string[][]).map((fields) => {
+    const hash = new Map<string, string>();
+    for (let i = 0; i < fields.length; i += 2) hash.set(fields[i] as string, fields[i + 1] as string);
+    return hash;
+  });
 }

@@ -7,10 +7,10 @@ import {
   StoreUnavailableError,
 } from '../core/errors.js';
 import type { PolicyKind } from '../core/events.js';
-import type { WhenRedisDown } from '../core/schema.js';
-import { type Kind, Registration } from './registration.js';
+import type { WhenRedisDown } from '../core/options.js';
+import { type Kind, Registration } from './registry.js';
 import type { Runtime } from './runtime.js';
-import type { Outcome } from './top-script.js';
+import type { Outcome } from './top-subjects.js';
 
 const ERRORS = {
   CIRCUIT_OPEN: CircuitOpenError,

@@ -1,7 +1,7 @@
 // The options of calendar quotas, and the checks that a schema cannot make.
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
-import { Count } from '../core/schema.js';
+import { Count } from '../core/options.js';
 import { type Calendar, isTimeZone } from './calendar.js';
 import type { CalendarRule, Rule, RuleLimits } from './types.js';
 

@@ -1,9 +1,9 @@
 import { Context } from '../core/context.js';
 import { ConfigError, OverloadedError, StoreUnavailableError } from '../core/errors.js';
-import { yieldIfDue } from '../core/event-loop.js';
-import { checkResult } from '../core/observable.js';
+import { Duration } from '../core/options.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
-import { Duration } from '../core/schema.js';
+import { checkResult } from '../core/policy.js';
+import { yieldIfDue } from '../core/timers.js';
 import { checkKnownFields, checkSignal, checkSubject, MAX_TIMER_MS, validate } from '../core/validate.js';
 import { type CallTrace, traceCall } from '../fleet/channels.js';
 import { type HasRuntime, MAX_PENDING_CALLS, RUNTIME, type Runtime } from '../fleet/runtime.js';

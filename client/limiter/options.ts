@@ -1,8 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
-import { fieldsOf, hasFields } from '../core/fields.js';
-import { Count, Duration, fieldNames, limitProperties, RuleName, Strict, sharedProperties } from '../core/schema.js';
-import { checkName, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA, validate } from '../core/validate.js';
+import { Count, Duration, fieldNames, limitProperties, RuleName, Strict, sharedProperties } from '../core/options.js';
+import { checkName, fieldsOf, hasFields, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA, validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
 import { LONGEST_PERIOD_MS } from './calendar.js';
 import {

@@ -1,6 +1,6 @@
 // The question that Redis and the local limiter are both asked, and the form of their answer.
 import { ConfigError } from '../core/errors.js';
-import { fieldsOf, hasFields, typeOf } from '../core/fields.js';
+import { fieldsOf, hasFields, typeOf } from '../core/validate.js';
 import type { Control } from './control.js';
 import { applyLimits } from './options.js';
 import type { ResolvedRule, RuleSet } from './rules.js';

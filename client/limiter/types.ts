@@ -1,5 +1,5 @@
+import type { SharedOptions } from '../core/options.js';
 import type { Policy } from '../core/policy.js';
-import type { SharedOptions } from '../core/schema.js';
 
 /** Whose usage is counted: a user, a tenant, an address. A number is taken as its text. */
 export type Subject = string | number;

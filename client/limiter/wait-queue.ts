@@ -1,6 +1,6 @@
 // Takes that wait for their turn. A client holds up to 100,000, so each is one small object, with no suspended
 // function of its own, and only so many of them ask at once.
-import { onAbort } from '../core/abort.js';
+import { onAbort } from '../core/context.js';
 import type { Timers } from '../core/timers.js';
 import type { CallTrace } from '../fleet/channels.js';
 import { costAt, type TakeRequest } from './request.js';

@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox';
-import { Strict } from '../core/schema.js';
+import { Strict } from '../core/options.js';
 import { MAX_COUNT, MAX_DURATION_MS, validate } from '../core/validate.js';
 
 /** Options for `bulkheadSize`. */

@@ -1,4 +1,4 @@
-import { isResponse, isUndiciResponse } from '../core/status.js';
+import { isResponse, isUndiciResponse } from '../core/responses.js';
 
 interface Stream {
   cancel?: () => Promise<void>;

@@ -1,9 +1,8 @@
-import { reportActivity } from '../core/activity.js';
-import { Context } from '../core/context.js';
-import { yieldIfDue } from '../core/event-loop.js';
-import { checkResult } from '../core/observable.js';
+import { Context, reportActivity } from '../core/context.js';
+import { Strict } from '../core/options.js';
 import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
-import { Strict } from '../core/schema.js';
+import { checkResult } from '../core/policy.js';
+import { yieldIfDue } from '../core/timers.js';
 import { validate } from '../core/validate.js';
 import { discard } from './discard.js';
 import { agrees, CallbackSchema, isFailedResponse, isRecoverable } from './recovery.js';

@@ -1,6 +1,6 @@
 import { Context } from '../core/context.js';
-import { checkResult } from '../core/observable.js';
 import type { ExecuteOptions, Guarded, Observer, Policy } from '../core/policy.js';
+import { checkResult } from '../core/policy.js';
 import { adopt, checkPolicy } from './nesting.js';
 
 // A handle that extends `Policy`, such as a breaker, substitutes nothing, but inference alone gives it `unknown`.

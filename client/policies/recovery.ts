@@ -2,7 +2,7 @@ import { Type } from '@sinclair/typebox';
 import type { Context } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
 import { kindOf } from '../core/failures.js';
-import { responseStatusOf } from '../core/status.js';
+import { responseStatusOf } from '../core/responses.js';
 
 export const CallbackSchema = Type.Function([], Type.Unknown());
 

@@ -1,13 +1,12 @@
 import { Type } from '@sinclair/typebox';
-import { reportActivity } from '../core/activity.js';
-import { Context } from '../core/context.js';
+import { Context, reportActivity } from '../core/context.js';
 import { neverBegan, TimeoutError } from '../core/errors.js';
-import { checkResult } from '../core/observable.js';
+import { retryAfterMsOf } from '../core/failures.js';
+import { Count, Strict } from '../core/options.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
-import { retryAfterMsOf } from '../core/retry-after.js';
-import { Count, Strict } from '../core/schema.js';
+import { checkResult } from '../core/policy.js';
+import { responseStatusOf } from '../core/responses.js';
 import { sleep } from '../core/sleep.js';
-import { responseStatusOf } from '../core/status.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
 import { type Backoff, delaysMs, type Jitter } from './backoff.js';
 import { discard } from './discard.js';

@@ -1,5 +1,5 @@
-import { onAbort } from '../core/abort.js';
 import type { Context } from '../core/context.js';
+import { onAbort } from '../core/context.js';
 import { discard } from './discard.js';
 
 /** Work that can be aborted. Its caller is then answered at once, even if the work ignores its signal. */

@@ -1,11 +1,10 @@
 import { Type } from '@sinclair/typebox';
-import { reportActivity } from '../core/activity.js';
-import { Context } from '../core/context.js';
+import { Context, reportActivity } from '../core/context.js';
 import { ConfigError, OverloadedError } from '../core/errors.js';
-import { yieldIfDue } from '../core/event-loop.js';
-import { checkResult } from '../core/observable.js';
+import { Count, Strict } from '../core/options.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
-import { Count, Strict } from '../core/schema.js';
+import { checkResult } from '../core/policy.js';
+import { yieldIfDue } from '../core/timers.js';
 import { validate } from '../core/validate.js';
 import { eventLoopDelayMs } from './event-loop.js';
 

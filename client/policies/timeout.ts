@@ -1,11 +1,10 @@
 import { Type } from '@sinclair/typebox';
-import { reportActivity } from '../core/activity.js';
-import { Context } from '../core/context.js';
+import { Context, reportActivity } from '../core/context.js';
 import { TimeoutError } from '../core/errors.js';
-import { yieldIfDue } from '../core/event-loop.js';
-import { checkResult } from '../core/observable.js';
+import { Strict } from '../core/options.js';
 import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
-import { Strict } from '../core/schema.js';
+import { checkResult } from '../core/policy.js';
+import { yieldIfDue } from '../core/timers.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
 import { Scope } from './scope.js';
 

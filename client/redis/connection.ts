@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { Redis, type RedisOptions } from 'ioredis';
-import { detached } from '../core/detached.js';
+import { detached } from '../core/timers.js';
 import { errorText } from './errors.js';
 import { runFakedTicks } from './faked-ticks.js';
 import { versionProblem } from './requirements.js';

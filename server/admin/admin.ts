@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox';
-import { Strict } from '../../client/core/schema.js';
+import { Strict } from '../../client/core/options.js';
 import { validate } from '../../client/core/validate.js';
 import type { Switchgear } from '../../client/gear.js';
 import { pipelineKind } from '../../client/named-pipeline.js';

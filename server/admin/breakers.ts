@@ -1,7 +1,7 @@
 import { type BreakerSettings, breakerKind } from '../../client/breaker/options.js';
 import { describeHold } from '../../client/breaker/record.js';
 import { ConfigError } from '../../client/core/errors.js';
-import { Strict } from '../../client/core/schema.js';
+import { Strict } from '../../client/core/options.js';
 import { audited } from './audit.js';
 import * as circuits from './breaker-calls.js';
 import { applyCommand, applyToBreaker, concludeCommand, concludeForBreaker } from './breaker-holds.js';

@@ -1,5 +1,5 @@
 import { type BulkheadSettings, bulkheadKind } from '../../client/bulkhead/options.js';
-import { Strict } from '../../client/core/schema.js';
+import { Strict } from '../../client/core/options.js';
 import { checkSubject } from '../../client/core/validate.js';
 import { audited } from './audit.js';
 import { inspectBulkhead, readLimit, revokePermit } from './bulkhead-calls.js';

@@ -2,10 +2,9 @@ import { Type } from '@sinclair/typebox';
 import { breakerKind } from '../../client/breaker/options.js';
 import { bulkheadKind } from '../../client/bulkhead/options.js';
 import { ConfigError } from '../../client/core/errors.js';
-import { yieldIfDue } from '../../client/core/event-loop.js';
-import { hasFields } from '../../client/core/fields.js';
-import { Strict } from '../../client/core/schema.js';
-import { checkName, checkSubject, MAX_DURATION_MS, validate } from '../../client/core/validate.js';
+import { Strict } from '../../client/core/options.js';
+import { yieldIfDue } from '../../client/core/timers.js';
+import { checkName, checkSubject, hasFields, MAX_DURATION_MS, validate } from '../../client/core/validate.js';
 import { limiterKind } from '../../client/limiter/options.js';
 import { ExportDocument, ExportEntry } from './schemas.js';
 

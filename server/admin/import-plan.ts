@@ -1,7 +1,7 @@
 // Works out what an import would do. It writes nothing.
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigError } from '../../client/core/errors.js';
-import { yieldIfDue } from '../../client/core/event-loop.js';
+import { yieldIfDue } from '../../client/core/timers.js';
 import { policyId } from '../../client/fleet/keys.js';
 import { readHold } from './breaker-holds.js';
 import { type Entry, liveReplicas, readEntry, type SignedField } from './catalog.js';

@@ -1,4 +1,4 @@
-import { yieldIfDue } from '../../client/core/event-loop.js';
+import { yieldIfDue } from '../../client/core/timers.js';
 
 /** Enough to hide the round trips, and few enough that other calls do not wait long behind them. */
 const BATCH_SIZE = 200;

@@ -1,5 +1,5 @@
 import { ConfigError } from '../../client/core/errors.js';
-import { fieldsOf, hasFields, typeOf } from '../../client/core/fields.js';
+import { fieldsOf, hasFields, typeOf } from '../../client/core/validate.js';
 import type { Entry, SignedField } from './catalog.js';
 import { type AdminKind, everyRunning, misfit, undeclared } from './policy.js';
 

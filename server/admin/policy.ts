@@ -2,7 +2,7 @@ import type { Static, TObject } from '@sinclair/typebox';
 import { ConfigError } from '../../client/core/errors.js';
 import type { PolicyKind } from '../../client/core/events.js';
 import { applyFields, type PatchField } from '../../client/fleet/patch.js';
-import type { Kind } from '../../client/fleet/registration.js';
+import type { Kind } from '../../client/fleet/registry.js';
 import { type Entry, liveReplicas } from './catalog.js';
 import type { AdminContext } from './context.js';
 import type { Declaration, policyProperties } from './schemas.js';

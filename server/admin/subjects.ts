@@ -1,5 +1,5 @@
 import { ConfigError } from '../../client/core/errors.js';
-import { Strict } from '../../client/core/schema.js';
+import { Strict } from '../../client/core/options.js';
 import { checkSubject, validate } from '../../client/core/validate.js';
 import { policyId } from '../../client/fleet/keys.js';
 import type { Control } from '../../client/limiter/control.js';

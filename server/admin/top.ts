@@ -1,5 +1,5 @@
 import { validate } from '../../client/core/validate.js';
-import { type Outcome, TopScripts } from '../../client/fleet/top-script.js';
+import { type Outcome, TopScripts } from '../../client/fleet/top-subjects.js';
 import { findEntry, liveReplicas, reportingReplicas } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { DEFAULT_TOP_SUBJECTS, TopQuery, type TopSubjects } from './schemas.js';

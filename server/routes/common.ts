@@ -7,7 +7,7 @@ import type {
   RawRequestDefaultExpression,
   RawServerDefault,
 } from 'fastify';
-import { Strict } from '../../client/core/schema.js';
+import { Strict } from '../../client/core/options.js';
 import { ErrorBody } from '../admin/schemas.js';
 
 /** A Fastify instance whose handlers are typed by their schemas. */

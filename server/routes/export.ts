@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
-import { yieldIfDue } from '../../client/core/event-loop.js';
+import { yieldIfDue } from '../../client/core/timers.js';
 import { ExportDocument, ImportOptions, ImportResult } from '../admin/schemas.js';
 import { compileValidator } from '../input.js';
 import { MAX_EXPORT_BYTES, readExport } from '../read-export.js';

@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox';
-import { Strict } from '../../client/core/schema.js';
+import { Strict } from '../../client/core/options.js';
 import {
   ChangeBody,
   LimiterInfo,

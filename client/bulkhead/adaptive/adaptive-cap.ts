@@ -1,4 +1,4 @@
-import { onPause } from '../../core/pause.js';
+import { onPause } from '../../core/failures.js';
 import type { BulkheadPolicy } from '../options.js';
 import type { LoadOutcome } from '../types.js';
 import { type Bounds, type Cap, learnedLimit, limitOf, newCap, observe, type Sample, withinBounds } from './cap.js';

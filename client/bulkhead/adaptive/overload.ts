@@ -1,7 +1,7 @@
 import { isRefusal, neverBegan } from '../../core/errors.js';
 import { contain } from '../../core/events.js';
 import { unnamedTimeouts } from '../../core/failures.js';
-import { effectiveStatusOf, isError } from '../../core/status.js';
+import { effectiveStatusOf, isError } from '../../core/responses.js';
 import type { BulkheadPolicy } from '../options.js';
 import type { LoadOutcome } from '../types.js';
 

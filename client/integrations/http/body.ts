@@ -1,8 +1,7 @@
 // `resilientFetch` with `until: 'body'`: the caller has the response while its call is still running.
 
-import { onAbort } from '../../core/abort.js';
-import { reportActivity } from '../../core/activity.js';
 import type { Context } from '../../core/context.js';
+import { onAbort, reportActivity } from '../../core/context.js';
 import { TimeoutError } from '../../core/errors.js';
 import type { Guarded, Policy } from '../../core/policy.js';
 import { adopt } from '../../policies/nesting.js';

@@ -1,7 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import type { AcquireOptions, SubjectBulkhead } from '../../bulkhead/types.js';
 import { ConfigError } from '../../core/errors.js';
-import { Strict } from '../../core/schema.js';
+import { Strict } from '../../core/options.js';
 import { validate } from '../../core/validate.js';
 import { CallbackSchema } from '../../policies/recovery.js';
 import type { Answer } from './answers.js';

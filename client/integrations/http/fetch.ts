@@ -1,11 +1,10 @@
 import { finished } from 'node:stream';
 import { Type } from '@sinclair/typebox';
-import { onAbort } from '../../core/abort.js';
-import { Context } from '../../core/context.js';
+import { Context, onAbort } from '../../core/context.js';
 import { unnamedTimeouts } from '../../core/failures.js';
+import { Strict } from '../../core/options.js';
 import type { ExecuteOptions, ExecutionContext, Policy } from '../../core/policy.js';
-import { Strict } from '../../core/schema.js';
-import { isError } from '../../core/status.js';
+import { isError } from '../../core/responses.js';
 import { checkKnownFields, validate } from '../../core/validate.js';
 import { checkPolicy } from '../../policies/nesting.js';
 import { pipeline } from '../../policies/pipeline.js';

@@ -1,8 +1,8 @@
 import { Type } from '@sinclair/typebox';
 import { ConfigError, TimeoutError } from '../../core/errors.js';
+import { Duration, Strict } from '../../core/options.js';
 import type { Guarded, Policy } from '../../core/policy.js';
-import { Duration, Strict } from '../../core/schema.js';
-import { isResponse } from '../../core/status.js';
+import { isResponse } from '../../core/responses.js';
 import { MAX_TIMER_MS, validate } from '../../core/validate.js';
 import { discard } from '../../policies/discard.js';
 import { CallbackSchema } from '../../policies/recovery.js';

@@ -1,6 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../../core/errors.js';
-import { Strict } from '../../core/schema.js';
+import { Strict } from '../../core/options.js';
 import { checkSubject, validate } from '../../core/validate.js';
 import { runtimeOf } from '../../fleet/runtime.js';
 import { receiptOf } from '../../limiter/receipt.js';

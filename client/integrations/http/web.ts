@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { isResponse } from '../../core/status.js';
+import { isResponse } from '../../core/responses.js';
 import type { Decision } from '../../limiter/types.js';
 import { type Answer, errorAnswer, type HeaderFields, JSON_TYPE } from './answers.js';
 import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';

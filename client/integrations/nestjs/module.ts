@@ -1,7 +1,7 @@
 import type { DynamicModule, FactoryProvider, ModuleMetadata } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Type } from '@sinclair/typebox';
-import { Strict } from '../../core/schema.js';
+import { Strict } from '../../core/options.js';
 import { validate } from '../../core/validate.js';
 import { CallbackSchema } from '../../policies/recovery.js';
 import {

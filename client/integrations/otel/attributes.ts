@@ -1,6 +1,6 @@
 // The attributes that spans and metrics share. Each has few values, so none holds a subject or an error's message.
 import type { Attributes } from '@opentelemetry/api';
-import type { ActivityMessage } from '../../core/activity.js';
+import type { ActivityMessage } from '../../core/context.js';
 import type { CallMessage, DecisionMessage } from '../../fleet/channels.js';
 
 export function decisionAttributes(decision: DecisionMessage): Attributes {

@@ -1,9 +1,9 @@
 import type { Channel } from 'node:diagnostics_channel';
 import { context, diag, ROOT_CONTEXT } from '@opentelemetry/api';
-import { activities } from '../../core/activity.js';
+import { activities } from '../../core/context.js';
 import { sharedByCopies } from '../../core/copies.js';
-import { detachFrom } from '../../core/detached.js';
 import { ConfigError } from '../../core/errors.js';
+import { detachFrom } from '../../core/timers.js';
 import { calls, decisions } from '../../fleet/channels.js';
 import { runtimeOf } from '../../fleet/runtime.js';
 import type { Switchgear } from '../../gear.js';

@@ -1,5 +1,5 @@
 import type { Counter, Histogram, Meter } from '@opentelemetry/api';
-import type { ActivityMessage } from '../../core/activity.js';
+import type { ActivityMessage } from '../../core/context.js';
 import type { CallMessage, DecisionMessage } from '../../fleet/channels.js';
 import { activityAttributes, callAttributes, decisionAttributes } from './attributes.js';
 

@@ -1,7 +1,7 @@
 import type { MeterProvider, TracerProvider } from '@opentelemetry/api';
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../../core/errors.js';
-import { Strict } from '../../core/schema.js';
+import { Strict } from '../../core/options.js';
 import { validate } from '../../core/validate.js';
 
 /** Options of `instrument`. */

@@ -1,5 +1,5 @@
 import { type MeterProvider, metrics, type Tracer, type TracerProvider, trace } from '@opentelemetry/api';
-import type { ActivityMessage } from '../../core/activity.js';
+import type { ActivityMessage } from '../../core/context.js';
 import { sharedByCopies } from '../../core/copies.js';
 import type { CallMessage, DecisionMessage } from '../../fleet/channels.js';
 import { Metrics } from './metrics.js';

@@ -1,5 +1,5 @@
 import type { Span, Tracer } from '@opentelemetry/api';
-import type { ActivityMessage } from '../../core/activity.js';
+import type { ActivityMessage } from '../../core/context.js';
 import type { DecisionMessage } from '../../fleet/channels.js';
 import { activityAttributes, decisionAttributes } from './attributes.js';
 

@@ -1,4 +1,4 @@
-import { yieldIfDue } from '../../core/event-loop.js';
+import { yieldIfDue } from '../../core/timers.js';
 import type { LimiterPolicy } from '../options.js';
 import type { TakeRequest, TakeResult } from '../request.js';
 import { Entry } from './entry.js';

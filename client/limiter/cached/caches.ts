@@ -1,5 +1,4 @@
-import { detached } from '../../core/detached.js';
-import { clearInterval, performance, setInterval } from '../../core/timers.js';
+import { clearInterval, detached, performance, setInterval } from '../../core/timers.js';
 import type { Connected } from '../../fleet/runtime.js';
 import type { LocalLimiter } from '../local/limiter.js';
 import type { LimiterPolicy } from '../options.js';

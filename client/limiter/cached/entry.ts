@@ -1,5 +1,4 @@
-import { detached } from '../../core/detached.js';
-import { clearTimeout, performance, setTimeout } from '../../core/timers.js';
+import { clearTimeout, detached, performance, setTimeout } from '../../core/timers.js';
 import type { LimiterPolicy } from '../options.js';
 import type { Costs, TakeRequest, TakeResult } from '../request.js';
 import { Block } from './block.js';

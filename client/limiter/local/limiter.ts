@@ -3,7 +3,7 @@
 // In an outage the local meters stand for the whole fleet's usage, under the whole limit. They start from Redis's last
 // reply. Each call that this replica admits is counted with a weight, for the calls that the other replicas are taken
 // to admit meanwhile. So a replica that had a quarter of a subject's calls admits a quarter of what was left.
-import type { WhenRedisDown } from '../../core/schema.js';
+import type { WhenRedisDown } from '../../core/options.js';
 import type { Runtime } from '../../fleet/runtime.js';
 import { periodLengthMs } from '../calendar.js';
 import { inForce, withOverride } from '../control.js';

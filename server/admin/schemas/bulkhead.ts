@@ -1,5 +1,5 @@
 import { type Static, Type } from '@sinclair/typebox';
-import { Count, Strict } from '../../../client/core/schema.js';
+import { Count, Strict } from '../../../client/core/options.js';
 import { Nullable, Time } from './common.js';
 import { policyProperties } from './policy.js';
 import { MAX_PAGE_SIZE } from './requests.js';

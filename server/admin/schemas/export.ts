@@ -1,5 +1,5 @@
 import { type Static, Type } from '@sinclair/typebox';
-import { Count, LimitsSchema, Strict } from '../../../client/core/schema.js';
+import { Count, LimitsSchema, Strict } from '../../../client/core/options.js';
 import { KindSchema, Nullable, OneOf, Time } from './common.js';
 import { ChangeBody } from './requests.js';
 

@@ -1,5 +1,5 @@
 import { type Static, Type } from '@sinclair/typebox';
-import { LimitsSchema } from '../../../client/core/schema.js';
+import { LimitsSchema } from '../../../client/core/options.js';
 import { Nullable, OneOf, provenance, Time } from './common.js';
 import { policyProperties } from './policy.js';
 

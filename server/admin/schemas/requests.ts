@@ -1,5 +1,5 @@
 import { type Static, Type } from '@sinclair/typebox';
-import { Count, Duration, LimitsSchema, Strict } from '../../../client/core/schema.js';
+import { Count, Duration, LimitsSchema, Strict } from '../../../client/core/options.js';
 import { KindSchema, OneOf, Options, Time } from './common.js';
 
 export const DEFAULT_PAGE_SIZE = 100;

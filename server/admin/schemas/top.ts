@@ -1,5 +1,5 @@
 import { type Static, Type } from '@sinclair/typebox';
-import { Count, Strict } from '../../../client/core/schema.js';
+import { Count, Strict } from '../../../client/core/options.js';
 import { OneOf, Time } from './common.js';
 
 export const DEFAULT_TOP_SUBJECTS = 100;
