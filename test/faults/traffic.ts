@@ -3,8 +3,9 @@ import { createSwitchgear, isRefusal } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { expect, onTestFinished } from 'vitest';
 import { connectFleet, recordEvents } from '../support/gear.js';
-import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
+
+export { ownRedis } from '../support/own.js';
 
 const YEAR = 365 * 86_400_000;
 const REPLICAS = 2;
@@ -14,12 +15,6 @@ const CAP = 2;
 
 /** For faults that show only as silence: long enough that a loaded machine is not taken for one. */
 export const SILENCE = { timeoutMs: 1500 };
-
-export async function ownRedis(args: string[] = [], config?: string) {
-  const redis = await startRedis({ args, config });
-  onTestFinished(() => redis.close());
-  return redis;
-}
 
 /** A client that is not waited for, and the lines that it logs. */
 export function open(options) {

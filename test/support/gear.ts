@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Cluster, Redis } from 'ioredis';
 import { createSwitchgear } from 'switchgear';
-import { onTestFinished } from 'vitest';
+import { atTestEnd } from './concurrent.js';
 import { clusterUrl, redisUrl } from './redis.js';
 
 type Gear = ReturnType<typeof createSwitchgear>;
@@ -28,7 +28,7 @@ export function testClock(startMs = 1_800_000_000_000) {
 export async function connect(options: Options = {}) {
   // The long timeout keeps a loaded machine from being taken for an outage.
   const gear = createSwitchgear({ redis: redisUrl(), namespace: uniqueNamespace(), timeoutMs: 10_000, ...options });
-  onTestFinished(() => gear.close());
+  atTestEnd(() => gear.close());
   await gear.ready();
   return gear;
 }
@@ -52,7 +52,7 @@ function open(url: string) {
 /** A plain ioredis client, or a Cluster for a cluster URL, closed when the test ends. */
 export function rawRedis(url = redisUrl()) {
   const client = open(url);
-  onTestFinished(() => client.disconnect());
+  atTestEnd(() => client.disconnect());
   return client;
 }
 

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { onTestFinished } from 'vitest';
+import { atTestEnd } from './concurrent.js';
 import { type AnyMethods, forkWorker, type WorkerOptions } from './fork.js';
 import { runDir } from './redis.js';
 
@@ -39,7 +39,7 @@ export async function spawnWorker<Methods extends AnyMethods = AnyMethods>(
   args: unknown = null,
   options: WorkerOptions = {},
 ) {
-  return forkWorker<Methods>(await bundle(entry), args, { ...options, atEnd: onTestFinished });
+  return forkWorker<Methods>(await bundle(entry), args, { ...options, atEnd: atTestEnd });
 }
 
 /** False for a zombie too, since an orphan may wait long to be reaped in a container. */
