@@ -218,7 +218,6 @@ export class Heartbeat {
       revision: this.#patches.revision,
       policies: registrations.length,
       ignoredPatches: registrations.filter(({ patchIgnored }) => patchIgnored).map(({ id }) => id),
-      reportsSubjects: true,
     };
   }
 }

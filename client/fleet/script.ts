@@ -23,8 +23,6 @@ export interface Profile {
   policies: number;
   /** Ids of the policies whose patch does not fit its declaration. */
   ignoredPatches: string[];
-  /** It reports its heaviest and its busy subjects. An older version does not. */
-  reportsSubjects?: boolean;
 }
 
 /** How far Redis's data has come. If it is later found short of that, data was lost. */

@@ -13,8 +13,6 @@
 
 -- In a large fleet only one heartbeat in this time clears anything away. The others run half as many commands.
 local REAP_INTERVAL_MS = 100
--- An older version removes a lapsed replica without a trace, so a silent one is noted this long before it lapses.
-local VANISHING_MS = 2000
 
 -- Numbers go to Redis as text here. It is slow to format them, and every replica runs this script each second.
 local REAP_LIMIT = '100'
@@ -55,13 +53,13 @@ local function reap_replicas(keys, ttl_ms)
   local meta_key, replicas_key, profiles_key = unpack(keys)
   local vanished_key, vanished_profiles_key = unpack(keys, 9)
 
-  local silent = due(replicas_key, redis_now + VANISHING_MS)
+  local silent = due(replicas_key, redis_now)
   for _, id in ipairs(silent) do
     local lapses_at = redis.call('ZSCORE', replicas_key, id)
     local profile = redis.call('HGET', profiles_key, id)
     redis.call('ZADD', vanished_key, lapses_at, id)
     if profile then redis.call('HSET', vanished_profiles_key, id, profile) end
-    if tonumber(lapses_at) <= redis_now then remove_replica(meta_key, replicas_key, profiles_key, id) end
+    remove_replica(meta_key, replicas_key, profiles_key, id)
   end
   if #silent > 0 then
     redis.call('PEXPIRE', vanished_key, ttl_ms)
@@ -74,7 +72,7 @@ local function reap_vanished(replicas_key, vanished_key, vanished_profiles_key, 
   if redis.call('EXISTS', vanished_key) == 0 then return end
   local newest = redis.call('ZRANGE', vanished_key, '-' .. REAP_LIMIT, '-1')
   for i, lapses_at in ipairs(redis.call('ZMSCORE', replicas_key, unpack(newest))) do
-    local is_back = lapses_at and tonumber(lapses_at) > redis_now + VANISHING_MS
+    local is_back = lapses_at and tonumber(lapses_at) > redis_now
     if is_back then forget_vanished(vanished_key, vanished_profiles_key, newest[i]) end
   end
   for _, id in ipairs(due(vanished_key, redis_now - VANISHED_KEPT_MS)) do

@@ -1,7 +1,7 @@
 import { readReports } from '../../client/bulkhead/busy-reports.js';
 import { validate } from '../../client/core/validate.js';
 import { inspectBulkhead } from './bulkhead-calls.js';
-import { type Entry, findEntry, liveReplicas, reportingReplicas } from './catalog.js';
+import { type Entry, findEntry, liveReplicas } from './catalog.js';
 import type { AdminContext } from './context.js';
 import {
   type BulkheadInfo,
@@ -35,11 +35,10 @@ export async function findBusySubjects(
     }),
   );
   const busy = checked.filter(isBusy).sort(busiestFirst);
-  const allReport = reportingReplicas(entry.declarations) === liveReplicas(entry);
   const counts = {
     busySubjects: busy.length,
     queuedSubjects: busy.filter(({ queued }) => queued > 0).length,
-    subjectsComplete: allReport && complete && checked.length === subjects.length,
+    subjectsComplete: complete && checked.length === subjects.length,
   };
   return { busy, counts };
 }
@@ -58,7 +57,6 @@ export async function listBusySubjects(
     nextCursor: null,
     ...counts,
     replicas: liveReplicas(entry),
-    reporting: reportingReplicas(entry.declarations),
     now: context.runtime.now(),
   };
 }

@@ -111,8 +111,3 @@ export async function listEntries<Item>(
 export function liveReplicas({ declarations }: Entry): number {
   return declarations.reduce((total, { replicas }) => total + replicas.length, 0);
 }
-
-/** How many of these declarations' replicas tell Redis about their subjects. */
-export function reportingReplicas(declarations: Entry['declarations']): number {
-  return declarations.flatMap(({ replicas }) => replicas).filter(({ reportsSubjects }) => reportsSubjects).length;
-}

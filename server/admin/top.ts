@@ -1,6 +1,6 @@
 import { validate } from '../../client/core/validate.js';
 import { type Outcome, TopScripts } from '../../client/fleet/top-subjects.js';
-import { findEntry, liveReplicas, reportingReplicas } from './catalog.js';
+import { findEntry, liveReplicas } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { DEFAULT_TOP_SUBJECTS, TopQuery, type TopSubjects } from './schemas.js';
 
@@ -28,7 +28,7 @@ export async function listTopSubjects(context: AdminContext, name: string, query
   const counting = entry.declarations.filter(
     ({ options }) => !('topSubjects' in options && options.topSubjects === false),
   );
-  const [replicas, reporting] = [liveReplicas(entry), reportingReplicas(counting)];
+  const [replicas, reporting] = [liveReplicas(entry), liveReplicas({ ...entry, declarations: counting })];
   return { items, nextCursor: null, by, since: top.since, replicas, reporting, now };
 }
 

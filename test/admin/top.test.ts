@@ -136,20 +136,9 @@ test('the answer says how many replicas count subjects', async () => {
   const { admin, gear, namespace } = await setUp(sharedStores[0]);
   await takeMany(gear.limiter('private', { ...FIVE_A_MINUTE, topSubjects: false }), 'someone', 9);
   gear.limiter('api', FIVE_A_MINUTE);
-  gear.bulkhead('jobs', { maxConcurrent: 1 });
   await gear.ready();
   expect(await admin.limiters.top('private')).toMatchObject({ items: [], replicas: 1, reporting: 0 });
   expect((await keysOf(namespace)).filter((key) => key.includes(':top:'))).toEqual([]);
-
-  // An older version's profile has no `reportsSubjects`.
-  const [redis, fleet] = [rawRedis(), `${namespace}:v1:fleet:{fleet}`];
-  const profile = { label: 'old', startedAt: 0, revision: 0, policies: 2, ignoredPatches: [] };
-  await redis.zadd(`${fleet}:replicas`, Date.now() + 60_000, 'old');
-  await redis.hset(`${fleet}:profiles`, 'old', JSON.stringify(profile));
-  await redis.hset(`${fleet}:limiter:api:declarations`, 'old', JSON.stringify(FIVE_A_MINUTE));
-  await redis.hset(`${fleet}:bulkhead:jobs:declarations`, 'old', '{"maxConcurrent":1}');
-  expect(await admin.limiters.top('api')).toMatchObject({ replicas: 2, reporting: 1 });
-  expect(await admin.bulkheads.subjects('jobs')).toMatchObject({ replicas: 2, reporting: 1, subjectsComplete: false });
 
   await expect(admin.limiters.top('api', { by: 'denied' })).rejects.toMatchObject({ field: 'by' });
   await expect(admin.limiters.top('apj')).rejects.toMatchObject({ code: 'NOT_FOUND' });

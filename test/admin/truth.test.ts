@@ -47,11 +47,10 @@ describe('a replica that is cut off', () => {
     expect(await redis.exists(`${fleet}:vanished`, `${fleet}:vanished-profiles`, `${fleet}:manifests`)).toBe(0);
   });
 
-  test('is listed even if an older version removes it, and no longer once it is back', async () => {
+  test('is no longer listed once it is back', async () => {
     const { admin, own, id, redis, fleet, lapseIn } = await cutOff();
-    await lapseIn(1500);
+    await lapseIn(-1);
     await own.ready();
-    await redis.zrem(`${fleet}:replicas`, id);
     await expect.poll(async () => (await admin.replicas()).vanished).toMatchObject([{ label: 'lost' }]);
 
     await lapseIn(10_000);

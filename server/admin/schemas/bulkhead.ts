@@ -15,7 +15,7 @@ export const BulkheadInfo = Type.Object({
   busySubjects: Type.Integer({ description: 'How many subjects hold a permit or wait for one' }),
   queuedSubjects: Type.Integer({ description: 'How many subjects have calls waiting' }),
   subjectsComplete: Type.Boolean({
-    description: 'If false, there may be more: too many subjects are busy, or some replicas run an older version',
+    description: 'If false, there may be more: too many subjects are busy',
   }),
 });
 /** How full a bulkhead is, or one subject's. The limits are `null` if no declaration is known. */
@@ -51,7 +51,6 @@ export const BusySubjects = Type.Object({
   items: Type.Array(BusySubject),
   nextCursor: Type.Null(),
   ...Type.Pick(BulkheadInfo, ['busySubjects', 'queuedSubjects', 'subjectsComplete', 'replicas']).properties,
-  reporting: Type.Integer({ description: 'How many of those replicas report subjects. An older version does not' }),
   now: Time,
 });
 /** A bulkhead's busiest subjects, by permits and waiting calls together. */

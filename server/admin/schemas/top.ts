@@ -26,7 +26,7 @@ export const TopSubjects = Type.Object({
   since: Type.Integer({ description: 'When the counted period began: five minutes ago, or up to 10 s more' }),
   replicas: Type.Integer({ description: 'How many live replicas declare the limiter' }),
   reporting: Type.Integer({
-    description: 'How many of those count subjects. The others have topSubjects: false, or run an older version',
+    description: 'How many of those count subjects. The others have topSubjects: false',
   }),
   now: Time,
 });

@@ -83,8 +83,7 @@ export function busySubjectTable({ items, busySubjects, subjectsComplete }: Busy
   );
   const footnotes = [
     busySubjects > items.length && `and ${count(busySubjects - items.length)} that are less busy`,
-    !subjectsComplete &&
-      styled('yellow', 'There may be more: too many subjects are busy, or some replicas run an older release.'),
+    !subjectsComplete && styled('yellow', 'There may be more: too many subjects are busy.'),
   ];
   return [...rows, ...footnotes.filter(Boolean)];
 }

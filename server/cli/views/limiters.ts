@@ -53,7 +53,7 @@ export function topTable(name: string, { items, by, since, replicas, reporting }
       styled(
         'yellow',
         `Only ${reporting} of ${counted(replicas, 'live replica')} count subjects. ` +
-          'The others have topSubjects: false, or run an older release.',
+          'The others have topSubjects: false.',
       ),
   ];
   return sections(rows, footnotes.filter(Boolean));
