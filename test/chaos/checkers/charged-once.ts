@@ -40,16 +40,29 @@ export default (function* (history) {
  * The stated exceptions: a failover lost the write, the client ended while it owed the take, or the take or its late
  * charge may have been in flight when a connection was lost.
  */
-export function mayGoUncharged(history: History, take: Call, takes: Call[]) {
+function mayGoUncharged(history: History, take: Call, takes: Call[]) {
   if (!take.result?.degraded) return mayBeLost(history, spanOf(history, take));
   const owing = { start: lastHeardBefore(history, take), end: paidBy(history, take, takes) };
   if (owing.end === Infinity || mayBeLost(history, owing)) return true;
-  const hangUps = history.lags.filter(({ start, end }) => end - start > HANG_UP_MS);
-  return [...history.faults, ...hangUps.map((lag) => ({ ...lag, cuts: 'from-start' }))].some((fault) => {
-    if (!fault.cuts || !overlaps(fault, owing)) return false;
-    // Once a client knows of an unbroken outage, it sends nothing until that is over.
-    return fault.cuts === 'at-times' || fault.start >= owing.start || !take.result?.atOnce;
-  });
+  return [...history.faults, ...hangUpsOf(history, take).map((span) => ({ ...span, cuts: 'from-start' }))].some(
+    (fault) => {
+      if (!fault.cuts || !overlaps(fault, owing)) return false;
+      // Once a client knows of an unbroken outage, it sends nothing until that is over.
+      return fault.cuts === 'at-times' || fault.start >= owing.start || !take.result?.atOnce;
+    },
+  );
+}
+
+/** A client also hangs up if Redis does not answer promptly after a long pause of the client's own. */
+function hangUpsOf(history: History, take: Call) {
+  const isLong = ({ start, end }: Span) => end - start > HANG_UP_MS;
+  const pauses = clientOf(history, take).stalls.filter(isLong);
+  const wakings = pauses.map(({ end }) => ({ start: end, end: end + 2 * TIMEOUT_MS }));
+  const slowness = [...history.lags, ...history.faults.filter(({ disrupts }) => disrupts)];
+  return [
+    ...history.lags.filter(isLong),
+    ...wakings.filter((waking) => slowness.some((slow) => overlaps(slow, waking))),
+  ];
 }
 
 /** A reply that was sent after this time may still have been unread when the take began. */

@@ -79,6 +79,8 @@ export const plants = {
     const declare = gear.breaker.bind(gear);
     gear.breaker = (name, options) => {
       const [breaker, blank] = [declare(name, options), blankClient().breaker(name, options)];
+      // A blank client's permits would mislead the checkers of other workloads.
+      if (!name.startsWith('standing-')) return breaker;
       const circuitOf = breaker.for.bind(breaker);
       const called = new Set<unknown>();
       breaker.for = (subject) => {

@@ -30,7 +30,7 @@ async function spin(call: () => Promise<unknown>) {
 /** In an outage, when answers come from memory, a client now and then calls one policy as fast as it can. */
 export default (({ gear, client, inOutage, random, record, sleep }) => {
   const subject = `client-${client}`;
-  const limiter = gear.limiter('tight-limiter', { algorithm: 'token-bucket', limit: 1000, windowMs: 1000 });
+  const limiter = gear.limiter('tight-limiter', { algorithm: 'token-bucket', limit: 300, windowMs: 1000 });
   const breaker = gear.breaker('tight-breaker').for(subject);
   const bulkhead = gear.bulkhead('tight-bulkhead', { maxConcurrent: 100 }).for(subject);
   const calls = Object.entries({
