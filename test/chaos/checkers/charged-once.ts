@@ -16,6 +16,8 @@ import { overlaps, type Span, TIMEOUT_MS } from '../time.js';
 const PAYING_MS = 500;
 /** A client may hang up on a server that is silent for this long. */
 const HANG_UP_MS = 1000;
+/** The shortest stall that a client may take for a pause of its process. */
+const PAUSE_MS = 500;
 
 /** No take is charged twice. Each that was admitted, by Redis or in an outage, is charged, but for `mayGoUncharged`. */
 export default (function* (history) {
@@ -53,10 +55,10 @@ function mayGoUncharged(history: History, take: Call, takes: Call[]) {
   );
 }
 
-/** A client also hangs up if Redis does not answer promptly after a long pause of the client's own. */
+/** A client also hangs up if Redis does not answer promptly after a pause of the client's own. */
 function hangUpsOf(history: History, take: Call) {
   const isLong = ({ start, end }: Span) => end - start > HANG_UP_MS;
-  const pauses = clientOf(history, take).stalls.filter(isLong);
+  const pauses = clientOf(history, take).stalls.filter(({ start, end }) => end - start > PAUSE_MS);
   const wakings = pauses.map(({ end }) => ({ start: end, end: end + 2 * TIMEOUT_MS }));
   const slowness = [...history.lags, ...history.faults.filter(({ disrupts }) => disrupts)];
   return [
