@@ -1,4 +1,4 @@
-// What is published on node:diagnostics_channel. docs/tracing.md promises these names and fields.
+// What is published on node:diagnostics_channel. docs/monitoring.md promises these names and fields.
 import { channel } from 'node:diagnostics_channel';
 import { isRefusal } from '../core/errors.js';
 import type { PolicyKind } from '../core/events.js';

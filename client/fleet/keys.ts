@@ -11,7 +11,7 @@ export function policyId(kind: RegisteredKind, name: string): string {
 
 /** The fleet's own keys. They share one slot, so one script may touch any of them. */
 export class FleetKeys {
-  /** Hash: `id` of this data set, `membership` counter, patch `revision`, and more: see docs/storage.md. */
+  /** Hash: `id` of this data set, `membership` counter, patch `revision`, and more: see docs/internals/storage.md. */
   readonly meta: string;
   /** Sorted set: replica id, by when its heartbeat lapses. */
   readonly replicas: string;

@@ -13,7 +13,7 @@ const Hold = Type.Object({
   expiresAt: OptionalNumber,
 });
 
-/** Each kind of message, with its `type` on the wire. docs/storage.md specifies them. */
+/** Each kind of message, with its `type` on the wire. docs/internals/storage.md specifies them. */
 const SCHEMAS = {
   /** A circuit's state or hold changed. */
   circuit: Type.Object({

@@ -1,4 +1,4 @@
-// A call's own limits for one rule, as the short text that Redis stores with the charge. See docs/storage.md.
+// A call's own limits for one rule, as the short text that Redis stores with the charge. See docs/internals/storage.md.
 import type { RuleLimits } from './types.js';
 
 /** `undefined` if the limits set nothing. */

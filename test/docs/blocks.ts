@@ -8,7 +8,7 @@ export const root = new URL('../../', import.meta.url);
 export const pages = [
   'README.md',
   'examples/README.md',
-  ...readdirSync(new URL('docs', root)).map((file) => `docs/${file}`),
+  ...readdirSync(new URL('docs', root), { recursive: true }).map((file) => `docs/${file}`),
 ].filter((page) => page.endsWith('.md'));
 
 export const readPage = (page) => readFileSync(new URL(page, root), 'utf8');

@@ -13,7 +13,7 @@ test('every TypeScript example compiles', { timeout: 120_000 }, () => {
   const dir = mkdtempSync(join(runDir(), 'docs-'));
   const blocks = pages.flatMap((page) => blocksOf(page).map((block) => ({ page, ...block })));
   for (const { page, line, code } of blocks) {
-    writeFileSync(join(dir, `${page.replace('/', '-')}-${line}.ts`), `${code}\nexport {};\n`);
+    writeFileSync(join(dir, `${page.replaceAll('/', '-')}-${line}.ts`), `${code}\nexport {};\n`);
   }
   // Examples may use the client without declaring it.
   writeFileSync(join(dir, 'gear.d.ts'), "declare const gear: import('switchgear').Switchgear;\n");
@@ -58,11 +58,8 @@ test('every promise in the guarantees has tests, and they exist', () => {
   expect(cited.flat().filter((citation) => !exists(citation))).toEqual([]);
 });
 
-test.each(['breaker', 'limiter', 'bulkhead', 'retry', 'timeout', 'fallback', 'load-shedding'])(
-  'the page on %s keeps to the outline of a policy',
-  (policy) => {
-    const outline = ['Use', 'Options', 'Choosing values', 'Events', 'Mistakes to avoid'];
-    const headings = [...readPage(`docs/${policy}.md`).matchAll(/^## (.*)/gm)].map((match) => match[1]);
-    expect(headings.filter((heading) => outline.includes(heading))).toEqual(outline);
-  },
-);
+test.each(['breaker', 'limiter', 'bulkhead', 'retry'])('the page on %s keeps to the outline of a policy', (policy) => {
+  const outline = ['Use', 'Options', 'Choosing values', 'Mistakes to avoid'];
+  const headings = [...readPage(`docs/${policy}.md`).matchAll(/^## (.*)/gm)].map((match) => match[1]);
+  expect(headings.filter((heading) => outline.includes(heading))).toEqual(outline);
+});

@@ -73,7 +73,7 @@ test('the metrics are those of the manual, with its instruments and units', asyn
   const shed = shedLoad({ maxInFlight: 1 });
   await shed.execute(() => shed.execute(ignore)).catch(ignore);
 
-  const documented = [...readPage('docs/tracing.md').matchAll(/^\| `(\S+)` \| (Counter|Histogram) \| `(\S+)` /gm)];
+  const documented = [...readPage('docs/monitoring.md').matchAll(/^\| `(\S+)` \| (Counter|Histogram) \| `(\S+)` /gm)];
   const actual = Object.values(await exported()).map(({ descriptor: { name, type, unit } }) => [name, type, unit]);
   expect(actual.toSorted()).toEqual(documented.map(([, name, type, unit]) => [name, type.toUpperCase(), unit]).sort());
   const common = { 'switchgear.namespace': 'shop', 'switchgear.pipeline.name': 'stock', 'error.type': 'TIMEOUT' };

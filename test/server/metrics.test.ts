@@ -99,7 +99,7 @@ test('the alert rules and the manual name exactly the metrics there are', async 
   const namesIn = (text: string) => [...new Set(text.match(/\bswitchgear_\w+/g))].sort();
   const served = namesIn((await request('GET', '/metrics')).body);
   expect(served).toEqual(expect.arrayContaining(namesIn(readFileSync(ALERTS, 'utf8'))));
-  expect(namesIn(readFileSync(path('../../docs/metrics.md'), 'utf8'))).toEqual(served);
+  expect(namesIn(readFileSync(path('../../docs/monitoring.md'), 'utf8'))).toEqual(served);
 });
 
 test('promtool accepts the metrics, whatever a name holds, and the alert rules fire as they should', async ({

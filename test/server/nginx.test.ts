@@ -13,7 +13,7 @@ const nginx = findProgram(['nginx'], `${process.env.PATH}:/usr/sbin`);
 
 /** nginx with the manual's block, in front of `upstream`. Gives the address of the prefix. */
 async function startNginx(upstream: string) {
-  const manual = await readFile(new URL('../../docs/dashboard.md', import.meta.url), 'utf8');
+  const manual = await readFile(new URL('../../docs/operations.md', import.meta.url), 'utf8');
   const block = /```nginx\n(.*?)```/s.exec(manual)[1].replace('http://127.0.0.1:7420', upstream);
   const [dir, { port, release }] = await Promise.all([mkdtemp(join(runDir(), 'nginx-')), reservePort()]);
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((use) => `${use}_temp_path ${use};`);

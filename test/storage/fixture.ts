@@ -15,7 +15,7 @@ export function withNewFields(text) {
   return text.replace(/{.*/s, (json) => JSON.stringify(JSON.parse(json, grow)));
 }
 
-/** The entry as a later release might write it. Declarations are the exception: see docs/storage.md. */
+/** The entry as a later release might write it. Declarations are the exception: see docs/internals/storage.md. */
 function extended(key, entry) {
   const { type, hex, value } = entry;
   if (hex) return { ...entry, hex: type === 'list' ? hex.map((each) => `${each}ff007f`) : `${hex}ff007f` };

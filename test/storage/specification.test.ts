@@ -6,7 +6,7 @@ import { redisUrl } from '../support/redis.js';
 import { fixture } from './fixture.js';
 import { record } from './record.js';
 
-const page = readPage('docs/storage.md');
+const page = readPage('docs/internals/storage.md');
 
 /** What the first release did not have, and so the fixture lacks. */
 const ADDED_KEYS = [
