@@ -13,10 +13,18 @@
 --          text; then Redis's error, if a message could not be published
 --          or Redis's own error, if it is out of memory; nothing was changed
 
---#include lib/clock
+local clock = require('lib.clock')
 
--- Set by lib/publish.
+-- Redis's error, if a message could not be published.
 local publish_error
+
+-- Tells every client of the namespace, or only the one with id `client`. Messages are hints: an ACL may refuse
+-- the channel, and that must not fail a change already made.
+local function publish(message, client)
+  local channel = ARGV[2]:sub(-1 - ARGV[2]:byte(-1), -2)
+  local result = redis.pcall('PUBLISH', client and (channel .. ':' .. client) or channel, cjson.encode(message))
+  if type(result) == 'table' then publish_error = result.err end
+end
 
 -- The text of an error that fails only its own call.
 local function call_error(raised)
@@ -27,21 +35,21 @@ local function call_error(raised)
 end
 
 -- The calls, keys of each, arguments and spec of one run in ARGV[1].
-local function read_run(runs, run)
-  local spec = runs[4 * run]
+local function read_run(runs, index)
+  local spec = runs[4 * index]
   if type(spec) == 'number' and spec < 0 then spec = runs[-spec] end
-  return runs[4 * run - 3], runs[4 * run - 2], runs[4 * run - 1], spec
+  return runs[4 * index - 3], runs[4 * index - 2], runs[4 * index - 1], spec
 end
 
 -- Calls handle(keys, spec, args, now) for each call. It returns a list of whole numbers and strings, with no nil.
 -- Redis rolls nothing back, so a handler reads and checks everything before its first write.
-local function run_batch(handle)
-  if redis_now >= deadline then return { redis_now } end
+local function run(handle)
+  if clock.past_deadline then return { clock.redis_now } end
 
-  local now, runs, pcall, unpack = injected_now or redis_now, cjson.decode(ARGV[1]), pcall, unpack
-  local reply, size, last_key = { redis_now, now }, 2, 0
-  for run = 1, #runs / 4 do
-    local call_count, key_count, args, spec = read_run(runs, run)
+  local now, runs, pcall, unpack = clock.now, cjson.decode(ARGV[1]), pcall, unpack
+  local reply, size, last_key = { clock.redis_now, now }, 2, 0
+  for index = 1, #runs / 4 do
+    local call_count, key_count, args, spec = read_run(runs, index)
     for _ = 1, call_count do
       local ok, values = pcall(handle, { unpack(KEYS, last_key + 1, last_key + key_count) }, spec, args, now)
       last_key, size = last_key + key_count, size + 1
@@ -58,3 +66,5 @@ local function run_batch(handle)
   reply[size + 1] = publish_error
   return reply
 end
+
+return { run = run, publish = publish }

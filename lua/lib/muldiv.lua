@@ -1,3 +1,5 @@
+-- Exact arithmetic on products that are too large for Lua's numbers.
+
 local LIMB = 2 ^ 15
 
 -- Quotient and remainder of (a * b + c) / d, exact although Lua's numbers are doubles.
@@ -15,3 +17,5 @@ local function muldiv(a, b, c, d)
   local remainder = sum % d
   return carried + (sum - remainder) / d, remainder
 end
+
+return { muldiv = muldiv }

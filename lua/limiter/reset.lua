@@ -5,16 +5,18 @@
 -- Args   members (those whose keys are among them), notice? (name, subject, member?, from?)
 -- Reply  some of the members still listed
 
---#include lib/publish
+local batch = require('lib.batch')
 
-return run_batch(function(keys, _, args, now)
+local function reset(keys, _, args, now)
   local members_key, members, notice = keys[1], args.members, args.notice
   if #keys > 1 then redis.call('UNLINK', unpack(keys, 2)) end
   if #members > 0 then redis.call('ZREM', members_key, unpack(members)) end
   -- Replicas remember refusals and lockouts for an outage, and must forget them too.
   if notice then
     notice.type, notice.reset, notice.at = 'limiter', true, now
-    publish(notice)
+    batch.publish(notice)
   end
   return redis.call('ZRANGE', members_key, 0, 49)
-end)
+end
+
+return batch.run(reset)

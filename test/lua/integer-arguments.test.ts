@@ -2,12 +2,11 @@ import { readFileSync } from 'node:fs';
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
 import { scripts } from '../../client/redis/scripts.generated.js';
-import { expandScript } from '../../scripts/lib/lua.js';
+import { bundleScript } from '../../scripts/lib/lua.js';
 import { connect, rawRedis } from '../support/gear.js';
 
-const read = (name) =>
-  name === 'empty' ? '' : readFileSync(new URL(`../../lua/${name}.lua`, import.meta.url), 'utf8');
-const prelude = expandScript('empty', read);
+const text = readFileSync(new URL('../../lua/lib/integer-arguments.lua', import.meta.url), 'utf8');
+const prelude = bundleScript('main', (name) => (name === 'main' ? 'return 1' : text)).replace(/return 1$/, '');
 
 /** What a command is handed, on a stand-in for a server with these version fields. */
 function handedOn(version, call) {
