@@ -120,7 +120,7 @@ export class Batch {
     const left: (Values | string)[] = end < reply.length ? JSON.parse(reply.toString('utf8', end)) : [];
     let offset = TIMES_BYTES;
     for (const call of calls) {
-      if (!call.resolvePacked(reply, offset, now)) answer(call, left.shift() as Values | string, now, errors);
+      if (!answerPacked(call, reply, offset, now)) answer(call, left.shift() as Values | string, now, errors);
       offset += replyBytes;
     }
     if (left.length > 0) errors.onPublishError(String(left[0]));
@@ -161,7 +161,22 @@ function answer(call: Call, values: Values | string, now: number, errors: ReplyE
   if (typeof values === 'string') {
     errors.onCallError(values);
     call.reject(new RedisFailure(values, false));
-  } else {
+    return;
+  }
+  try {
     call.resolve(values, now);
+  } catch (error) {
+    // The rest of the batch is still waiting for its answers.
+    call.reject(error as Error);
+  }
+}
+
+/** False if the call's answer is among the reply's JSON. */
+function answerPacked(call: PackedCall, reply: Buffer, offset: number, now: number): boolean {
+  try {
+    return call.resolvePacked(reply, offset, now);
+  } catch (error) {
+    call.reject(error as Error);
+    return true;
   }
 }

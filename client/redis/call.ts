@@ -22,9 +22,9 @@ export interface Call {
   readonly since?: number | undefined;
   /** The arguments: JSON, or a number. Called as it is sent, and again if Redis ran nothing and it is sent again. */
   encode(): string | number;
-  /** `now` is the time the script decided at. Exactly one of `resolve` and `reject` is called; neither may throw. */
+  /** `now` is the time the script decided at. If this throws, the call is rejected with that error. */
   resolve(values: Values, now: number): void;
-  /** Gets a `RedisFailure`, or the `ConfigError` of a broken injected clock. */
+  /** Gets a `RedisFailure`, the `ConfigError` of a broken injected clock, or what `resolve` threw. It must not throw. */
   reject(error: Error): void;
 }
 

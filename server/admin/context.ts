@@ -1,7 +1,7 @@
 import { ConfigError } from '../../client/core/errors.js';
 import { checkName } from '../../client/core/validate.js';
 import { type Connected, runtimeOf } from '../../client/fleet/runtime.js';
-import { checkWritable } from '../../client/redis/probe.js';
+import { scripts } from '../../client/redis/scripts.generated.js';
 import { unavailable } from './errors.js';
 
 /** What every admin action works with. */
@@ -30,5 +30,7 @@ export async function runAction<Result>(context: AdminContext, action: () => Pro
 
 /** Rejects unless the node that holds the fleet's keys takes a write. Every action needs that node. */
 export function checkReady(context: AdminContext): Promise<void> {
-  return runAction(context, () => checkWritable(context.store, context.runtime.keys.fleet('probe')));
+  return runAction(context, async () => {
+    await context.store.call(scripts.fleetProbe, [context.runtime.keys.fleet('probe')]);
+  });
 }
