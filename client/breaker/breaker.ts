@@ -128,7 +128,7 @@ class CircuitHandle implements BreakerCircuit {
       return reported ? this.#passOnAfter(reported, waitedMs, result, threw) : passOn(result, threw);
     };
     try {
-      return Promise.resolve(fn(context.wrapped)).then(end, (error) => end(error, true));
+      return Promise.resolve(fn(context)).then(end, (error) => end(error, true));
     } catch (error) {
       return Promise.resolve(end(error, true));
     }

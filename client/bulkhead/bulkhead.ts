@@ -72,7 +72,7 @@ class SemaphoreHandle implements SubjectBulkhead {
       signal?.throwIfAborted();
       request.controller?.signal.throwIfAborted();
       stopwatch = this.#stopwatch();
-      const value = checkResult(await fn(context.with({ signal: () => signalOf(request, signal), track }).wrapped));
+      const value = checkResult(await fn(context.with({ signal: () => signalOf(request, signal), track })));
       if (stopwatch && !ranOutInQueue(signal, sinceArrival, stopwatch)) {
         semaphore.record(request, loadOutcomeOf(this.#policy, signal, false, value), stopwatch(), value);
       }

@@ -1,16 +1,17 @@
+// The state of one call as it passes inward from policy to policy: its signal, its deadline and who hears of it.
 import { channel } from 'node:diagnostics_channel';
 import { sharedByCopies } from './copies.js';
 import { ConfigError } from './errors.js';
 import type { Activity, ExecuteOptions, ExecutionContext, Observer } from './policy.js';
 import { checkKnownFields, checkSignal, checkSubject } from './validate.js';
 
-/** A function stands for a signal that is only built if someone asks, since building one is slow. */
+/** Building a signal is slow. A function here builds it only when someone asks for it. */
 type SignalSource = AbortSignal | (() => AbortSignal) | undefined;
 
 /** Called with work that may run on after its caller has been answered. */
 type Tracker = (work: Promise<unknown>) => void;
 
-interface Changes {
+interface ContextChanges {
   signal?: SignalSource;
   attempt?: number;
   deadline?: number;
@@ -20,34 +21,20 @@ interface Changes {
   isAnswered?: () => boolean;
 }
 
+const OPTION_NAMES = ['signal', 'priority', 'tenant'];
+
+/** Marks a context, in a way that another copy of the package recognises too. */
+const CONTEXT = Symbol.for('switchgear.context');
+
 /** Lets a nested call find the deadline even if it was given only the signal. */
 const deadlines = sharedByCopies('deadlines', () => new WeakMap<AbortSignal, number>());
 
-const CONTEXT = Symbol.for('switchgear.context');
-
-/** The context that a value is or wraps, whichever copy of the package made it. */
+/** Gives `value` back if it is a context. */
 export function contextOf(value: unknown): Context | undefined {
   return (value as Context | null | undefined)?.[CONTEXT];
 }
 
-const OPTION_NAMES = ['signal', 'priority', 'tenant'];
-
-const GETTERS: readonly (string | symbol)[] = ['signal', 'remainingMs'];
-
-/**
- * Shows a context's getters as its own fields, so that `{ ...context }` keeps them. Defining them on each context would
- * cost about as much as a whole call to a closed breaker.
- */
-const spreadable: ProxyHandler<Context> = {
-  get: (context, field) => Reflect.get(context, field),
-  ownKeys: (context) => [...new Set([...GETTERS, ...Reflect.ownKeys(context)])],
-  getOwnPropertyDescriptor: (context, field) =>
-    GETTERS.includes(field)
-      ? { get: () => Reflect.get(context, field), enumerable: true, configurable: true }
-      : Reflect.getOwnPropertyDescriptor(context, field),
-};
-
-/** The state of one call, handed inward from policy to policy as `execute`'s options. */
+/** What a guarded function is given. A policy hands it to the next one as the options of `execute`. */
 export class Context implements ExecutionContext {
   #source: SignalSource;
   #idleSignal: AbortSignal | undefined;
@@ -59,18 +46,19 @@ export class Context implements ExecutionContext {
     readonly deadline: number,
     readonly priority: number,
     readonly tenant: string | undefined,
-    readonly observer: Observer | undefined,
+    /** The nearest enclosing named pipeline. */
+    readonly observer: Observer | undefined = undefined,
     /** False for work that must not run twice, such as a POST: `retry` then makes one attempt. */
     readonly repeatable = true,
     /** Lets an enclosing bulkhead hold its permit for work that a timeout has given up on. */
     readonly track: Tracker | undefined = undefined,
-    /** True once the caller has a response whose body is still coming. Nothing may then take its place. */
+    /** True once the caller has a response whose body is still coming. It is then too late to retry or fall back. */
     readonly isAnswered: (() => boolean) | undefined = undefined,
   ) {
     this.#source = source;
   }
 
-  /** Checks the arguments of `execute`, and gives the context the call starts from. */
+  /** Checks the arguments of `execute`, and gives the context that the call starts from. */
   static of(fn: unknown, options: ExecuteOptions | undefined): Context {
     if (typeof fn !== 'function') throw new ConfigError('fn', 'must be a function');
     return Context.from(options);
@@ -78,37 +66,34 @@ export class Context implements ExecutionContext {
 
   /** Checks a call's options, and gives the context that they describe. */
   static from(options: ExecuteOptions | undefined): Context {
-    if (options === undefined) return new Context(undefined, 1, Infinity, 0, undefined, undefined);
+    if (options === undefined) return new Context(undefined, 1, Infinity, 0, undefined);
     const given = contextOf(options);
     if (given !== undefined) return given;
+
     checkKnownFields(options, OPTION_NAMES);
     const { signal, priority = 0 } = options;
     checkSignal(signal);
     if (!Number.isFinite(priority)) throw new ConfigError('priority', 'must be a finite number');
     const tenant = options.tenant === undefined ? undefined : checkSubject(options.tenant, 'tenant');
-    return new Context(signal, 1, (signal && deadlines.get(signal)) ?? Infinity, priority, tenant, undefined);
+    const deadline = (signal && deadlines.get(signal)) ?? Infinity;
+    return new Context(signal, 1, deadline, priority, tenant);
   }
 
-  /** The form in which the application's code is given this context. */
-  get wrapped(): ExecutionContext {
-    return new Proxy(this, spreadable);
-  }
-
-  /** The context itself, when the application hands the wrapped form back. */
   get [CONTEXT](): Context {
     return this;
   }
 
-  /** The signal to watch, or `undefined` when nothing can abort this call. */
+  /** The signal for a policy to watch, or `undefined` when nothing can abort this call. */
   get abortSignal(): AbortSignal | undefined {
     if (typeof this.#source === 'function') this.#source = this.#source();
     return this.#source;
   }
 
+  /** The signal for the application, which always gets one. */
   get signal(): AbortSignal {
     const signal = this.abortSignal;
     if (signal === undefined) {
-      // One shared signal would collect every listener that callers forget to remove.
+      // Each call gets its own. A shared one would collect every listener that callers forget to remove.
       this.#idleSignal ??= new AbortController().signal;
       return this.#idleSignal;
     }
@@ -116,12 +101,13 @@ export class Context implements ExecutionContext {
     return signal;
   }
 
+  /** A getter and not a method, so that it still works after `({ remainingMs }) => ...`. */
   get remainingMs(): () => number {
     return () => Math.max(0, Math.floor(this.deadline - performance.now()));
   }
 
   /** The context for the next policy inward. A new signal must also abort when this one's does. */
-  with(changes: Changes): Context {
+  with(changes: ContextChanges): Context {
     return new Context(
       changes.signal ?? (typeof this.#source === 'function' ? () => this.signal : this.#source),
       changes.attempt ?? this.attempt,
@@ -136,31 +122,36 @@ export class Context implements ExecutionContext {
   }
 }
 
-const watchers = new WeakMap<EventTarget, Set<() => void>>();
+// Watching a signal
 
-function notify(this: AbortSignal): void {
-  for (const callback of watchers.get(this) ?? []) callback();
-  watchers.delete(this);
+const abortWatchers = new WeakMap<EventTarget, Set<() => void>>();
+
+function notifyWatchers(this: AbortSignal): void {
+  for (const callback of abortWatchers.get(this) ?? []) callback();
+  abortWatchers.delete(this);
 }
 
 function nothing(): void {}
 
 /**
- * Calls back when a signal that has not yet aborted does, until the returned function is called. All watchers of a
- * signal share one listener: Node warns of a leak at the eleventh, and a shutdown signal has thousands of calls on it.
+ * Calls `callback` when `signal` aborts, and returns the function that stops watching. Check first that it has not
+ * aborted already. All watchers of a signal share one listener: Node warns of a leak at the eleventh listener, and a
+ * shutdown signal may have thousands of calls on it.
  */
 export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
   if (signal === undefined) return nothing;
-  const callbacks = watchers.get(signal) ?? new Set();
+  const callbacks = abortWatchers.get(signal) ?? new Set();
   if (callbacks.size === 0) {
-    watchers.set(signal, callbacks);
-    signal.addEventListener('abort', notify, { once: true });
+    abortWatchers.set(signal, callbacks);
+    signal.addEventListener('abort', notifyWatchers, { once: true });
   }
   callbacks.add(callback);
   return () => {
-    if (callbacks.delete(callback) && callbacks.size === 0) signal.removeEventListener('abort', notify);
+    if (callbacks.delete(callback) && callbacks.size === 0) signal.removeEventListener('abort', notifyWatchers);
   };
 }
+
+// Reporting retries, timeouts, fallbacks and sheds
 
 /** On `switchgear:activity`: a call is being retried, has timed out, was answered by a fallback, or was shed. */
 export interface ActivityMessage {
@@ -179,7 +170,7 @@ export const activities = channel('switchgear:activity');
 
 const ACTIVITY_NAMES = { retries: 'retry', timeouts: 'timeout', fallbacks: 'fallback', sheds: 'shed' } as const;
 
-/** Tells the enclosing named pipeline, if there is one, and the channel. */
+/** Tells the enclosing named pipeline, if there is one, and the diagnostics channel. */
 export function reportActivity(context: Context, activity: Activity, cause: unknown, delayMs?: number): void {
   const { observer, attempt } = context;
   observer?.(activity, cause);

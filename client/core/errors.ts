@@ -1,3 +1,4 @@
+// The errors that Switchgear raises, and how to find one that a client library has wrapped.
 import { recognizeAcrossCopies } from './copies.js';
 import { httpStatusOf, isError } from './responses.js';
 
@@ -131,7 +132,7 @@ recognizeAcrossCopies({
   ConfigError,
 });
 
-/** Causes can form a loop. */
+/** How far a chain of causes is followed, since causes can form a loop. */
 export const MAX_CAUSES = 8;
 
 /**

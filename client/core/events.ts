@@ -1,3 +1,4 @@
+// A client's events and log lines: their types, and how they reach the application.
 import { ConfigError } from './errors.js';
 import { detached, performance } from './timers.js';
 
@@ -102,7 +103,7 @@ export class Events {
   emitForCall<Name extends keyof SwitchgearEvents>(name: Name, event: SwitchgearEvents[Name]): void {
     if (this.#listeners[name].size === 0) return;
     const failed = (err: unknown): void => this.logForCall('error', { err }, `A ${name} listener failed`);
-    // A copy, or a listener that removes itself and listens again would be called for ever.
+    // Loop over a copy. Otherwise a listener that removes itself and listens again would be called for ever.
     for (const listener of [...this.#listeners[name]]) contain(() => listener(event), failed);
   }
 

@@ -1,9 +1,8 @@
-import { sharedByCopies } from './copies.js';
-import { ConfigError, MAX_CAUSES, Refusal, refusalOf, SwitchgearError, TimeoutError } from './errors.js';
-import { effectiveStatusOf, isError } from './responses.js';
-
 // What the errors of client libraries mean. Breakers and retries both read this one table. It goes by an error's
 // shape, so that no client library has to be loaded.
+import { sharedByCopies } from './copies.js';
+import { ConfigError, MAX_CAUSES, Refusal, refusalOf, SwitchgearError, TimeoutError } from './errors.js';
+import { effectiveStatusOf, headerOf, isError, parseRetryAfter, responseHeadersOf } from './responses.js';
 
 export type FailureKind =
   /** The dependency is well, and its answer is no: a 404, or a duplicate key. */
@@ -257,99 +256,36 @@ export function isTimeout(reason: unknown): boolean {
   return code === 'ERR_CANCELED' && /due to timeout|timed out/.test(String(message));
 }
 
-// A breaker that obeys a `Retry-After` pauses all calls, and an adaptive cap must learn what its overload cost. Either
-// policy may be inside the other, so they meet on the one thing that both see: the call's response or error.
-
-type Listener = (pauseMs: number) => void;
-
-/** What the first of the two left for the second. */
-const notes = new WeakMap<object, number | Listener>();
-
-const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
-
-/** Says that a breaker pauses all calls because of `failure`. */
-export function reportPause(failure: unknown, pauseMs: number): void {
-  if (!isObject(failure)) return;
-  const note = notes.get(failure);
-  if (typeof note === 'function') note(pauseMs);
-  notes.set(failure, pauseMs);
-}
-
-/** Calls `listener` if a breaker has paused calls because of `failure`, or once it does. */
-export function onPause(failure: unknown, listener: Listener): void {
-  if (!isObject(failure)) return;
-  const note = notes.get(failure);
-  if (typeof note === 'number') listener(note);
-  else notes.set(failure, listener);
-}
-
-const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', 'Oct', 'Nov', 'Dec'];
-const MONTH = `(?<month>${MONTHS.join('|')})`;
-const TIME = String.raw`(?<hour>[01]\d|2[0-3]):(?<minute>[0-5]\d):(?<second>[0-5]\d|60)`;
-
-/** RFC 9110, section 5.6.7. `Date.parse` reads the last in local time, and finds dates in "-1" and "1.5". */
-const DATE_FORMS = [
-  String.raw`^\w{3}, (?<day>\d\d) ${MONTH} (?<year>\d{4}) ${TIME} GMT$`,
-  String.raw`^\w{3,6}day, (?<day>\d\d)-${MONTH}-(?<year>\d\d) ${TIME} GMT$`,
-  String.raw`^\w{3} ${MONTH} {1,2}(?<day>\d\d?) ${TIME} (?<year>\d{4})$`,
-].map((form) => new RegExp(form));
-
-/** A header that was sent twice arrives joined by a comma. A date has a comma of its own, after the day's name. */
-const SEPARATOR = /(?<!day|Mon|Tue|Wed|Thu|Fri|Sat|Sun),/;
-
-interface HeaderSource {
-  headers?: unknown;
-  response?: HeaderSource | null;
-  /** Where AWS SDK v3 keeps the response. */
-  $response?: HeaderSource | null;
-}
+// Waits that a failure asks for
 
 /** How long a response, an HTTP client's error or a refusal asks the caller to wait; 0 if it does not say. */
 export function retryAfterMsOf(failure: unknown): number {
   const refusal = refusalOf(failure);
   if (refusal !== undefined) return refusal.retryAfterMs ?? 0;
-  const headers = responseHeadersOf(failure);
-  const values = headerOf(headers, 'retry-after').split(SEPARATOR);
-  return Math.max(...values.map((value) => waitMsOf(value.trim(), headers)));
+  return parseRetryAfter(responseHeadersOf(failure));
 }
 
-function waitMsOf(text: string, headers: unknown): number {
-  // The standard has only whole seconds, but servers send fractions too.
-  if (/^(\d+(\.\d*)?|\.\d+)$/.test(text)) return Math.round(Number(text) * 1000);
-  const until = parseHttpDate(text);
-  if (until === undefined) return 0;
-  // Both dates are on the server's clock, so their difference holds however far ours is off.
-  return Math.max(0, until - (parseHttpDate(headerOf(headers, 'date')) ?? Date.now()));
+type PauseListener = (pauseMs: number) => void;
+
+/**
+ * A breaker that obeys a `Retry-After` pauses all calls, and an adaptive bulkhead needs to know for how long. Either
+ * may be inside the other, so either may see the failure first. The first leaves its part here, under that failure:
+ * the breaker leaves the length of the pause, and the bulkhead a listener.
+ */
+const pauses = new WeakMap<object, number | PauseListener>();
+
+/** Says that a breaker pauses all calls because of `failure`. */
+export function reportPause(failure: unknown, pauseMs: number): void {
+  if (typeof failure !== 'object' || failure === null) return;
+  const listener = pauses.get(failure);
+  if (typeof listener === 'function') listener(pauseMs);
+  pauses.set(failure, pauseMs);
 }
 
-/** The headers of a response, or of the response behind an HTTP client's error. */
-export function responseHeadersOf(failure: unknown): unknown {
-  const source = failure as HeaderSource | null | undefined;
-  return source?.response?.headers ?? source?.$response?.headers ?? source?.headers;
-}
-
-/** Reads `Headers` or a plain object. `name` is in lower case, and a missing header is empty. */
-export function headerOf(headers: unknown, name: string): string {
-  if (typeof headers !== 'object' || headers === null) return '';
-  const value =
-    'get' in headers && typeof headers.get === 'function'
-      ? headers.get(name)
-      : Object.entries(headers).find(([key]) => key.toLowerCase() === name)?.[1];
-  return String(value ?? '').trim();
-}
-
-function parseHttpDate(text: string): number | undefined {
-  const parts = DATE_FORMS.map((form) => form.exec(text)?.groups).find(Boolean);
-  if (parts === undefined) return undefined;
-  const { year = '', month = '', day, hour, minute, second } = parts;
-  const midnight = new Date(Date.UTC(fullYear(year), MONTHS.indexOf(month), Number(day)));
-  if (midnight.getUTCDate() !== Number(day)) return undefined;
-  return midnight.setUTCHours(Number(hour), Number(minute), Number(second));
-}
-
-/** Two digits mean the latest such year that is no more than 50 years ahead. */
-function fullYear(digits: string): number {
-  if (digits.length === 4) return Number(digits);
-  const latest = new Date().getUTCFullYear() + 50;
-  return latest - ((latest - Number(digits)) % 100);
+/** Calls `listener` if a breaker has paused calls because of `failure`, or once it does. */
+export function onPause(failure: unknown, listener: PauseListener): void {
+  if (typeof failure !== 'object' || failure === null) return;
+  const pauseMs = pauses.get(failure);
+  if (typeof pauseMs === 'number') listener(pauseMs);
+  else pauses.set(failure, listener);
 }

@@ -1,3 +1,4 @@
+// The client's options, the options that the three shared policies have in common, and the parts of their schemas.
 import { type TInteger, type TObject, type TProperties, type TSchema, Type } from '@sinclair/typebox';
 import { ConfigError } from './errors.js';
 import type { Logger } from './events.js';
@@ -25,10 +26,12 @@ export function Duration(minimum = 1, maximum = MAX_DURATION_MS): TInteger {
   return Type.Integer({ minimum, maximum });
 }
 
+// Policies' options
+
 /** What a policy does while Redis is down: decide in this process, let everything through, or refuse everything. */
 export type WhenRedisDown = 'local' | 'allow' | 'deny';
 
-export const WhenRedisDownSchema = Type.Union([Type.Literal('local'), Type.Literal('allow'), Type.Literal('deny')]);
+const WhenRedisDownSchema = Type.Union([Type.Literal('local'), Type.Literal('allow'), Type.Literal('deny')]);
 
 /** The options that breakers, limiters and bulkheads all take. */
 export interface SharedOptions {
@@ -58,6 +61,8 @@ export const LimitsSchema = Type.Record(
   RuleName,
   Strict({ ...limitProperties, limit: Type.Optional(Count(0, MAX_QUOTA)) }),
 );
+
+// The client's options
 
 /** An ioredis `Redis` or `Cluster`, version 5 or 6. Described by shape, so that either version's types fit. */
 export interface IoredisClient {

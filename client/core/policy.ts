@@ -1,6 +1,7 @@
+// What every policy has in common: the `execute` method, what it takes, and what its function may return.
 import { ConfigError } from './errors.js';
 
-/** What a guarded function is told about its call. */
+/** What a guarded function is told about its call. Read its fields by name: `{ ...context }` does not copy them. */
 export interface ExecutionContext {
   /** Aborts when the caller gives up, a timeout fires or a permit is lost. */
   readonly signal: AbortSignal;
@@ -39,10 +40,9 @@ export interface Observer {
   readonly pipeline: { clientId: string; namespace: string; name: string };
 }
 
-// An Observable does nothing until someone subscribes, so a policy that took one as a result would guard nothing.
-
-/** Asks with `in`, because a strict proxy throws when asked for a field it does not have. */
+/** An Observable does nothing until someone subscribes, so a policy that took one as a result would guard nothing. */
 export function isObservable(value: unknown): boolean {
+  // `in` comes first, because a strict proxy throws when asked for a field that it does not have.
   if (typeof value !== 'object' || value === null || !('subscribe' in value && 'pipe' in value)) return false;
   return typeof value.subscribe === 'function' && typeof value.pipe === 'function';
 }

@@ -1,3 +1,4 @@
+// Reads the status and headers of an HTTP response, or of the response behind an HTTP client's error.
 import type { Readable } from 'node:stream';
 import { types } from 'node:util';
 
@@ -75,7 +76,79 @@ export function effectiveStatusOf(valueOrError: unknown): number | undefined {
   return httpStatusOf(valueOrError);
 }
 
-/** A lower number is a process's exit status, or belongs to a good response whose body was then cut off. */
+/** A number under 300 is a process's exit status, or belongs to a good response whose body was then cut off. */
 function explainsAnError(status: unknown): status is number {
   return typeof status === 'number' && status >= 300 && status <= 599;
+}
+
+// Headers
+
+interface HeaderSource {
+  headers?: unknown;
+  response?: HeaderSource | null;
+  /** Where AWS SDK v3 keeps the response. */
+  $response?: HeaderSource | null;
+}
+
+/** The headers of a response, or of the response behind an HTTP client's error. */
+export function responseHeadersOf(failure: unknown): unknown {
+  const source = failure as HeaderSource | null | undefined;
+  return source?.response?.headers ?? source?.$response?.headers ?? source?.headers;
+}
+
+/** Reads `Headers` or a plain object. `name` is in lower case, and a missing header is empty. */
+export function headerOf(headers: unknown, name: string): string {
+  if (typeof headers !== 'object' || headers === null) return '';
+  const value =
+    'get' in headers && typeof headers.get === 'function'
+      ? headers.get(name)
+      : Object.entries(headers).find(([key]) => key.toLowerCase() === name)?.[1];
+  return String(value ?? '').trim();
+}
+
+// Retry-After
+
+const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', 'Oct', 'Nov', 'Dec'];
+const MONTH = `(?<month>${MONTHS.join('|')})`;
+const TIME = String.raw`(?<hour>[01]\d|2[0-3]):(?<minute>[0-5]\d):(?<second>[0-5]\d|60)`;
+
+/** The forms in RFC 9110, 5.6.7. `Date.parse` would read the last in local time, and take "-1" and "1.5" for dates. */
+const DATE_FORMS = [
+  String.raw`^\w{3}, (?<day>\d\d) ${MONTH} (?<year>\d{4}) ${TIME} GMT$`,
+  String.raw`^\w{3,6}day, (?<day>\d\d)-${MONTH}-(?<year>\d\d) ${TIME} GMT$`,
+  String.raw`^\w{3} ${MONTH} {1,2}(?<day>\d\d?) ${TIME} (?<year>\d{4})$`,
+].map((form) => new RegExp(form));
+
+/** A header that was sent twice arrives joined by a comma. A date has a comma of its own, after the day's name. */
+const SEPARATOR = /(?<!day|Mon|Tue|Wed|Thu|Fri|Sat|Sun),/;
+
+/** The wait that `Retry-After` asks for, in milliseconds. It is 0 if the header is missing or cannot be read. */
+export function parseRetryAfter(headers: unknown): number {
+  const values = headerOf(headers, 'retry-after').split(SEPARATOR);
+  return Math.max(...values.map((value) => waitMsOf(value.trim(), headers)));
+}
+
+function waitMsOf(text: string, headers: unknown): number {
+  // The standard has only whole seconds, but servers send fractions too.
+  if (/^(\d+(\.\d*)?|\.\d+)$/.test(text)) return Math.round(Number(text) * 1000);
+  const until = parseHttpDate(text);
+  if (until === undefined) return 0;
+  // Both dates are on the server's clock, so their difference holds however far ours is off.
+  return Math.max(0, until - (parseHttpDate(headerOf(headers, 'date')) ?? Date.now()));
+}
+
+function parseHttpDate(text: string): number | undefined {
+  const parts = DATE_FORMS.map((form) => form.exec(text)?.groups).find(Boolean);
+  if (parts === undefined) return undefined;
+  const { year = '', month = '', day, hour, minute, second } = parts;
+  const midnight = new Date(Date.UTC(fullYear(year), MONTHS.indexOf(month), Number(day)));
+  if (midnight.getUTCDate() !== Number(day)) return undefined;
+  return midnight.setUTCHours(Number(hour), Number(minute), Number(second));
+}
+
+/** Two digits mean the latest such year that is no more than 50 years ahead. */
+function fullYear(digits: string): number {
+  if (digits.length === 4) return Number(digits);
+  const latest = new Date().getUTCFullYear() + 50;
+  return latest - ((latest - Number(digits)) % 100);
 }

@@ -1,12 +1,13 @@
+// The client's own clock, timers and background work, kept apart from the application's.
+//
+// An application's tests may fake the global timers and `node:timers`, before or after this module loads. Redis's time
+// runs on regardless, so batches, deadlines and leases must keep to real time.
 import { AsyncResource } from 'node:async_hooks';
 import { Socket } from 'node:net';
 import { performance as nodePerformance } from 'node:perf_hooks';
 import nodeTimers from 'node:timers';
 import { scheduler } from 'node:timers/promises';
 import { sharedByCopies } from './copies.js';
-
-// The client's own timers and clock. An application's tests may fake the global ones and `node:timers`, before or after
-// this module loads. Redis's time runs on regardless, so batches, deadlines and leases must keep to real time.
 
 /** sinon and spies put a `now` of their own on Node's object. The real one stays on its prototype, except in Bun. */
 export const performance: Pick<typeof nodePerformance, 'now' | 'timeOrigin'> = {
@@ -55,7 +56,7 @@ function socketTimer(callback: () => void, ms: number): NodeJS.Timeout {
   return fields.find(isReal).ref();
 }
 
-/** For when the fakes came first, and Node's own functions are out of reach. */
+/** Used when the timers were faked before this module loaded, so that Node's own functions are out of reach. */
 const socketTimers: RealTimers = {
   setTimeout: socketTimer,
   setInterval(callback, ms) {
@@ -107,6 +108,8 @@ export function applicationTimers(): Timers {
   };
 }
 
+// Giving way to the event loop
+//
 // An answer from memory needs no turn of the event loop. A loop that awaits such answers would hold up every timer and
 // socket of the process, the connection to Redis included. So answers wait for the next turn after a few milliseconds.
 
@@ -132,6 +135,8 @@ export function yieldIfDue(nowMs: number = performance.now()): Promise<void> | u
   });
   return undefined;
 }
+
+// Work that belongs to no request
 
 /** Made as the package loads. A client may be created, and its sockets and timers started, inside some request. */
 const outside = sharedByCopies('outside', () => ({ scope: new AsyncResource('switchgear') }));

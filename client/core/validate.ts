@@ -1,3 +1,4 @@
+// Checks what users pass in, and words the `ConfigError` for what is wrong. A message never quotes a value.
 import { types } from 'node:util';
 import { KindGuard, type Static, type TSchema } from '@sinclair/typebox';
 import { Errors, type ValueError, ValueErrorType } from '@sinclair/typebox/errors';
@@ -11,7 +12,7 @@ export const MAX_DURATION_MS = 366 * 24 * 3_600_000;
 /** The longest delay a Node timer honours. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** Returns `value` if it fits `schema`, else throws a `ConfigError` naming the field. It never quotes the value. */
+/** Returns `value` if it fits `schema`, else throws a `ConfigError` naming the field. */
 export function validate<Schema extends TSchema>(schema: Schema, value: unknown, path = ''): Static<Schema> {
   checkObjects(schema, value, path);
   if (Check(schema, value)) return value;
@@ -34,16 +35,23 @@ function checkObjects(schema: TSchema, value: unknown, path: string): void {
   }
 }
 
-/** A misspelt field also shows up as a missing one, and a union fails once for each of its shapes. */
+/** Picks the error to report. A misspelt field also shows up as a missing one, and a union fails once for each shape. */
 function mostTelling(errors: ValueError[]): ValueError | undefined {
   const error = errors.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ?? errors[0];
   if (error?.type !== ValueErrorType.Union || choices(error.schema)) return error;
   const shapes = error.errors.map((shape) => [...shape]);
-  const misfit = (shape: ValueError[]): number =>
-    shape[0]?.path === error.path && /^Expected \w+$/.test(shape[0].message) ? Infinity : shape.length;
-  return mostTelling(shapes.reduce((best, shape) => (misfit(shape) < misfit(best) ? shape : best)));
+  // The user probably meant the shape with the fewest errors, among those of the right type.
+  const distance = (shape: ValueError[]): number =>
+    shape[0]?.path === error.path && isWrongTypeMessage(shape[0].message) ? Infinity : shape.length;
+  return mostTelling(shapes.reduce((best, shape) => (distance(shape) < distance(best) ? shape : best)));
 }
 
+/** TypeBox says "Expected string" for a wrong type, and has longer messages for everything else. */
+function isWrongTypeMessage(message: string): boolean {
+  return /^Expected \w+$/.test(message);
+}
+
+/** Lists the values of a union of literals. Any other schema gives `undefined`. */
 function choices(schema: TSchema): string | undefined {
   if (!KindGuard.IsUnion(schema) || !schema.anyOf.every(KindGuard.IsLiteral)) return undefined;
   return schema.anyOf.map((literal) => `'${literal.const}'`).join(', ');
@@ -54,7 +62,7 @@ function describe({ type, schema, message, value }: ValueError): string {
   if (type === ValueErrorType.ObjectRequiredProperty) return 'is required';
   if (type === ValueErrorType.Union) return `must be one of ${choices(schema)}`;
   const isNumeric = schema.type === 'integer' || schema.type === 'number';
-  const isWrongType = isNumeric ? typeof value !== 'number' : /^Expected \w+$/.test(message);
+  const isWrongType = isNumeric ? typeof value !== 'number' : isWrongTypeMessage(message);
   const problem = isNumeric
     ? `must be ${describeNumber(schema)}`
     : `is invalid: ${message.replace('Expected', 'expected')}`;
@@ -74,6 +82,8 @@ function notKnown(known: readonly string[]): string {
   return known.length > 0 ? `is not a known field (known: ${known.join(', ')})` : 'is not a known field';
 }
 
+// Checks that run on every call
+
 /** The check for per-call options, where walking a schema would cost more than the call. */
 export function checkKnownFields(options: unknown, known: readonly string[]): void {
   if (!hasFields(options) || options instanceof AbortSignal) {
@@ -91,12 +101,12 @@ export function checkSignal(signal: unknown): void {
 }
 
 function checkText(field: string, text: unknown, maxLength: number): string {
-  const expected = 'must be a string of 1 to';
-  if (typeof text !== 'string')
-    throw new ConfigError(field, `${expected} ${maxLength} characters, not ${typeOf(text)}`);
-  // Length is counted in code points, which only differs from `length` for text that is already too long.
+  if (typeof text !== 'string') {
+    throw new ConfigError(field, `must be a string of 1 to ${maxLength} characters, not ${typeOf(text)}`);
+  }
+  // The limit is in code points. Counting those is slow, and only needed if `length` is over the limit.
   const fits = text.length <= maxLength || codePoints(text, maxLength) <= maxLength;
-  if (!fits || text === '') throw new ConfigError(field, `${expected} ${maxLength} characters`);
+  if (!fits || text === '') throw new ConfigError(field, `must be a string of 1 to ${maxLength} characters`);
   if (!text.isWellFormed()) throw new ConfigError(field, 'must be well-formed Unicode');
   return text;
 }
@@ -116,6 +126,8 @@ export function checkSubject(subject: unknown, field = 'subject'): string {
   const numeric = typeof subject === 'bigint' || Number.isFinite(subject);
   return checkText(field, numeric ? String(subject) : subject, 512);
 }
+
+// Objects and their fields
 
 /** Whether this is an object that holds its data in fields. A `Map` or a `Date` would be read as an empty one. */
 export function hasFields(value: unknown): value is Record<string, unknown> {

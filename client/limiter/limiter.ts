@@ -190,7 +190,7 @@ export class LimiterHandle implements Limiter, HasRuntime {
         const signal = context.abortSignal;
         const decision = await this.take(subject, { cost, limits, member, maxWaitMs, signal });
         signal?.throwIfAborted();
-        if (decision.allowed) return checkResult(await fn(context.wrapped));
+        if (decision.allowed) return checkResult(await fn(context));
         throw this.#policy.errorFor(denialOf(decision));
       },
     };

@@ -35,7 +35,7 @@ export function fallback<Substitute>(
   async function replace(response: unknown, context: Context): Promise<Substitute> {
     let substitute: Substitute | undefined;
     try {
-      substitute = await handler(response, context.wrapped);
+      substitute = await handler(response, context);
       return substitute;
     } finally {
       // The handler may have passed the response on, or made a new one from its body.
@@ -49,9 +49,9 @@ export function fallback<Substitute>(
       context.abortSignal?.throwIfAborted();
       let value: T;
       try {
-        value = checkResult(await fn(context.wrapped));
+        value = checkResult(await fn(context));
       } catch (error) {
-        if (await takes(error, context)) return handler(error, context.wrapped);
+        if (await takes(error, context)) return handler(error, context);
         throw error;
       }
       return isFailedResponse(value) && (await takes(value, context)) ? replace(value, context) : value;

@@ -74,7 +74,7 @@ export async function gather<Required extends RequiredSet = None, Optional exten
     // An earlier dependency may have failed as it started.
     context.abortSignal?.throwIfAborted();
     try {
-      const value = checkResult(await run(context.wrapped));
+      const value = checkResult(await run(context));
       if (spare === undefined || !isFailedResponse(value)) return [name, value];
       discard(value);
       throw value;

@@ -26,7 +26,7 @@ export function observedPipeline<Policies extends readonly Policy<unknown>[]>(
 
   function enter(index: number, fn: Guarded<unknown>, context: Context): unknown {
     const policy = policies[index];
-    if (policy === undefined) return fn(context.wrapped);
+    if (policy === undefined) return fn(context);
     return policy.execute((inner) => {
       // A third-party policy may have waited without heeding the signal.
       context.abortSignal?.throwIfAborted();

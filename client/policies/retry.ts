@@ -125,7 +125,7 @@ async function retryWithin<T>(
         await sleep(Math.ceil(delayMs), inner.abortSignal);
         // A third-party budget may have given a signal that does not follow the caller's.
         context.abortSignal?.throwIfAborted();
-        return fn(inner.wrapped);
+        return fn(inner);
       }, context),
     context,
   );
@@ -137,7 +137,7 @@ async function retryWithin<T>(
 
 async function outcomeOf<T>(fn: Guarded<T>, context: Context): Promise<Outcome<T>> {
   try {
-    return { threw: false, result: checkResult(await fn(context.wrapped)) };
+    return { threw: false, result: checkResult(await fn(context)) };
   } catch (error) {
     return { threw: true, result: error };
   }

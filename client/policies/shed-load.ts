@@ -62,7 +62,7 @@ export function shedLoad(options: ShedLoadOptions): Policy {
       }
       inFlight++;
       try {
-        return checkResult(await fn(context.wrapped));
+        return checkResult(await fn(context));
       } finally {
         inFlight--;
       }

@@ -38,7 +38,7 @@ export function timeout(ms: number, options: TimeoutOptions = {}): Policy {
       const scope = new Scope();
       const timer = setTimeout(expire, Math.ceil(allowedMs), scope, Math.ceil(allowedMs), context);
       try {
-        return checkResult(await scope.run((inner) => fn(inner.wrapped), context, now + allowedMs));
+        return checkResult(await scope.run(fn, context, now + allowedMs));
       } finally {
         clearTimeout(timer);
       }

@@ -48,7 +48,7 @@ test('gather starts nothing more once a required dependency has thrown', async (
   expect(later).not.toHaveBeenCalled();
 });
 
-test('a copy of any context, or of a permit, keeps its signal', async () => {
+test('the fields of any context work when taken out of it, and a copy of a permit keeps its signal', async () => {
   const gear = await connect({ redis: 'memory' });
   const local = [
     pipeline(),
@@ -58,9 +58,9 @@ test('a copy of any context, or of a permit, keeps its signal', async () => {
     fallback(() => 0, { when: () => false }),
   ];
   const check = (context) => {
-    const copy = { ...context };
-    expect(copy.signal).toBe(context.signal);
-    expect([copy.attempt, copy.remainingMs() > 0]).toEqual([1, true]);
+    const { signal, attempt, remainingMs } = context;
+    expect(signal).toBe(context.signal);
+    expect([attempt, remainingMs() > 0]).toEqual([1, true]);
   };
   for (const policy of [...local, ...Object.values(shared).map((make) => make(gear))]) await policy.execute(check);
   await gather({ required: { check } });
