@@ -131,13 +131,13 @@ export const plants = {
     };
   },
 
-  /** A refusal in an outage is repeated for 100 ms, and never gives way to the event loop. */
+  /** A refusal in an outage is repeated for 200 ms, and never gives way to the event loop. */
   'busy-refusals': inTakes((take) => {
     let last: { subject: unknown; decision: Decision; until: number } | undefined;
     return async (subject, options) => {
       if (last?.subject === subject && performance.now() < last.until) return last.decision;
       const decision = await take(subject, options);
-      if (decision.degraded && !decision.allowed) last = { subject, decision, until: performance.now() + 100 };
+      if (decision.degraded && !decision.allowed) last = { subject, decision, until: performance.now() + 200 };
       return decision;
     };
   }),

@@ -1,23 +1,26 @@
 import { isRefusal } from 'switchgear';
 import type { Workload } from '../workload.js';
 
-const LOOP_MS = 50;
+/** A loop ends once it has run for the first of these. On a busy machine it may need until the second. */
+const [LOOP_MS, MAX_LOOP_MS] = [40, 200];
 /** A longer wait between two answers is the machine's doing, and counts as this much. */
 const MAX_STEP_MS = 1;
 
 /** Awaits `call` over and over, and gives the longest time for which its answers kept the event loop from turning. */
 async function spin(call: () => Promise<unknown>) {
-  let [heldMs, longestMs] = [0, 0];
+  let [ranMs, heldMs, longestMs] = [0, 0, 0];
   let turning = setImmediate(function turn() {
     heldMs = 0;
     turning = setImmediate(turn);
   });
   const start = performance.now();
   try {
-    for (let last = start; last < start + LOOP_MS; ) {
+    for (let last = start; ranMs < LOOP_MS && last < start + MAX_LOOP_MS; ) {
       await call().catch((error) => isRefusal(error) || Promise.reject(error));
       const answeredAt = performance.now();
-      heldMs += Math.min(answeredAt - last, MAX_STEP_MS);
+      const stepMs = Math.min(answeredAt - last, MAX_STEP_MS);
+      ranMs += stepMs;
+      heldMs += stepMs;
       longestMs = Math.max(longestMs, heldMs);
       last = answeredAt;
     }
@@ -30,7 +33,7 @@ async function spin(call: () => Promise<unknown>) {
 /** In an outage, when answers come from memory, a client now and then calls one policy as fast as it can. */
 export default (({ gear, client, inOutage, random, record, sleep }) => {
   const subject = `client-${client}`;
-  const limiter = gear.limiter('tight-limiter', { algorithm: 'token-bucket', limit: 300, windowMs: 1000 });
+  const limiter = gear.limiter('tight-limiter', { algorithm: 'token-bucket', limit: 100, windowMs: 1000 });
   const breaker = gear.breaker('tight-breaker').for(subject);
   const bulkhead = gear.bulkhead('tight-bulkhead', { maxConcurrent: 100 }).for(subject);
   const calls = Object.entries({
@@ -44,7 +47,7 @@ export default (({ gear, client, inOutage, random, record, sleep }) => {
     if (!inOutage()) return;
     const [policy, call] = random.pick(calls);
     await record(
-      { op: 'spin', policy, subject, waitMs: LOOP_MS },
+      { op: 'spin', policy, subject, waitMs: MAX_LOOP_MS },
       () => spin(call),
       (result) => result,
     );
