@@ -124,6 +124,8 @@ export async function runWalkthrough({ service, replicas, url, token, cli, pause
   });
   console.log(`   Redis is back after ${((performance.now() - pausedAt) / 1000).toFixed(1)} s.`);
   await until('the replicas to recover', async () => (await peekOnEach()) === '3 with Redis');
+  // The admin server has lost Redis too, and answers 503 until it has found it again.
+  await until('the admin server to recover', () => used().catch(() => false));
   printAndCheck('the count in Redis', await used(), 120);
   printAndCheck('a call on each replica', await inTurn(3, 'spend'), '3 refused');
 }
