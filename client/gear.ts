@@ -1,4 +1,4 @@
-import { Breakers } from './breaker/breakers.js';
+import { Breakers } from './breaker/policy.js';
 import type { Breaker, BreakerOptions } from './breaker/types.js';
 import { Bulkheads } from './bulkhead/bulkheads.js';
 import type { Bulkhead, BulkheadOptions } from './bulkhead/types.js';

@@ -1,6 +1,9 @@
+// What applies to all of a breaker's subjects: an operator's hold on the breaker, and their last reset. On Cluster the
+// subjects are in other slots, so no script can apply these. Each replica reads them, and applies them itself.
+
 import { performance } from '../core/timers.js';
 import type { Connected } from '../fleet/runtime.js';
-import { type AllSubjectsRecord, type Hold, type View, withBreakerHold } from './record.js';
+import { type AllSubjectsRecord, type CircuitView, type Hold, withBreakerHold } from './record.js';
 import { allSubjectsKey, read, readAllSubjects } from './script.js';
 
 /**
@@ -9,13 +12,13 @@ import { allSubjectsKey, read, readAllSubjects } from './script.js';
  */
 export const ALL_SUBJECTS_TTL_MS = 250;
 
-type BreakerRecord = Pick<View, 'revision' | 'hold'>;
+/** What is kept of the breaker's own circuit. */
+type BreakerRecord = Pick<CircuitView, 'revision' | 'hold'>;
 
 function newer<Stored extends { revision: number }>(a: Stored | undefined, b: Stored | undefined): Stored | undefined {
   return (b?.revision ?? 0) > (a?.revision ?? 0) ? b : a;
 }
 
-/** What this replica knows to apply to all of one breaker's subjects: the breaker's hold, and their last reset. */
 export class AllSubjects {
   readonly #key: string;
   readonly #breakerKey: string;
@@ -37,7 +40,9 @@ export class AllSubjects {
 
   /** The hold in force. It is kept through an outage, and lapses on time. */
   get hold(): Hold | undefined {
-    return (this.#record?.hold ?? this.#breaker?.hold) && this.record.hold;
+    // Every call of a subject comes here, so the clock is read only if there is a hold.
+    if (this.#record?.hold === undefined && this.#breaker?.hold === undefined) return undefined;
+    return this.record.hold;
   }
 
   get resetAt(): number | undefined {

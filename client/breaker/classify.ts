@@ -1,3 +1,5 @@
+// Judges how a call ended: whether it counts as a failure, and what a failure tells the circuit.
+
 import { isRefusal, neverBegan } from '../core/errors.js';
 import { type FailureKind, kindOf, retryAfterMsOf } from '../core/failures.js';
 import { httpStatusOf, isError, responseStatusOf } from '../core/responses.js';

@@ -8,12 +8,12 @@ import { isForeignValue } from '../redis/errors.js';
 import { isPaused } from './record.js';
 import * as script from './script.js';
 
-/** Each round is lost only to another transition, which is followed by rounds of its own. */
+/** A round is repeated only if another transition came in between, and that one is indexed in its turn. */
 const MAX_ROUNDS = 5;
 /** Past this, a subject is left to other clients, or to its next call. */
 const MAX_QUEUED = 100_000;
 const PAGE_SIZE = 256;
-/** A transition's reply and its message then cost one write between them. */
+/** Long enough for a transition's reply and its message to arrive, so that the two cause only one write. */
 const GATHER_MS = 10;
 const RETRY_MS = 500;
 /** No page starts later than this in one drain, so a backlog cannot hold up `flush` or `close`. */

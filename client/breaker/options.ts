@@ -1,27 +1,34 @@
-import { Type } from '@sinclair/typebox';
+// The options of a breaker: their schema, their defaults, and the settings that they become.
+//
+// An option is declared in `BreakerOptions` (types.ts) and in `OPTIONS` below. The compiler checks that the two agree.
+// If it changes when a circuit opens or closes, give it a value in `rulesOf`. It then arrives as a field of `rules` in
+// both state machines: lua/breaker/sync.lua, and state-machine.ts for when there is no Redis.
+// If it only changes how this replica treats a call, give it a value in `resolve`, and read it from `policy.settings`.
+
+import { type TSchema, Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
 import { Count, Duration, fieldNames, Strict, sharedProperties } from '../core/options.js';
 import { validate } from '../core/validate.js';
-import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
-import type { BreakerOptions } from './types.js';
+import type { SharedKind, SharedPolicy } from '../fleet/shared-policy.js';
+import type { BreakerOptions, TripRule } from './types.js';
 
 const Rate = Type.Number({ minimum: 0, maximum: 1 });
 const WindowMs = Duration(10);
 
-const BreakerOptionsSchema = Strict({
-  trip: Type.Optional(
-    Type.Union([
-      Strict({ consecutiveFailures: Count(1) }),
-      Strict({ failures: Count(1), windowMs: WindowMs }),
-      Strict({
-        failureRate: Rate,
-        minimumCalls: Count(1),
-        windowMs: WindowMs,
-        slowCallMs: Type.Optional(Duration()),
-        slowCallRate: Type.Optional(Rate),
-      }),
-    ]),
-  ),
+const TripRuleSchema = Type.Union([
+  Strict({ consecutiveFailures: Count(1) }),
+  Strict({ failures: Count(1), windowMs: WindowMs }),
+  Strict({
+    failureRate: Rate,
+    minimumCalls: Count(1),
+    windowMs: WindowMs,
+    slowCallMs: Type.Optional(Duration()),
+    slowCallRate: Type.Optional(Rate),
+  }),
+]);
+
+const OPTIONS = {
+  trip: Type.Optional(TripRuleSchema),
   openMs: Type.Optional(Duration()),
   maxOpenMs: Type.Optional(Duration()),
   probes: Type.Optional(Count(1, 1000)),
@@ -32,33 +39,55 @@ const BreakerOptionsSchema = Strict({
   classify: Type.Optional(Type.Function([Type.Unknown()], Type.Unknown())),
   consistency: Type.Optional(Type.Union([Type.Literal('cached'), Type.Literal('strict')])),
   ...sharedProperties,
-});
+} satisfies Record<keyof BreakerOptions, TSchema>;
 
-/** The numbers the state machine runs on. Only the fields of the declared trip rule are set. */
-export interface Rules {
-  consecutiveFailures?: number | undefined;
-  failures?: number | undefined;
-  failureRate?: number | undefined;
-  minimumCalls?: number | undefined;
-  windowMs?: number | undefined;
-  slowCallMs?: number | undefined;
-  slowCallRate?: number | undefined;
-  openMs: number;
-  maxOpenMs: number;
-  probes: number;
-  successesToClose: number;
-  probeTimeoutMs: number;
-  minimumReplicas: number;
+const BreakerOptionsSchema = Strict(OPTIONS);
+
+type FieldOf<Union> = Union extends unknown ? keyof Union : never;
+
+/** The fields of all the trip rules. Only those of the declared rule are set. */
+type TripFields = { [Field in FieldOf<TripRule>]?: number | undefined };
+
+function tripFieldsOf(trip: TripFields): TripFields {
+  if (trip.slowCallMs !== undefined) return { ...trip, slowCallRate: trip.slowCallRate ?? trip.failureRate };
+  if (trip.slowCallRate !== undefined) throw new ConfigError('trip.slowCallMs', 'is required with slowCallRate');
+  return trip;
 }
 
-export interface BreakerSettings extends SharedSettings {
-  readonly rules: Rules;
-  /** `rules` as the script gets them. */
-  readonly spec: string;
-  readonly classify: BreakerOptions['classify'];
-  readonly strict: boolean;
-  readonly maxRetryAfterMs: number | undefined;
+function rulesOf(options: BreakerOptions) {
+  const openMs = options.openMs ?? 30_000;
+  const maxOpenMs = options.maxOpenMs ?? openMs;
+  if (maxOpenMs < openMs) throw new ConfigError('maxOpenMs', `must be at least openMs (${openMs})`);
+  return {
+    ...tripFieldsOf(options.trip ?? { consecutiveFailures: 5 }),
+    openMs,
+    maxOpenMs,
+    probes: options.probes ?? 1,
+    successesToClose: options.successesToClose ?? 3,
+    probeTimeoutMs: options.probeTimeoutMs ?? 30_000,
+    minimumReplicas: options.minimumReplicas ?? 1,
+  };
 }
+
+function resolve(given: unknown) {
+  const options = validate(BreakerOptionsSchema, given) as BreakerOptions;
+  const rules = rulesOf(options);
+  return {
+    rules,
+    /** `rules` as the script gets them. */
+    spec: JSON.stringify(rules),
+    classify: options.classify,
+    strict: options.consistency === 'strict',
+    maxRetryAfterMs: options.maxRetryAfterMs,
+    shadow: options.shadow ?? false,
+    whenRedisDown: options.whenRedisDown,
+  };
+}
+
+/** The numbers that a circuit's state machine runs on. */
+export type CircuitRules = Readonly<ReturnType<typeof rulesOf>>;
+
+export type BreakerSettings = Readonly<ReturnType<typeof resolve>>;
 
 const COUNTERS = [
   'successes',
@@ -76,25 +105,6 @@ const COUNTERS = [
 type BreakerCounter = (typeof COUNTERS)[number];
 
 export type BreakerPolicy = SharedPolicy<BreakerSettings, BreakerCounter>;
-
-function resolve(given: unknown): BreakerSettings {
-  const options = validate(BreakerOptionsSchema, given) as BreakerOptions;
-  const { openMs = 30_000, maxOpenMs = openMs, probes = 1, successesToClose = 3 } = options;
-  const { trip = { consecutiveFailures: 5 }, probeTimeoutMs = 30_000, minimumReplicas = 1 } = options;
-  if (maxOpenMs < openMs) throw new ConfigError('maxOpenMs', `must be at least openMs (${openMs})`);
-  const rules: Rules = { ...trip, openMs, maxOpenMs, probes, successesToClose, probeTimeoutMs, minimumReplicas };
-  if (rules.slowCallMs !== undefined) rules.slowCallRate ??= rules.failureRate;
-  else if (rules.slowCallRate !== undefined) throw new ConfigError('trip.slowCallMs', 'is required with slowCallRate');
-  return {
-    rules,
-    spec: JSON.stringify(rules),
-    classify: options.classify,
-    strict: options.consistency === 'strict',
-    maxRetryAfterMs: options.maxRetryAfterMs,
-    shadow: options.shadow ?? false,
-    whenRedisDown: options.whenRedisDown,
-  };
-}
 
 export const breakerKind: SharedKind<BreakerSettings, BreakerCounter> = {
   name: 'breaker',

@@ -1,6 +1,9 @@
+// A circuit's state as Redis stores it, and what can be read from that state.
+
 import type { BreakerState } from '../core/events.js';
 import type { BreakerHold, BreakerStatus, BreakerTrip } from './types.js';
 
+/** A state that an operator has forced. */
 export interface Hold {
   type: 'trip' | 'bypass';
   reason?: string;
@@ -12,7 +15,7 @@ export interface Hold {
 }
 
 /** The part of a circuit's state that stays the same for a whole generation. */
-export interface View {
+export interface CircuitView {
   state: BreakerState;
   /** Names the time between two changes of state or hold. It never repeats. */
   generation: string;
@@ -27,13 +30,15 @@ export interface View {
   hold?: Hold | undefined;
 }
 
-export interface Bucket {
+/** The calls of one tenth of the trip rule's window. */
+interface WindowBucket {
   at: number;
   calls: number;
   failures: number;
   slow: number;
 }
 
+/** Why a circuit opened. */
 export interface Trip {
   at: number;
   cause: string;
@@ -42,10 +47,10 @@ export interface Trip {
 }
 
 /** A circuit's whole state, as lua/breaker/record.lua stores it. */
-export interface CircuitRecord extends View {
+export interface CircuitRecord extends CircuitView {
   streak?: number | undefined;
   windowMs?: number | undefined;
-  buckets?: Bucket[] | undefined;
+  buckets?: WindowBucket[] | undefined;
   probes?: { id: string; at: number; forMs: number }[] | undefined;
   successes?: number | undefined;
   lastTrip?: Trip | undefined;
@@ -63,11 +68,14 @@ export interface AllSubjectsRecord {
   resetAt?: number | undefined;
 }
 
-/** The start of a generation, as the history holds it and messages carry it. A change of hold may have `from === to`. */
-export interface Change extends Omit<View, 'state' | 'since'> {
+export interface Transition {
   from: BreakerState;
   to: BreakerState;
   cause: string;
+}
+
+/** The start of a generation, as the history holds it and messages carry it. A change of hold may have `from === to`. */
+export interface CircuitChange extends Transition, Omit<CircuitView, 'state' | 'since'> {
   replica?: string;
   error?: string;
   reason?: string;
@@ -75,7 +83,7 @@ export interface Change extends Omit<View, 'state' | 'since'> {
 }
 
 /** The outcome of one call, or of several in a row that ended alike. */
-export interface Run {
+export interface OutcomeRun {
   generation: string;
   count: number;
   failed: boolean;
@@ -86,17 +94,17 @@ export interface Run {
   retryAfterMs?: number | undefined;
 }
 
-export function viewOf({ state, generation, revision, since, at, openMs, openUntil, hold }: View): View {
+export function viewOf({ state, generation, revision, since, at, openMs, openUntil, hold }: CircuitView): CircuitView {
   return { state, generation, revision, since, at, openMs, openUntil, hold };
 }
 
 /** When time alone ends this generation, if it does. */
-export function endOf(view: View): number | undefined {
+export function endOf(view: CircuitView): number | undefined {
   return view.hold ? view.hold.expiresAt : view.openUntil;
 }
 
 /** Whether only a Retry-After opened the circuit. It then closes when the wait ends, with no probes. */
-export function isPaused({ state, hold, openMs }: View): boolean {
+export function isPaused({ state, hold, openMs }: CircuitView): boolean {
   return state === 'open' && hold === undefined && openMs === undefined;
 }
 
@@ -114,7 +122,7 @@ export function withBreakerHold(
 }
 
 /** How a subject's circuit behaves under its breaker's hold. */
-export function heldView(hold: Hold, now: number): View {
+export function heldView(hold: Hold, now: number): CircuitView {
   const state = hold.type === 'trip' ? 'open' : 'closed';
   return { state, generation: '', revision: 0, since: hold.since, at: now, hold: { ...hold, allSubjects: true } };
 }
@@ -130,12 +138,12 @@ export function underAllSubjects(
   return hold ? { ...heldView(hold, now), lastTrip: record?.lastTrip } : record;
 }
 
-export function retryAfterMs(view: View, now: number): number | null {
+export function retryAfterMs(view: CircuitView, now: number): number | null {
   const end = endOf(view);
   return view.state === 'open' && end !== undefined ? Math.max(1, Math.ceil(end - now)) : null;
 }
 
-export function totalsOf(buckets: readonly Bucket[] = []): BreakerStatus['window'] {
+export function totalsOf(buckets: readonly WindowBucket[] = []): BreakerStatus['window'] {
   const totals = { calls: 0, failures: 0, slow: 0 };
   for (const { calls, failures, slow } of buckets) {
     totals.calls += calls;

@@ -1,4 +1,5 @@
 // The arguments and replies of the scripts in lua/breaker. All of these fail with `RedisFailure` if Redis is down.
+
 import { randomUUID } from 'node:crypto';
 import { policyId } from '../fleet/keys.js';
 import type { Connected, Runtime } from '../fleet/runtime.js';
@@ -6,7 +7,7 @@ import type { Call, Values } from '../redis/call.js';
 import { encode } from '../redis/keys.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
-import type { AllSubjectsRecord, Change, CircuitRecord, Hold, Run, View } from './record.js';
+import type { AllSubjectsRecord, CircuitChange, CircuitRecord, CircuitView, Hold, OutcomeRun } from './record.js';
 
 /** A breaker's own circuit, or one subject's. */
 export interface Target {
@@ -23,7 +24,7 @@ export interface SyncArgs extends Target {
   token: string;
   /** The last revision that the replica's listeners were told of. */
   heard: number | undefined;
-  runs: readonly Run[];
+  runs: readonly OutcomeRun[];
   /** The ids of probes that ended with nothing to report. */
   released: readonly string[];
   /** How many calls are waiting to start. */
@@ -37,8 +38,8 @@ export interface SyncReply {
   /** The ids of the probes granted. */
   probes: string[];
   /** The changes that others made since `heard`, and those that this call made. Both are oldest first. */
-  missed: Change[];
-  made: Change[];
+  missed: CircuitChange[];
+  made: CircuitChange[];
 }
 
 const keysOf = (baseKey: string): string[] => [baseKey, `${baseKey}:history`];
@@ -46,7 +47,7 @@ const keysOf = (baseKey: string): string[] => [baseKey, `${baseKey}:history`];
 /** Scripts give an empty string where nothing is stored. */
 const parse = <Stored>(text: unknown): Stored | undefined => (text === '' ? undefined : JSON.parse(`${text}`));
 
-const parseChanges = (texts: Values): Change[] => texts.map((text) => JSON.parse(`${text}`));
+const parseChanges = (texts: Values): CircuitChange[] => texts.map((text) => JSON.parse(`${text}`));
 
 /** The ids that Redis gives the first `count` probes of the call with this token. */
 export const probeIds = (token: string, count: number): string[] =>
@@ -99,7 +100,7 @@ export interface StoredCircuit {
   /** -1 if the record never expires. */
   ttlMs: number;
   /** Newest first. */
-  history: Change[];
+  history: CircuitChange[];
 }
 
 /** Writes nothing. */
@@ -145,7 +146,7 @@ export async function command(
   { runtime, store }: Connected,
   { name, subject }: Target,
   change: Command,
-): Promise<{ found: Pick<View, 'state' | 'hold'>; made: Change[] }> {
+): Promise<{ found: Pick<CircuitView, 'state' | 'hold'>; made: CircuitChange[] }> {
   const keys = keysOf(runtime.keys.of('breaker', name, subject));
   const args = { name, subject, token: randomUUID(), inherited: change.inheritedHold, ...commandArgs(change) };
   const [found, ...made] = await store.call(scripts.breakerCommand, keys, 0, args);

@@ -1,3 +1,5 @@
+// The public types of a breaker.
+
 import type { BreakerState } from '../core/events.js';
 import type { SharedOptions } from '../core/options.js';
 import type { CallResult, Policy } from '../core/policy.js';

@@ -1,14 +1,17 @@
+// Turns transitions into `stateChange` events: each once, and in order. A replica learns of a transition from a reply,
+// from a message, from both, or from its own state machine.
+
 import { LRUCache } from 'lru-cache';
 import type { BreakerState, Events, StateChangeEvent } from '../core/events.js';
 import type { BreakerPolicy } from './options.js';
-import type { Change } from './record.js';
+import type { CircuitChange, CircuitView, Transition } from './record.js';
 
 /** A transition's reply and its message arrive close together, with far fewer transitions than this in between. */
 const REMEMBERED = 10_000;
 const COUNTER_OF = { open: 'opened', 'half-open': 'halfOpened', closed: 'closed' } as const;
 
 /** Logs and emits a client's `stateChange` events. Each comes once, though a reply and a message may both tell of it. */
-export class TransitionEmitter {
+export class StateChangeEmitter {
   readonly #emitted = new LRUCache<string, true>({ maxSize: REMEMBERED, sizeCalculation: () => 1 });
 
   constructor(private readonly events: Events) {}
@@ -26,12 +29,12 @@ export class TransitionEmitter {
 }
 
 /** Keeps one circuit's `stateChange` events in order, so that each starts from the state in which the last one ended. */
-export class Transitions {
+export class CircuitEvents {
   #revision: number | undefined;
   #state: BreakerState | undefined;
 
   constructor(
-    private readonly emitter: TransitionEmitter,
+    private readonly emitter: StateChangeEmitter,
     private readonly policy: BreakerPolicy,
     private readonly subject: string | undefined,
   ) {}
@@ -42,17 +45,17 @@ export class Transitions {
   }
 
   /** Whether changes before this one have been missed. */
-  hasGapBefore({ revision }: Change): boolean {
+  hasGapBefore({ revision }: CircuitChange): boolean {
     return this.#revision !== undefined && revision > this.#revision + 1;
   }
 
-  /** For a transition that this replica's call brought about. */
-  count({ from, to }: Pick<Change, 'from' | 'to'>): void {
+  /** Counts a transition that this replica's call brought about. */
+  count({ from, to }: Transition): void {
     if (from !== to) this.policy.count(COUNTER_OF[to]);
   }
 
   /** A change that Redis made. An old one may come late, and must not set the order back. */
-  emitShared({ from, to, cause, revision, generation }: Change): void {
+  emitShared({ from, to, cause, revision, generation }: CircuitChange): void {
     if (this.#revision === undefined || revision > this.#revision) {
       this.#revision = revision;
       this.resync(from, false);
@@ -62,7 +65,7 @@ export class Transitions {
   }
 
   /** A change that the local circuit made. */
-  emitLocal(change: Pick<Change, 'from' | 'to' | 'cause'>, degraded: boolean): void {
+  emitLocal(change: Transition, degraded: boolean): void {
     this.count(change);
     this.resync(change.from, degraded);
     this.#state = change.to;
@@ -70,7 +73,7 @@ export class Transitions {
   }
 
   /** Redis has answered with the circuit as it stands, or with nothing stored. */
-  resyncShared(record: { state: BreakerState; revision: number; generation: string } | undefined): void {
+  resyncShared(record: CircuitView | undefined): void {
     this.#revision = record?.revision ?? this.#revision;
     this.resync(record?.state ?? 'closed', false, record?.generation);
   }
