@@ -6,29 +6,31 @@
 -- Args   name, resetsSubjects, and the command: see hold.lua
 -- Reply  the hold that it found (JSON, or ''), then the new record, unless that hold was not the expected one
 
---#include lib/publish
---#include lib/ttl
---#include breaker/hold
+local batch = require('lib.batch')
+local clock = require('lib.clock')
+local holds = require('breaker.hold')
 
 -- As long as an idle circuit lives, so that a reset reaches a subject that is not called until later.
 local KEEP_MS = 24 * 3600 * 1000
 
-return run_batch(function(keys, _, args, now)
+return batch.run(function(keys, _, args, now)
   local record = cjson.decode(redis.call('GET', keys[1]) or '{"revision":0}')
   local hold = record.hold
   if hold and hold.expiresAt and now >= hold.expiresAt then hold = nil end
   local found = hold and cjson.encode(hold) or ''
-  if not is_expected(hold, args) then return { found } end
+  if not holds.is_expected(hold, args) then return { found } end
 
-  hold = hold_of(args, now)
-  record.hold, record.revision = hold, math.max(record.revision + 1, redis_now)
+  hold = holds.set_by(args, now)
+  record.hold = hold
+  record.revision = math.max(record.revision + 1, clock.redis_now)
   if args.resetsSubjects then record.resetAt = now end
   local text = cjson.encode(record)
   if hold and not hold.expiresAt then
     redis.call('SET', keys[1], text)
   else
-    redis.call('SET', keys[1], text, 'PX', ttl_ms(math.max(hold and hold.expiresAt - now or 0, 0) + KEEP_MS))
+    local held_for_ms = hold and math.max(hold.expiresAt - now, 0) or 0
+    redis.call('SET', keys[1], text, 'PX', clock.ttl_ms(held_for_ms + KEEP_MS))
   end
-  publish({ type = 'subjects', name = args.name, record = record })
+  batch.publish({ type = 'subjects', name = args.name, record = record })
   return { found, text }
 end)

@@ -5,20 +5,21 @@
 -- Reply  the state and hold that it found (JSON), then the changes made, oldest first.
 --        There are none if that hold was not the expected one
 
---#include breaker/record
---#include breaker/hold
+local batch = require('lib.batch')
+local circuits = require('breaker.record')
+local holds = require('breaker.hold')
 
-return run_batch(function(keys, _, args, now)
-  local circuit = load_circuit(keys, args, now)
+return batch.run(function(keys, _, args, now)
+  local circuit = circuits.load(keys, args, now)
   local record = circuit.record
-  advance(circuit, now)
+  circuits.advance(circuit, now)
   local found = cjson.encode({ state = record.state, hold = record.hold })
-  if not is_expected(record.hold, args) then return { found } end
+  if not holds.is_expected(record.hold, args) then return { found } end
 
-  enter(circuit, {
+  circuits.enter(circuit, {
     to = args.action == 'trip' and 'open' or 'closed', cause = args.action, at = now,
-    hold = hold_of(args, now), reason = args.reason, by = args.by,
+    hold = holds.set_by(args, now), reason = args.reason, by = args.by,
   })
-  local _, made = save(circuit, now)
+  local _, made = circuits.save(circuit, now)
   return { found, unpack(made) }
 end)

@@ -7,7 +7,7 @@
 -- inherited           the breaker's hold, which an operator sees on a subject that has none of its own
 
 -- The hold that a command sets. A reset sets none.
-local function hold_of(command, now)
+local function set_by(command, now)
   if command.action == 'reset' then return nil end
   return {
     type = command.action, reason = command.reason, by = command.by, since = command.since or now,
@@ -23,3 +23,5 @@ local function is_expected(hold, command)
   local shown = hold or command.inherited
   return shown ~= nil and shown.type == expected.type and shown.since == expected.since
 end
+
+return { set_by = set_by, is_expected = is_expected }

@@ -4,8 +4,10 @@
 -- Args   member (the encoded subject), ttlMs (its record's, or -1 for none; absent to remove the subject)
 -- Reply  1 if the subject was added or removed, else 0
 
---#include lib/batch
+local batch = require('lib.batch')
+local clock = require('lib.clock')
 
+-- Each call also removes up to this many entries whose records have expired.
 local REAP_LIMIT = 20
 
 local function remove(keys, member)
@@ -14,7 +16,7 @@ local function remove(keys, member)
 end
 
 local function add(keys, member, ttl)
-  redis.call('ZADD', keys[2], ttl < 0 and '+inf' or redis_now + ttl, member)
+  redis.call('ZADD', keys[2], ttl < 0 and '+inf' or clock.redis_now + ttl, member)
   return redis.call('ZADD', keys[1], 0, member)
 end
 
@@ -22,13 +24,17 @@ local function expire_with_last_record(keys)
   local last = redis.call('ZRANGE', keys[2], -1, -1, 'WITHSCORES')[2]
   if not last then return end
   for _, key in ipairs(keys) do
-    if last == 'inf' then redis.call('PERSIST', key) else redis.call('PEXPIRE', key, math.max(1, last - redis_now)) end
+    if last == 'inf' then
+      redis.call('PERSIST', key)
+    else
+      redis.call('PEXPIRE', key, math.max(1, last - clock.redis_now))
+    end
   end
 end
 
-return run_batch(function(keys, _, args)
+return batch.run(function(keys, _, args)
   local changed = args.ttlMs and add(keys, args.member, args.ttlMs) or remove(keys, args.member)
-  for _, member in ipairs(redis.call('ZRANGEBYSCORE', keys[2], '-inf', redis_now, 'LIMIT', 0, REAP_LIMIT)) do
+  for _, member in ipairs(redis.call('ZRANGEBYSCORE', keys[2], '-inf', clock.redis_now, 'LIMIT', 0, REAP_LIMIT)) do
     remove(keys, member)
   end
   expire_with_last_record(keys)

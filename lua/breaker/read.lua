@@ -4,9 +4,9 @@
 -- Args   how many entries of the history to give
 -- Reply  now, the record ('' if there is none), its TTL (-1 for none), then those entries, newest first
 
---#include lib/batch
+local batch = require('lib.batch')
 
-return run_batch(function(keys, _, count, now)
+return batch.run(function(keys, _, count, now)
   local record = redis.call('GET', keys[1])
   if not record then return { now, '', -1 } end
   local entries = count > 0 and redis.call('LRANGE', keys[2], 0, count - 1) or {}

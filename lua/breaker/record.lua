@@ -15,13 +15,14 @@
 --
 -- cjson cannot tell an empty list from an empty object, so an empty list is always nil.
 
---#include lib/publish
---#include lib/ttl
+local batch = require('lib.batch')
+local clock = require('lib.clock')
 
 local IDLE_TTL_MS = 24 * 3600 * 1000
 local HISTORY_LENGTH, SUBJECT_HISTORY_LENGTH = 100, 10
 local TIMED_LISTS = { 'probes', 'buckets', 'callers', 'failers' }
 
+-- The entries to keep, or nil if there are none.
 local function filter(list, keep)
   if not list then return nil end
   local kept = {}
@@ -31,12 +32,12 @@ local function filter(list, keep)
   return kept[1] and kept
 end
 
--- Returns the record together with this call's keys, arguments and changes.
+-- Returns a circuit: the record, together with this call's keys, its arguments and the changes that it makes.
 -- `args` has the name, the subject and the call's token.
-local function load_circuit(keys, args, now)
+local function load(keys, args, now)
   local stored = redis.call('GET', keys[1])
   local record = stored and cjson.decode(stored)
-    or { state = 'closed', since = now, at = now, generation = args.token, revision = redis_now }
+    or { state = 'closed', since = now, at = now, generation = args.token, revision = clock.redis_now }
   return { keys = keys, args = args, stored = stored, record = record, changes = {} }
 end
 
@@ -59,17 +60,31 @@ local function continued_outage(record, change)
   return outage
 end
 
+-- Forgets what the trip rule has counted.
+local function clear_counts(record)
+  record.streak = nil
+  record.buckets = nil
+  record.failers = nil
+end
+
 -- Starts a generation. `change` has to, cause and at; it may have hold, openMs, openUntil, and who brought it about.
 local function enter(circuit, change)
   local record = circuit.record
-  change.from, change.revision = record.state, record.revision + 1
+  change.from = record.state
+  change.revision = record.revision + 1
   change.generation = circuit.args.token .. '.' .. #circuit.changes
   if change.to ~= 'closed' then change.openMs = change.openMs or record.openMs end
 
-  record.state, record.since = change.to, change.at
-  record.generation, record.revision = change.generation, change.revision
-  record.hold, record.openMs, record.openUntil = change.hold, change.openMs, change.openUntil
-  record.streak, record.buckets, record.failers, record.probes, record.successes = nil, nil, nil, nil, nil
+  record.state = change.to
+  record.since = change.at
+  record.generation = change.generation
+  record.revision = change.revision
+  record.hold = change.hold
+  record.openMs = change.openMs
+  record.openUntil = change.openUntil
+  record.probes = nil
+  record.successes = nil
+  clear_counts(record)
   record.hasHistory = true
   if change.to == 'closed' then record.outage = nil end
   if change.to == 'open' then
@@ -108,18 +123,20 @@ end
 
 -- Writes the record, then logs and publishes its changes. Returns the record and the list of changes, as JSON.
 local function save(circuit, now)
-  local record, args, record_key, history_key = circuit.record, circuit.args, unpack(circuit.keys)
-  local text, entries = cjson.encode(record), {}
+  local record, args = circuit.record, circuit.args
+  local record_key, history_key = unpack(circuit.keys)
+  local text = cjson.encode(record)
   local endless = record.hold and not record.hold.expiresAt
-  local ttl = ttl_ms(math.max((end_of(record) or now) - now, record.windowMs or 0) + IDLE_TTL_MS)
+  local ttl = clock.ttl_ms(math.max((end_of(record) or now) - now, record.windowMs or 0) + IDLE_TTL_MS)
   if endless then redis.call('SET', record_key, text) else redis.call('SET', record_key, text, 'PX', ttl) end
 
+  local entries = {}
   for i, change in ipairs(circuit.changes) do
     entries[i] = cjson.encode(change)
     redis.call('LPUSH', history_key, entries[i])
     redis.call('LTRIM', history_key, 0, (args.subject and SUBJECT_HISTORY_LENGTH or HISTORY_LENGTH) - 1)
     change.type, change.name, change.subject = 'breaker', args.name, args.subject
-    publish(change)
+    batch.publish(change)
   end
   if endless then
     redis.call('PERSIST', history_key)
@@ -128,3 +145,13 @@ local function save(circuit, now)
   end
   return text, entries
 end
+
+return {
+  HISTORY_LENGTH = HISTORY_LENGTH,
+  filter = filter,
+  load = load,
+  clear_counts = clear_counts,
+  enter = enter,
+  advance = advance,
+  save = save,
+}

@@ -4,18 +4,19 @@
 -- buckets           the window, oldest first: at, calls, failures, slow. Each spans a tenth of it from its first call
 -- callers, failers  the replicas that last made a call, and a failed or slow one: id, at. Newest first
 
---#include breaker/record
+local circuits = require('breaker.record')
 
-local BUCKETS = 10
+local BUCKETS_PER_WINDOW = 10
 -- How long a replica counts as making calls, under the rule that has no window.
 local REPLICA_MEMORY_MS = 60000
 
 local function forget_old_calls(record, rules, now)
   -- During a deploy, replicas whose rule has no window leave the others' window running.
   record.windowMs = rules.windowMs or (record.buckets and record.windowMs)
-  record.buckets = filter(record.buckets, function(bucket) return now - bucket.at < record.windowMs end)
+  record.buckets = circuits.filter(record.buckets, function(bucket) return now - bucket.at < record.windowMs end)
   local function is_recent(replica) return now - replica.at < (rules.windowMs or REPLICA_MEMORY_MS) end
-  record.callers, record.failers = filter(record.callers, is_recent), filter(record.failers, is_recent)
+  record.callers = circuits.filter(record.callers, is_recent)
+  record.failers = circuits.filter(record.failers, is_recent)
 end
 
 -- Only the newest `most` can matter, so the list stays short in a fleet of any size.
@@ -47,7 +48,7 @@ end
 local function current_bucket(record, now)
   record.buckets = record.buckets or {}
   local bucket = record.buckets[#record.buckets]
-  if not bucket or (now - bucket.at) * BUCKETS >= record.windowMs then
+  if not bucket or (now - bucket.at) * BUCKETS_PER_WINDOW >= record.windowMs then
     bucket = { at = now, calls = 0, failures = 0, slow = 0 }
     table.insert(record.buckets, bucket)
   end
@@ -65,7 +66,9 @@ end
 local function first_window_cause(record, rules, count, failed, slowed)
   local calls, failures, slow = 0, 0, 0
   for _, bucket in ipairs(record.buckets) do
-    calls, failures, slow = calls + bucket.calls, failures + bucket.failures, slow + bucket.slow
+    calls = calls + bucket.calls
+    failures = failures + bucket.failures
+    slow = slow + bucket.slow
   end
   for n = 1, count do
     local cause = window_cause(rules, calls + n, failures + n * failed, slow + n * slowed)
@@ -81,10 +84,14 @@ local function count_run(record, rules, run, replica_id, now)
     return may_trip and record.streak >= rules.consecutiveFailures and 'consecutive-failures'
   end
 
-  local bucket, failed, slowed = current_bucket(record, now), run.failed and 1 or 0, run.slow and 1 or 0
+  local bucket = current_bucket(record, now)
+  local failed = run.failed and 1 or 0
+  local slowed = run.slow and 1 or 0
   local cause = may_trip and first_window_cause(record, rules, run.count, failed, slowed)
   bucket.calls = bucket.calls + run.count
   bucket.failures = bucket.failures + run.count * failed
   bucket.slow = bucket.slow + run.count * slowed
   return cause
 end
+
+return { forget_old_calls = forget_old_calls, note_caller = note_caller, count_run = count_run }
