@@ -1,6 +1,6 @@
 import { Breakers } from './breaker/policy.js';
 import type { Breaker, BreakerOptions } from './breaker/types.js';
-import { Bulkheads } from './bulkhead/bulkheads.js';
+import { Bulkheads } from './bulkhead/policy.js';
 import type { Bulkhead, BulkheadOptions } from './bulkhead/types.js';
 import type { SwitchgearEvents } from './core/events.js';
 import { checkOptions, type SwitchgearOptions } from './core/options.js';

@@ -1,3 +1,5 @@
+// Finding a bulkhead's busiest subjects.
+//
 // Each semaphore has its own Cluster slot, so no script can keep an index of them. Instead each replica reports the
 // subjects that it has calls for, and an operator's read asks Redis about those.
 
@@ -7,23 +9,17 @@ import type { Connected } from '../fleet/runtime.js';
 import { readHashes } from '../fleet/script.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { BulkheadPolicy } from './options.js';
+import type { RequestTable } from './requests.js';
 
 /** How many of one bulkhead's subjects the whole fleet reports, and the bounds on one replica's part of that. */
 const FLEET_SUBJECTS = 8192;
-const [MIN_SUBJECTS, MAX_SUBJECTS] = [16, 1000];
+const MIN_SUBJECTS = 16;
+const MAX_SUBJECTS = 1000;
 /** A dead replica's permits are held until their leases end. Its report lasts this much longer. */
 const REPORT_GRACE_MS = 30_000;
 
-/** A semaphore that has calls in it. */
-export interface Busy {
-  readonly policy: BulkheadPolicy;
-  readonly subject: string | undefined;
-  /** How many of this replica's calls hold a permit, or wait for one. */
-  readonly calls: number;
-}
-
 interface Report {
-  /** Each subject with its `calls`, most first. */
+  /** Each subject with how many of this replica's calls hold a permit or wait for one, most first. */
   subjects: [string, number][];
   /** No subject was left out. */
   complete: boolean;
@@ -39,7 +35,7 @@ export class BusyReporter implements Reporter {
 
   constructor(
     private readonly client: Connected,
-    private readonly listBusy: () => readonly Busy[],
+    private readonly listBusy: () => readonly RequestTable[],
   ) {}
 
   startSecond(): void {
@@ -49,10 +45,10 @@ export class BusyReporter implements Reporter {
   report(fleetSize: number): Promise<void> {
     this.#maxSubjects = Math.max(MIN_SUBJECTS, Math.min(MAX_SUBJECTS, Math.floor(FLEET_SUBJECTS / fleetSize)));
     this.#subjects = new Map();
-    for (const { policy, subject, calls } of this.listBusy()) {
+    for (const { policy, subject, size } of this.listBusy()) {
       if (subject === undefined) continue;
       const subjects = this.#subjects.get(policy) ?? [];
-      subjects.push([subject, calls]);
+      subjects.push([subject, size]);
       this.#subjects.set(policy, subjects);
       this.#reported.add(policy);
     }

@@ -1,5 +1,8 @@
+// Deciding without Redis: in an outage, or under `redis: 'memory'`. The only state is the replica's own requests, so it
+// counts the permits held before an outage, and needs no leases.
+
 import { performance } from '../core/timers.js';
-import type { PermitTable } from './permit-table.js';
+import type { RequestTable } from './requests.js';
 
 /** How full a semaphore was when Redis last answered. Times are on `performance.now()`. */
 export interface Occupancy {
@@ -25,7 +28,7 @@ export function trustedOccupancy(last: Occupancy | undefined, downAt: number, le
 }
 
 /** How many calls this replica may run at once without Redis. */
-function localCap({ policy, limits, adaptive, holding }: PermitTable, last: Occupancy | undefined): number {
+function localCap({ policy, limits, adaptive, holding }: RequestTable, last: Occupancy | undefined): number {
   const share = adaptive?.updateLocal(limits.maxConcurrent, holding.size) ?? policy.share(limits.maxConcurrent);
   if (last === undefined) return share;
   const cap = adaptive?.sharedLimit(limits.maxConcurrent) ?? limits.maxConcurrent;
@@ -34,26 +37,24 @@ function localCap({ policy, limits, adaptive, holding }: PermitTable, last: Occu
   return last.active >= cap && !adaptive ? room : Math.min(share, room);
 }
 
-/**
- * Decides without Redis: in an outage, or under `redis: 'memory'`. Its state is the replica's own requests, so it counts
- * the permits held before an outage, and needs no leases.
- */
-export function decideLocally(table: PermitTable, last: Occupancy | undefined): void {
-  const { policy, limits } = table;
-  const { outageMode: mode } = policy;
+/** Gives free places to the requests that are next in turn, and queues or refuses the new requests that are left. */
+export function decideLocally(table: RequestTable, last: Occupancy | undefined): void {
+  const { policy } = table;
+  const mode = policy.outageMode;
   const cap = localCap(table, last);
   const places = mode === 'allow' ? Infinity : cap;
-  const placesInQueue = policy.share(limits.queueSize);
+  const placesInQueue = policy.share(table.limits.queueSize);
   const decidedAt = policy.runtime.heartbeat?.timeAt(performance.now()) ?? 0;
 
+  // Each decision runs listeners, which may add or end requests. So the table is read afresh each time.
   for (;;) {
-    const canDecideAll = mode === 'deny' || table.holding.size < places;
-    const request = canDecideAll ? table.nextUnplaced : table.nextNewcomer;
+    const hasRoom = table.holding.size < places;
+    const request = hasRoom || mode === 'deny' ? table.nextUnplaced : table.nextNewcomer;
     if (request === undefined) return;
     request.degraded = policy.isLocalDegraded;
     if (mode === 'deny') {
       table.refuse(request, 'STORE_UNAVAILABLE');
-    } else if (canDecideAll) {
+    } else if (hasRoom) {
       request.ranInOutage = true;
       request.grantedAt = decidedAt;
       table.grant(request, policy.runtime.timers.now());

@@ -1,9 +1,11 @@
+// A bulkhead's options: their schema, their defaults, the settings that they become, and a subject's own cap.
+
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
 import { Count, Duration, fieldNames, Strict, sharedProperties } from '../core/options.js';
-import { validate } from '../core/validate.js';
+import { checkKnownFields, MAX_COUNT, validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
-import type { BulkheadOptions } from './types.js';
+import type { BulkheadOptions, SubjectBulkheadOptions } from './types.js';
 
 /** A shorter lease would be lost to an ordinary pause for garbage collection. */
 const MIN_LEASE_MS = 100;
@@ -37,7 +39,7 @@ export interface BulkheadSettings extends SharedSettings {
   readonly queueSize: number;
 }
 
-export function queueSizeOf(
+function queueSizeOf(
   maxConcurrent: number,
   { maxQueue, maxWaitMs }: Pick<BulkheadSettings, 'maxQueue' | 'maxWaitMs'>,
 ): number {
@@ -84,3 +86,37 @@ export const bulkheadKind: SharedKind<BulkheadSettings, BulkheadCounter> = {
     return { ...fixed, ...adaptiveSettings(options) };
   },
 };
+
+/** A cap that a call gave one subject, as by a customer's plan. */
+export interface SubjectCap {
+  readonly maxConcurrent: number;
+  /** The bulkhead's own cap before any patch. */
+  readonly declared: number;
+}
+
+/** How many calls one semaphore lets run, and wait. */
+export type Limits = Pick<BulkheadSettings, 'maxConcurrent' | 'queueSize'>;
+
+const SUBJECT_OPTION_NAMES = ['maxConcurrent'];
+
+/** Checks the options of `bulkhead.for`. It runs for each call, so it walks no schema. */
+export function subjectCapOf(options: SubjectBulkheadOptions, declared: number): SubjectCap | undefined {
+  checkKnownFields(options, SUBJECT_OPTION_NAMES);
+  const { maxConcurrent } = options;
+  if (maxConcurrent === undefined) return undefined;
+  if (!Number.isInteger(maxConcurrent) || maxConcurrent < 0 || maxConcurrent > MAX_COUNT) {
+    throw new ConfigError('maxConcurrent', `must be a whole number, at least 0, at most ${MAX_COUNT}`);
+  }
+  return { maxConcurrent, declared };
+}
+
+/**
+ * An operator who lowers the bulkhead's cap wants less load, so that patch is a ceiling on every subject's cap. A patch
+ * that raises it leaves them alone.
+ */
+export function limitsOf(settings: BulkheadSettings, cap: SubjectCap | undefined): Limits {
+  if (cap === undefined) return settings;
+  const ceiling = settings.maxConcurrent < cap.declared ? settings.maxConcurrent : Infinity;
+  const maxConcurrent = Math.min(cap.maxConcurrent, ceiling);
+  return { maxConcurrent, queueSize: queueSizeOf(maxConcurrent, settings) };
+}

@@ -1,27 +1,20 @@
-// The arguments and replies of the scripts in lua/bulkhead. All of these fail with `RedisFailure` if Redis is down.
+// The keys, arguments and replies of the scripts in lua/bulkhead. The header of sync.lua describes them from its side.
 
-import { performance } from '../core/timers.js';
-import type { Call, PackedCall, Values } from '../redis/call.js';
+import type { Script, Values } from '../redis/call.js';
 import { int32, int48 } from '../redis/script-command.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
-import type { Sample } from './adaptive/cap.js';
-import type { BulkheadPolicy, BulkheadSettings } from './options.js';
-import type { PermitRequest } from './permit-request.js';
-import type { Limits } from './subject-cap.js';
+import type { Sample } from './local/adaptive-cap.js';
+import type { BulkheadPolicy, BulkheadSettings, Limits } from './options.js';
+import type { PermitRequest } from './requests.js';
 
 /** What Redis says of one request. */
-export const [GRANTED, QUEUED, FULL, REVOKED] = ['g', 'q', 'f', 'r'];
+export const GRANTED = 'g';
+export const QUEUED = 'q';
+export const FULL = 'f';
+export const REVOKED = 'r';
 
 const NONE: readonly never[] = [];
-/** Where a reply's promoted ids begin. */
-const PROMOTED = 4;
-const SYNC_SCRIPTS = {
-  fifo: { fixed: scripts.bulkheadSync, adaptive: scripts.bulkheadSyncAdaptive },
-  fair: { fixed: scripts.bulkheadSyncFair, adaptive: scripts.bulkheadSyncFairAdaptive },
-};
-
-const capKey = (key: string): string => `${key}:cap`;
 
 /** What one replica has to tell a semaphore, and to ask of it. */
 export interface SyncArgs {
@@ -59,18 +52,28 @@ export interface SyncReply {
   readonly at: number;
 }
 
-interface SyncOwner {
-  gather(call: SyncCall): SyncArgs;
-  complete(call: SyncCall, reply: SyncReply): void;
-  fail(call: SyncCall, error: Error): void;
+export function syncScriptOf({ order, adaptive }: BulkheadSettings): Script {
+  if (order === 'fair') return adaptive ? scripts.bulkheadSyncFairAdaptive : scripts.bulkheadSyncFair;
+  return adaptive ? scripts.bulkheadSyncAdaptive : scripts.bulkheadSync;
 }
 
-/** Adds a list to the fields of a JSON object. Permit ids are plain, so they need no escaping. */
-function withList(fields: string, opening: string, requests: readonly PermitRequest[]): string {
-  if (requests.length === 0) return fields;
-  let text = withField(fields, opening);
-  for (let i = 0; i < requests.length; i++) text += (i === 0 ? '"' : '","') + (requests[i] as PermitRequest).id;
-  return `${text}"]`;
+const capKey = (key: string): string => `${key}:cap`;
+
+export function syncKeysOf(key: string, { adaptive }: BulkheadSettings): string[] {
+  return adaptive ? [key, capKey(key)] : [key];
+}
+
+/** Settings belong to one client's declaration, and are replaced rather than changed. */
+const specs = new WeakMap<BulkheadSettings, string>();
+
+export function specOf({ settings, runtime }: BulkheadPolicy): string {
+  let spec = specs.get(settings);
+  if (spec === undefined) {
+    const { maxConcurrent, minConcurrent, queueSize: maxQueue, leaseMs } = settings;
+    spec = JSON.stringify({ replica: runtime.id, maxConcurrent, minConcurrent, maxQueue, leaseMs });
+    specs.set(settings, spec);
+  }
+  return spec;
 }
 
 const rankBytes = new DataView(new ArrayBuffer(8));
@@ -83,131 +86,66 @@ function rankOf(priority: number): string {
   return String(priority < 0 ? bits : 2n ** 63n - 1n - bits).padStart(20, '0');
 }
 
-function claimsOf(requests: readonly PermitRequest[]): string {
-  const claims = requests.map(
-    ({ id, priority, tenant = '' }) => `"${id}":${JSON.stringify([rankOf(priority), tenant])}`,
-  );
-  return `"claims":{${claims}}`;
+// The JSON is written by hand, which is faster. Permit ids are plain, so they need no escaping.
+
+/** A field with a comma after it, or nothing for an empty list. */
+function idsField(name: string, requests: readonly PermitRequest[]): string {
+  if (requests.length === 0) return '';
+  let ids = '';
+  for (const { id } of requests) ids += ids === '' ? id : `","${id}`;
+  return `"${name}":["${ids}"],`;
 }
 
-function withField(fields: string, field: string): string {
-  return fields === '' ? field : `${fields},${field}`;
+function claimOf({ id, priority, tenant = '' }: PermitRequest): string {
+  return `"${id}":${JSON.stringify([rankOf(priority), tenant])}`;
 }
 
-/**
- * One call of sync.lua or a variant of it. Its arguments are gathered only as it is first sent, so that it takes in all
- * up to then.
- */
-export class SyncCall implements Call {
-  readonly script: Call['script'];
-  readonly keys: readonly string[];
-  readonly spec: string;
-  readonly #isFair: boolean;
-  #args = NO_ARGS;
-  #text: string | undefined;
-  #sentAt = 0;
-
-  constructor(
-    key: string,
-    policy: BulkheadPolicy,
-    readonly since: number | undefined,
-    private readonly owner: SyncOwner,
-  ) {
-    const { order, adaptive } = policy.settings;
-    this.#isFair = order === 'fair';
-    this.script = SYNC_SCRIPTS[order ?? 'fifo'][adaptive ? 'adaptive' : 'fixed'];
-    this.keys = adaptive ? [key, capKey(key)] : [key];
-    this.spec = specOf(policy);
-  }
-
-  /** Empty until it is sent. */
-  get args(): SyncArgs {
-    return this.#args;
-  }
-
-  /** On `performance.now()`. */
-  get sentAt(): number {
-    return this.#sentAt;
-  }
-
-  encode(): string {
-    if (this.#text !== undefined) return this.#text;
-    this.#args = this.owner.gather(this);
-    this.#sentAt = performance.now();
-    const { release, hold, wait, acquire, limits, sample } = this.#args;
-    let fields = withList(withList('', '"release":[', release), '"hold":[', hold);
-    if (hold.length > 0) fields += `,"grantedAt":[${hold.map(({ grantedAt }) => grantedAt)}]`;
-    if (limits) fields = withField(fields, `"maxConcurrent":${limits.maxConcurrent},"maxQueue":${limits.queueSize}`);
-    if (sample) fields = withField(fields, `"sample":${JSON.stringify(sample)}`);
-    if (this.#isFair) fields = withField(fields, claimsOf(hold.concat(wait, acquire)));
-    this.#text = `{${withList(withList(fields, '"wait":[', wait), '"acquire":[', acquire)}}`;
-    return this.#text;
-  }
-
-  resolve(reply: Values, at: number): void {
-    const learnedLimit = this.keys.length > 1 ? (reply[0] as number) : undefined;
-    const values = learnedLimit === undefined ? reply : reply.slice(1);
-    const [active, queued, states, queueMovesInMs = 0] = values as [number, number, string, number?];
-    const ids: Values = values.length > PROMOTED ? values.slice(PROMOTED) : NONE;
-    const divider = ids.indexOf(FULL);
-    const promoted = divider < 0 ? ids : ids.slice(0, divider);
-    const displaced = divider < 0 ? NONE : ids.slice(divider + 1);
-    this.owner.complete(this, { active, queued, states, queueMovesInMs, promoted, displaced, learnedLimit, at });
-  }
-
-  reject(error: Error): void {
-    this.owner.fail(this, error);
-  }
+export function encodeArgs(args: SyncArgs, { order }: BulkheadSettings): string {
+  const { release, hold, wait, acquire, limits, sample } = args;
+  let fields = idsField('release', release) + idsField('hold', hold);
+  fields += idsField('wait', wait) + idsField('acquire', acquire);
+  if (hold.length > 0) fields += `"grantedAt":[${hold.map(({ grantedAt }) => grantedAt)}],`;
+  if (limits) fields += `"maxConcurrent":${limits.maxConcurrent},"maxQueue":${limits.queueSize},`;
+  if (sample) fields += `"sample":${JSON.stringify(sample)},`;
+  if (order === 'fair') fields += `"claims":{${hold.concat(wait, acquire).map(claimOf)}},`;
+  return `{${fields.slice(0, -1)}}`;
 }
 
-/** As in sync.lua. */
+export function decodeReply(reply: Values, at: number, { adaptive }: BulkheadSettings): SyncReply {
+  const learnedLimit = adaptive ? (reply[0] as number) : undefined;
+  const values = adaptive ? reply.slice(1) : reply;
+  const [active, queued, states, queueMovesInMs = 0] = values as [number, number, string, number?];
+  const ids: Values = values.length > 4 ? values.slice(4) : NONE;
+  const divider = ids.indexOf(FULL);
+  const promoted = divider < 0 ? ids : ids.slice(0, divider);
+  const displaced = divider < 0 ? NONE : ids.slice(divider + 1);
+  return { active, queued, states, queueMovesInMs, promoted, displaced, learnedLimit, at };
+}
+
+// sync.lua itself, without fair order or an adaptive cap, takes its usual calls in bytes.
+
+export const PACKED_REPLY_BYTES = 4;
 const LEFT = -1;
 
-/** A call of sync.lua itself, which takes its usual calls in bytes. */
-class PackedSyncCall extends SyncCall implements PackedCall {
-  readonly replyBytes = 4;
-  /** As they were when `spec` was made. */
-  readonly #settings: BulkheadSettings;
-
-  constructor(key: string, policy: BulkheadPolicy, since: number | undefined, owner: SyncOwner) {
-    super(key, policy, since, owner);
-    this.#settings = policy.settings;
-  }
-
-  pack(): string {
-    const { release, hold, wait, acquire, limits = this.#settings } = this.args;
-    if (hold.length + wait.length > 0) return int48(0) + int32(0) + int32(0);
-    const counts = int32(release.length + acquire.length * 2 ** 16);
-    let bytes = int48(this.#settings.leaseMs) + int32(limits.maxConcurrent) + counts;
-    for (const { id } of release) bytes += `${id}\0`;
-    for (const { id } of acquire) bytes += `${id}\0`;
-    return bytes;
-  }
-
-  resolvePacked(reply: Buffer, offset: number, at: number): boolean {
-    const active = reply.readInt32LE(offset);
-    if (active !== LEFT) this.resolve([active, 0, GRANTED.repeat(this.args.acquire.length)], at);
-    return active !== LEFT;
-  }
+export function packArgs(args: SyncArgs, settings: BulkheadSettings): string {
+  const { release, hold, wait, acquire, limits = settings } = args;
+  if (hold.length + wait.length > 0) return int48(0) + int32(0) + int32(0);
+  const counts = int32(release.length + acquire.length * 2 ** 16);
+  let bytes = int48(settings.leaseMs) + int32(limits.maxConcurrent) + counts;
+  for (const { id } of release) bytes += `${id}\0`;
+  for (const { id } of acquire) bytes += `${id}\0`;
+  return bytes;
 }
 
-export function syncCall(key: string, policy: BulkheadPolicy, since: number | undefined, owner: SyncOwner): SyncCall {
-  const { order, adaptive } = policy.settings;
-  return new (order === 'fair' || adaptive ? SyncCall : PackedSyncCall)(key, policy, since, owner);
+/** Gives nothing if the call was not a usual one. Its reply then comes as values. */
+export function unpackReply(bytes: Buffer, offset: number, at: number, { acquire }: SyncArgs): SyncReply | undefined {
+  const active = bytes.readInt32LE(offset);
+  if (active === LEFT) return undefined;
+  const states = GRANTED.repeat(acquire.length);
+  return { active, queued: 0, states, queueMovesInMs: 0, promoted: NONE, displaced: NONE, learnedLimit: undefined, at };
 }
 
-/** Settings belong to one client's declaration, and are replaced rather than changed. */
-const specs = new WeakMap<BulkheadSettings, string>();
-
-function specOf({ settings, runtime }: BulkheadPolicy): string {
-  let spec = specs.get(settings);
-  if (spec === undefined) {
-    const { maxConcurrent, minConcurrent, queueSize: maxQueue, leaseMs } = settings;
-    spec = JSON.stringify({ replica: runtime.id, maxConcurrent, minConcurrent, maxQueue, leaseMs });
-    specs.set(settings, spec);
-  }
-  return spec;
-}
+// For operators. These reject with `RedisFailure` if Redis is down.
 
 export interface Holder {
   id: string;

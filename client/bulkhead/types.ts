@@ -1,3 +1,5 @@
+// The public types of bulkheads.
+
 import type { SharedOptions } from '../core/options.js';
 import type { CallResult, ExecuteOptions, Policy } from '../core/policy.js';
 

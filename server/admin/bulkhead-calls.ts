@@ -1,6 +1,6 @@
 // What operators do to a bulkhead, or to one subject's. All of it rejects with `RedisFailure` if Redis is down.
 
-import { withinBounds } from '../../client/bulkhead/adaptive/cap.js';
+import { withinBounds } from '../../client/bulkhead/local/adaptive-cap.js';
 import type { BulkheadSettings } from '../../client/bulkhead/options.js';
 import * as script from '../../client/bulkhead/script.js';
 import type { Connected } from '../../client/fleet/runtime.js';

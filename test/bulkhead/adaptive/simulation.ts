@@ -1,5 +1,5 @@
 // A fleet of eager callers in front of a dependency, in simulated time. It runs the cap's real arithmetic.
-import { limitOf, newCap, observe, type Sample } from '../../../client/bulkhead/adaptive/cap.js';
+import { limitOf, newCap, observe, type Sample } from '../../../client/bulkhead/local/adaptive-cap.js';
 
 export interface Dependency {
   /** What a call does when `capacity` others are running: get a 429, wait its turn, or slow all of them down. */

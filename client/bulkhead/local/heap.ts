@@ -1,4 +1,6 @@
-/** A binary heap that can remove any item in O(log n). Remove an item before changing what it is ordered by. */
+// A binary heap that can remove any item in O(log n).
+
+/** Remove an item before changing what it is ordered by. */
 export class Heap<Item> {
   readonly #items: Item[] = [];
   readonly #positions = new Map<Item, number>();

@@ -1,20 +1,33 @@
-// How an adaptive cap moves. It mirrors lua/bulkhead/cap.lua, which explains the method, the constants and the fields.
+// How an adaptive cap moves without Redis. It mirrors lua/bulkhead/cap.lua, which explains the method, the constants
+// and the fields. Change both together.
 
 const FIRST_TARGET = 20;
 const SUCCESSES_PER_PLACE = 16;
-const [MIN_ROUND_CALLS, MAX_ROUND_CALLS, MIN_ROUND_MS] = [16, 500, 100];
+const MIN_ROUND_CALLS = 16;
+const MAX_ROUND_CALLS = 500;
+const MIN_ROUND_MS = 100;
 const STANDARD_ERRORS_PER_STEP = 6;
 const MAX_SETTLING_VARIANCE = 5;
-const [MIN_STEP, MAX_STEP_UP, MAX_STEP_DOWN] = [1.25, 2, 4];
-const [RAISE_EXPONENT, LOWER_EXPONENT] = [0.7, 0.5];
+const MIN_STEP = 1.25;
+const MAX_STEP_UP = 2;
+const MAX_STEP_DOWN = 4;
+const RAISE_EXPONENT = 0.7;
+const LOWER_EXPONENT = 0.5;
 const SLOW_RATIO = 1.4;
 const RAISES_PER_CHECK = 8;
-const [WATCHING, SETTLING, MEASURING] = [0, 1, 2];
-const [MIN_CHECK_OVERLOADS, CHECK_BELOW] = [8, 0.75];
-const [MIN_SETTLING_CALLS, SETTLING_CALLS_PER_PLACE, MIN_MEASURED_CALLS] = [8, 3, 32];
+const WATCHING = 0;
+const SETTLING = 1;
+const MEASURING = 2;
+const MIN_CHECK_OVERLOADS = 8;
+const CHECK_BELOW = 0.75;
+const MIN_SETTLING_CALLS = 8;
+const SETTLING_CALLS_PER_PLACE = 3;
+const MIN_MEASURED_CALLS = 32;
 const MIN_BACKGROUND_RISE = 0.05;
-const [ALLOWANCE_CALLS, BACKGROUND_DECAY] = [64, 0.99];
-const [HOLD_PER_PAUSE, MAX_HOLD_MS] = [16, 300_000];
+const ALLOWANCE_CALLS = 64;
+const BACKGROUND_DECAY = 0.99;
+const HOLD_PER_PAUSE = 16;
+const MAX_HOLD_MS = 300_000;
 
 /** The calls that have ended since the last report. */
 export interface Sample {
@@ -73,7 +86,9 @@ export function observe(cap: Cap, bounds: Bounds, sample: Sample, inUse: number,
   moveCeiling(cap, bounds, sample, inUse);
   holdCeiling(cap, bounds, sample.pause, now);
   if (cap.skip > 0) {
-    [cap.skip, cap.startedAt, cap.peak] = [cap.skip - sample.count - sample.overloads, now, inUse];
+    cap.skip = cap.skip - sample.count - sample.overloads;
+    cap.startedAt = now;
+    cap.peak = inUse;
     return;
   }
   cap.count += sample.count;
@@ -88,7 +103,11 @@ export function observe(cap: Cap, bounds: Bounds, sample: Sample, inUse: number,
   if (cap.count < Math.min(needed, MAX_ROUND_CALLS)) return;
   cap.variance = variance;
   endRound(cap, bounds, meanMs);
-  [cap.startedAt, cap.peak, cap.count, cap.sumMs, cap.sumSquares] = [now, inUse, 0, 0, 0];
+  cap.startedAt = now;
+  cap.peak = inUse;
+  cap.count = 0;
+  cap.sumMs = 0;
+  cap.sumSquares = 0;
 }
 
 function moveCeiling(cap: Cap, bounds: Bounds, sample: Sample, inUse: number): void {
@@ -113,13 +132,16 @@ function spendAllowance(cap: Cap, { count, overloads }: Sample): number {
 }
 
 function startPhase(cap: Cap, phase: number): void {
-  [cap.phase, cap.tallyCount, cap.tallyOverloads] = [phase, 0, 0];
+  cap.phase = phase;
+  cap.tallyCount = 0;
+  cap.tallyOverloads = 0;
   if (phase === WATCHING) cap.fellFrom = 0;
 }
 
 function learnBackground(cap: Cap, measured: number): void {
   if (measured > cap.background + MIN_BACKGROUND_RISE) {
-    [cap.background, cap.allowance] = [measured, 0];
+    cap.background = measured;
+    cap.allowance = 0;
     cap.ceiling = Math.max(cap.ceiling, cap.fellFrom);
   } else {
     cap.background = (cap.background + measured) / 2;
@@ -130,7 +152,8 @@ function checkBackground(cap: Cap, limit: number, count: number, overloads: numb
   cap.tallyCount += count;
   cap.tallyOverloads += overloads;
   if (cap.tallyOverloads >= cap.tallyCount + MIN_CHECK_OVERLOADS) {
-    [cap.background, cap.allowance] = [0, 0];
+    cap.background = 0;
+    cap.allowance = 0;
     startPhase(cap, WATCHING);
   } else if (cap.phase === WATCHING) {
     cap.fellFrom = Math.max(cap.fellFrom, limit);
@@ -145,7 +168,11 @@ function checkBackground(cap: Cap, limit: number, count: number, overloads: numb
 }
 
 function holdCeiling(cap: Cap, { minConcurrent }: Bounds, pause: Pause | undefined, now: number): void {
-  if (cap.holdUntil > now + MAX_HOLD_MS) [cap.pausedUntil, cap.holdUntil] = [0, 0];
+  // The clock has stepped back.
+  if (cap.holdUntil > now + MAX_HOLD_MS) {
+    cap.pausedUntil = 0;
+    cap.holdUntil = 0;
+  }
   if (pause && now >= cap.pausedUntil) {
     if (now >= cap.holdUntil) cap.holdUntil = now + Math.min(pause.ms * HOLD_PER_PAUSE, MAX_HOLD_MS);
     cap.pausedUntil = Math.min(now + pause.ms, cap.holdUntil);
@@ -156,7 +183,10 @@ function holdCeiling(cap: Cap, { minConcurrent }: Bounds, pause: Pause | undefin
 
 function moveTarget(cap: Cap, target: number, step: number, from = 0, fromMs = 0): void {
   cap.skip = Math.max(cap.peak, target) * (1 + Math.min(cap.variance, MAX_SETTLING_VARIANCE));
-  [cap.target, cap.step, cap.from, cap.fromMs] = [target, step, from, fromMs];
+  cap.target = target;
+  cap.step = step;
+  cap.from = from;
+  cap.fromMs = fromMs;
 }
 
 function endRound(cap: Cap, { minConcurrent, maxConcurrent }: Bounds, meanMs: number): void {
@@ -170,7 +200,8 @@ function endRound(cap: Cap, { minConcurrent, maxConcurrent }: Bounds, meanMs: nu
   const isCheckDue = cap.failedRaises % RAISES_PER_CHECK === 1;
 
   if (lowered && fromMs / meanMs <= (from / target) ** LOWER_EXPONENT) {
-    [cap.unloadedMs, cap.slowRounds] = [Math.min(meanMs, 2 * cap.unloadedMs), 0];
+    cap.unloadedMs = Math.min(meanMs, 2 * cap.unloadedMs);
+    cap.slowRounds = 0;
     moveTarget(cap, from, MIN_STEP);
   } else if (raised && used > from && meanMs / fromMs > (used / from) ** RAISE_EXPONENT) {
     cap.failedRaises++;
@@ -184,6 +215,7 @@ function endRound(cap: Cap, { minConcurrent, maxConcurrent }: Bounds, meanMs: nu
     moveTarget(cap, clamp(Math.floor(used * step + 0.5), used + 1, maxConcurrent), step, used, meanMs);
   } else {
     if (used <= minConcurrent) cap.unloadedMs = meanMs;
-    [cap.step, cap.from] = [MIN_STEP, 0];
+    cap.step = MIN_STEP;
+    cap.from = 0;
   }
 }

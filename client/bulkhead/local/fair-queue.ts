@@ -1,5 +1,12 @@
+// One replica's requests in fair order, for deciding without Redis. lua/bulkhead/fair-index.lua has the same rules.
+
+/** What fair order ranks a call by. */
+export interface Claim {
+  readonly priority: number;
+  readonly tenant: string | undefined;
+}
+
 import { Heap } from './heap.js';
-import type { Claim, PermitRequest } from './permit-request.js';
 
 /**
  * A tenant with none of this many latest grants counts as served just before them. That bounds what is remembered, and
@@ -8,7 +15,7 @@ import type { Claim, PermitRequest } from './permit-request.js';
 const RECENT_GRANTS = 1000;
 
 interface Waiter {
-  readonly request: PermitRequest;
+  readonly request: Claim;
   readonly priority: number;
   readonly arrival: number;
 }
@@ -16,7 +23,7 @@ interface Waiter {
 const inTurn = (a: Waiter, b: Waiter): number => b.priority - a.priority || a.arrival - b.arrival;
 
 class Tenant {
-  readonly holders = new Set<PermitRequest>();
+  readonly holders = new Set<Claim>();
   /** The same waiters, from each end of the tenant's line. */
   readonly fromFront = new Heap(inTurn);
   readonly fromBack = new Heap<Waiter>((a, b) => inTurn(b, a));
@@ -51,10 +58,9 @@ const servedFirst = (a: Tenant, b: Tenant): number =>
 const displacedFirst = (a: Tenant, b: Tenant): number =>
   a.last.priority - b.last.priority || b.waiting - a.waiting || b.held - a.held || b.last.arrival - a.last.arrival;
 
-/** One replica's requests in fair order, for deciding without Redis. lua/bulkhead/fair-index.lua has the same rules. */
-export class FairQueue {
+export class FairQueue<Request extends Claim> {
   readonly #tenants = new Map<string | undefined, Tenant>();
-  readonly #waiters = new Map<PermitRequest, Waiter>();
+  readonly #waiters = new Map<Request, Waiter>();
   /** Both hold the tenants that have a waiter. */
   readonly #toServe = new Heap(servedFirst);
   readonly #toDisplace = new Heap(displacedFirst);
@@ -64,20 +70,20 @@ export class FairQueue {
   #grants = 0;
 
   /** The waiter that gets the next free place. */
-  get next(): PermitRequest | undefined {
-    return this.#toServe.first?.first.request;
+  get next(): Request | undefined {
+    return this.#toServe.first?.first.request as Request | undefined;
   }
 
   /** The waiter that makes way for a new call, if any. The new call counts as waiting, and loses a tie. */
-  displacedBy({ priority, tenant }: Claim): PermitRequest | undefined {
+  displacedBy({ priority, tenant }: Claim): Request | undefined {
     const other = this.#toDisplace.first;
     if (other === undefined) return undefined;
     const { waiting = 0, held = 0 } = this.#tenants.get(tenant) ?? {};
     const advantage = priority - other.last.priority || other.waiting - (waiting + 1) || other.held - held;
-    return advantage > 0 ? other.last.request : undefined;
+    return advantage > 0 ? (other.last.request as Request) : undefined;
   }
 
-  wait(request: PermitRequest): void {
+  wait(request: Request): void {
     const waiter = { request, priority: request.priority, arrival: ++this.#arrivals };
     this.#move(request, (tenant) => {
       this.#waiters.set(request, waiter);
@@ -86,7 +92,7 @@ export class FairQueue {
     });
   }
 
-  hold(request: PermitRequest): void {
+  hold(request: Request): void {
     this.#move(request, (tenant) => {
       tenant.holders.add(request);
       tenant.servedAt = ++this.#grants;
@@ -96,7 +102,7 @@ export class FairQueue {
     if (this.#served.size > RECENT_GRANTS) this.#served.delete(this.#served.keys().next().value);
   }
 
-  remove(request: PermitRequest): void {
+  remove(request: Request): void {
     if (this.#tenants.has(request.tenant)) this.#move(request);
   }
 
@@ -105,7 +111,7 @@ export class FairQueue {
   }
 
   /** Takes the request from wherever it is, lets `place` put it somewhere, and puts its tenant in order again. */
-  #move(request: PermitRequest, place?: (tenant: Tenant) => void): void {
+  #move(request: Request, place?: (tenant: Tenant) => void): void {
     const tenant = this.#tenants.get(request.tenant) ?? this.#newTenant(request.tenant);
     this.#toServe.remove(tenant);
     this.#toDisplace.remove(tenant);
