@@ -6,7 +6,7 @@ import type { SwitchgearEvents } from './core/events.js';
 import { checkOptions, type SwitchgearOptions } from './core/options.js';
 import type { Policy } from './core/policy.js';
 import { type HasRuntime, RUNTIME, Runtime } from './fleet/runtime.js';
-import { Limiters } from './limiter/limiters.js';
+import { Limiters } from './limiter/policy.js';
 import type { Limiter, LimiterOptions } from './limiter/types.js';
 import { namedPipeline } from './named-pipeline.js';
 import type { Substitutes } from './policies/pipeline.js';

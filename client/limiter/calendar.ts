@@ -50,7 +50,8 @@ function dateAt(time: number, timeZone: string): number {
 
 /** The first moment of a date. It is searched for, because daylight saving can skip midnight or repeat it. */
 function startOf(date: number, timeZone: string): number {
-  let [low, high] = [-MAX_OFFSET_MINUTES, MAX_OFFSET_MINUTES];
+  let low = -MAX_OFFSET_MINUTES;
+  let high = MAX_OFFSET_MINUTES;
   while (low < high) {
     const middle = Math.floor((low + high) / 2);
     if (dateAt(date + middle * MINUTE_MS, timeZone) >= date) high = middle;
@@ -65,7 +66,8 @@ function firstDate({ period, anchorDay }: Calendar, date: number, offset: number
   const day = new Date(date);
   const daysSinceMonday = (day.getUTCDay() + 6) % 7;
   if (period === 'week') return date + (7 * offset - daysSinceMonday) * DAY_MS;
-  const [year, month] = [day.getUTCFullYear(), day.getUTCMonth()];
+  const year = day.getUTCFullYear();
+  const month = day.getUTCMonth();
   // Day 0 of a month is the last day of the month before.
   const anchorIn = (each: number): number => Math.min(Date.UTC(year, each, anchorDay), Date.UTC(year, each + 1, 0));
   return anchorIn(month + offset - (date < anchorIn(month) ? 1 : 0));

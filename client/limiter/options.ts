@@ -1,20 +1,12 @@
+// A limiter's options: their schemas, the checks that a schema cannot make, and the settings that they resolve to.
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
 import { Count, Duration, fieldNames, limitProperties, RuleName, Strict, sharedProperties } from '../core/options.js';
 import { checkName, fieldsOf, hasFields, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA, validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
-import { LONGEST_PERIOD_MS } from './calendar.js';
-import {
-  calendarOf,
-  calendarProperties,
-  checkCalendarLimits,
-  type DeclaredRule,
-  mentionsCalendar,
-  zoneProperties,
-} from './calendar-options.js';
-import { encodePlan } from './plan.js';
-import { MAX_LOG_LIMIT, type ResolvedRule, RuleSet, withLimits } from './rules.js';
-import type { RuleLimits } from './types.js';
+import { type Calendar, isTimeZone, LONGEST_PERIOD_MS } from './calendar.js';
+import { encodePlan, MAX_LOG_LIMIT, type ResolvedRule, RuleSet, withLimits } from './rules.js';
+import type { CalendarRule, Rule, RuleLimits } from './types.js';
 
 const MAX_RULES = 8;
 
@@ -25,6 +17,15 @@ const ruleProperties = {
   burst: Type.Optional(Count()),
   align: Type.Optional(Type.Literal('clock')),
   perMember: Type.Optional(Type.Boolean()),
+};
+/** The options of a calendar quota that a call's `limits` may set too. */
+const zoneProperties = {
+  timeZone: Type.Optional(Type.String()),
+  anchorDay: Type.Optional(Count(1, 31)),
+};
+const calendarProperties = {
+  period: Type.Optional(Type.Union([Type.Literal('day'), Type.Literal('week'), Type.Literal('month')])),
+  ...zoneProperties,
 };
 const ownProperties = {
   ...sharedProperties,
@@ -42,11 +43,17 @@ const quotaProperties = { ...ruleProperties, limit: Quota, windowMs: Type.Option
 const SingleQuotaSchema = Strict({ ...quotaProperties, ...ownProperties });
 const ManyQuotasSchema = Strict({ rules: Type.Record(RuleName, Strict(quotaProperties)), ...ownProperties });
 
-const PlanSchema = Type.Record(RuleName, Strict(limitProperties));
-const QuotaPlanSchema = Type.Record(
+const LimitsSchema = Type.Record(RuleName, Strict(limitProperties));
+const QuotaLimitsSchema = Type.Record(
   RuleName,
   Strict({ ...limitProperties, limit: Type.Optional(Quota), ...zoneProperties }),
 );
+
+type DeclarationSchema =
+  typeof SingleRuleSchema | typeof ManyRulesSchema | typeof SingleQuotaSchema | typeof ManyQuotasSchema;
+
+/** Either kind of rule, before it has been checked to be one of them. */
+type DeclaredRule = Omit<Rule, 'windowMs'> & RuleLimits & Partial<Pick<CalendarRule, 'period'>>;
 
 export interface LimiterSettings extends SharedSettings {
   /** The declared rules, with the operator's patch. */
@@ -72,35 +79,38 @@ export const limiterKind: SharedKind<LimiterSettings, LimiterCounter> = {
   },
 };
 
-function checkCacheable(rules: readonly ResolvedRule[], blockMs: number): void {
-  if (rules.some(({ algorithm }) => algorithm === 'sliding-log')) {
-    throw new ConfigError(
-      'consistency',
-      "cannot be 'cached' with a sliding-log, which must record the time of each take",
-    );
+/** The rules with an application's or an operator's `limits` on top. Throws `ConfigError` if they do not fit. */
+export function applyLimits(ruleSet: RuleSet, limits: unknown): RuleSet {
+  const given = hasFields(limits) ? Object.fromEntries(fieldsOf(limits, ruleSet.ruleNames)) : limits;
+  const byRule = validate(ruleSet.hasCalendar ? QuotaLimitsSchema : LimitsSchema, given, 'limits');
+  const rules = [...ruleSet.rules];
+  for (const [name, numbers] of Object.entries(byRule)) {
+    const index = ruleSet.indexOf(name, 'limits');
+    const rule = withCheckedLimits(rules[index] as ResolvedRule, numbers, `limits.${name}.`);
+    rules[index] = Object.assign(rule, { plan: encodePlan(numbers) });
   }
-  if (blockMs > 0) {
-    const cause = 'tokens that one replica holds could lock out a subject that is within its limit';
-    throw new ConfigError('blockMs', `cannot be used with consistency 'cached': ${cause}`);
-  }
+  return new RuleSet(rules, ruleSet.blockMs);
 }
 
-type DeclarationSchema =
-  typeof SingleRuleSchema | typeof ManyRulesSchema | typeof SingleQuotaSchema | typeof ManyQuotasSchema;
-
+/** The narrowest schema that could fit, because it gives the clearest errors. */
 function schemaFor(options: object): DeclarationSchema {
   if (!('rules' in options)) return mentionsCalendar(options) ? SingleQuotaSchema : SingleRuleSchema;
   return Object.values(Object(options.rules)).some(mentionsCalendar) ? ManyQuotasSchema : ManyRulesSchema;
 }
 
+function mentionsCalendar(rule: unknown): boolean {
+  return Object.keys(calendarProperties).some((option) => option in Object(rule));
+}
+
 /** In order of name, so that a rule keeps its place whichever way a declaration or a patch lists it. */
 function resolveRules(rules: Record<string, DeclaredRule>): ResolvedRule[] {
   const names = Object.keys(rules).sort();
-  if (names.length === 0 || names.length > MAX_RULES)
+  if (names.length === 0 || names.length > MAX_RULES) {
     throw new ConfigError('rules', `must have 1 to ${MAX_RULES} rules`);
+  }
   return names.map((name) => {
-    if (checkName(name, 'rules: a name') === '__proto__')
-      throw new ConfigError('rules', 'cannot name a rule __proto__');
+    checkName(name, 'rules: a name');
+    if (name === '__proto__') throw new ConfigError('rules', 'cannot name a rule __proto__');
     return resolveRule(name, rules[name] as DeclaredRule, `rules.${name}.`);
   });
 }
@@ -114,6 +124,14 @@ function resolveRule(name: string, rule: DeclaredRule, path: string): ResolvedRu
   const aligned = align && true;
   const bare = { name, algorithm, limit, windowMs, burst: undefined, capacity: limit, aligned, perMember, calendar };
   return withCheckedLimits(bare, rule, path);
+}
+
+/** The calendar of a rule with a `period`, with the default zone and anchor day. */
+function calendarOf({ algorithm, period, align }: DeclaredRule, path: string): Calendar | undefined {
+  if (period === undefined) return undefined;
+  if (algorithm !== 'fixed-window') throw new ConfigError(`${path}period`, 'applies only to a fixed-window');
+  if (align) throw new ConfigError(`${path}align`, 'cannot be used with period, which already follows the clock');
+  return { period, timeZone: 'UTC', anchorDay: 1 };
 }
 
 function withCheckedLimits(rule: ResolvedRule, limits: RuleLimits, path: string): ResolvedRule {
@@ -134,15 +152,31 @@ function withCheckedLimits(rule: ResolvedRule, limits: RuleLimits, path: string)
   return resolved;
 }
 
-/** The rules with an application's or an operator's `limits` on top. Throws `ConfigError` if they do not fit. */
-export function applyLimits(ruleSet: RuleSet, limits: unknown): RuleSet {
-  const given = hasFields(limits) ? Object.fromEntries(fieldsOf(limits, ruleSet.ruleNames)) : limits;
-  const byRule = validate(ruleSet.hasCalendar ? QuotaPlanSchema : PlanSchema, given, 'limits');
-  const rules = [...ruleSet.rules];
-  for (const [name, numbers] of Object.entries(byRule)) {
-    const index = ruleSet.indexOf(name, 'limits');
-    const rule = withCheckedLimits(rules[index] as ResolvedRule, numbers, `limits.${name}.`);
-    rules[index] = Object.assign(rule, { plan: encodePlan(numbers) });
+function checkCalendarLimits(calendar: Calendar | undefined, limits: RuleLimits, path: string): void {
+  const { windowMs, timeZone, anchorDay } = limits;
+  if (calendar && windowMs !== undefined) throw new ConfigError(`${path}windowMs`, 'cannot be used with period');
+  if (anchorDay !== undefined && calendar?.period !== 'month') {
+    throw new ConfigError(`${path}anchorDay`, "applies only to a rule with period: 'month'");
   }
-  return new RuleSet(rules, ruleSet.blockMs);
+  if (timeZone === undefined) return;
+  if (!calendar) throw new ConfigError(`${path}timeZone`, 'applies only to a rule with a period');
+  if (!isTimeZone(timeZone)) {
+    throw new ConfigError(
+      `${path}timeZone`,
+      "must be an IANA time zone, such as 'Europe/London' or 'UTC', and not an abbreviation or an offset",
+    );
+  }
+}
+
+function checkCacheable(rules: readonly ResolvedRule[], blockMs: number): void {
+  if (rules.some(({ algorithm }) => algorithm === 'sliding-log')) {
+    throw new ConfigError(
+      'consistency',
+      "cannot be 'cached' with a sliding-log, which must record the time of each take",
+    );
+  }
+  if (blockMs > 0) {
+    const cause = 'tokens that one replica holds could lock out a subject that is within its limit';
+    throw new ConfigError('blockMs', `cannot be used with consistency 'cached': ${cause}`);
+  }
 }

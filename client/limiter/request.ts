@@ -1,9 +1,8 @@
-// The question that Redis and the local limiter are both asked, and the form of their answer.
+// A take as it is put to Redis or to local.ts, and the answer that either gives. The caller's arguments are checked here.
 import { ConfigError } from '../core/errors.js';
 import { fieldsOf, hasFields, typeOf } from '../core/validate.js';
-import type { Control } from './control.js';
 import { applyLimits } from './options.js';
-import type { ResolvedRule, RuleSet } from './rules.js';
+import type { Control, ResolvedRule, RuleSet } from './rules.js';
 import type { PeekOptions, TakeOptions } from './types.js';
 
 /** One cost for every rule, or a cost for each, in the rules' order. */
@@ -23,7 +22,7 @@ export interface TakeRequest {
   readonly peek: boolean;
   /** Makes it a reservation, which accepts a slot up to this far off. */
   readonly maxDelayMs?: number | undefined;
-  /** The caller accepts a wait this long, so a refusal with no longer a wait starts no lockout. */
+  /** The caller will wait this long. A refusal that ends within this time starts no lockout. */
   readonly maxWaitMs?: number | undefined;
 }
 
@@ -52,9 +51,9 @@ export interface TakeResult {
   readonly blockedMs: number;
   /** What Redis holds for the subject, lapsed parts included. */
   readonly control?: Control | undefined;
-  /** Only of a reservation that is allowed but must wait: the charge id that each rule had before it. */
+  /** Only of a reservation for a later slot: the charge id that each rule had before it. */
   readonly replacedIds?: readonly number[] | undefined;
-  /** With `replacedIds`: what each bucket was charged so as not to fill before the slot, in 1/`windowMs` of a token. */
+  /** With `replacedIds`: each bucket's extra charge, which stops it filling up before the slot. In 1/`windowMs` tokens. */
   readonly paddings?: readonly number[] | undefined;
 }
 
@@ -75,8 +74,13 @@ export interface Correction {
 export const costAt = (costs: Costs, index: number): number =>
   typeof costs === 'number' ? costs : (costs[index] as number);
 
-export const ruleSetFor = (declared: RuleSet, limits: TakeRequest['limits']): RuleSet =>
-  limits === undefined ? declared : applyLimits(declared, limits);
+/**
+ * The rules that a call is judged by: the limiter's present ones, with the call's `limits` on top. Every take, peek,
+ * reservation and settle gets its rules here. Throws `ConfigError`.
+ */
+export function rulesFor(declared: RuleSet, { limits }: Pick<PeekOptions, 'limits'>): RuleSet {
+  return limits === undefined ? declared : applyLimits(declared, limits);
+}
 
 /** Throws `ConfigError`. */
 export function makeRequest(
@@ -87,7 +91,7 @@ export function makeRequest(
   peek: boolean,
 ): TakeRequest {
   const { cost = 1, limits, member } = options;
-  const ruleSet = ruleSetFor(declared, limits);
+  const ruleSet = rulesFor(declared, options);
   if (ruleSet.hasMembers && member === undefined) throw new ConfigError('member', 'is required by a perMember rule');
   const costs = checkCosts(ruleSet, cost, 'cost', 1);
   const maxWaitMs = ruleSet.blockMs > 0 ? options.maxWaitMs : undefined;

@@ -1,10 +1,15 @@
+// The rules that a call is judged by, and the keys that hold their usage.
+//
+// A rule's numbers come in layers, and each replaces the one before: the declaration, an operator's patch, the call's
+// own `limits`, and an operator's override for the subject. Redis applies the override, and the reply carries it.
 import { ConfigError } from '../core/errors.js';
-import { checkSubject, MAX_COUNT, MAX_QUOTA } from '../core/validate.js';
+import { checkSubject, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA } from '../core/validate.js';
 import { encode } from '../redis/keys.js';
 import { type Bounds, boundsAround, type Calendar } from './calendar.js';
 import type { Algorithm, Period, RuleLimits } from './types.js';
 
 export const MAX_LOG_LIMIT = 100_000;
+export const MAX_REFILL_MS = 2 * MAX_DURATION_MS;
 
 /** A rule with its defaults, as the scripts and the local limiter take it. See lua/limiter/algorithms.lua. */
 export interface ResolvedRule {
@@ -20,10 +25,11 @@ export interface ResolvedRule {
   readonly perMember: boolean | undefined;
   /** Of a calendar quota, whose `windowMs` is only the usual length of its longest period. */
   readonly calendar?: Calendar | undefined;
-  /** The call's own limits, encoded, if it gave any for this rule. */
+  /** The call's own limits for this rule, if it gave any. See `encodePlan`. */
   readonly plan?: string | undefined;
 }
 
+/** The rule with other numbers. It does not check them: see `applyLimits`. */
 export function withLimits(rule: ResolvedRule, limits: RuleLimits): ResolvedRule {
   if (rule.calendar) return withQuota(rule, rule.calendar, limits);
   const { limit: wanted = rule.limit, windowMs = rule.windowMs, burst = rule.burst } = limits;
@@ -36,6 +42,78 @@ export function withLimits(rule: ResolvedRule, limits: RuleLimits): ResolvedRule
 function withQuota(rule: ResolvedRule, calendar: Calendar, limits: RuleLimits): ResolvedRule {
   const { limit = rule.limit, timeZone = calendar.timeZone, anchorDay = calendar.anchorDay } = limits;
   return { ...rule, limit, capacity: limit, calendar: { period: calendar.period, timeZone, anchorDay } };
+}
+
+/** An override or a ban, and who set it. Times are Redis's. */
+export interface ControlPart {
+  at: number;
+  expiresAt?: number;
+  reason?: string;
+  by?: string;
+}
+
+/** What operators have set on one subject. Redis keeps it in the subject's control key. */
+export interface Control {
+  override?: ControlPart & { limits: Record<string, RuleLimits> };
+  ban?: ControlPart;
+}
+
+/** Redis accepts some text that is not JSON, such as a raw line break. Its decision stands, so this does not throw. */
+export function parseControl(text: string): Control | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Gives the ban or override, unless it has ended. */
+export function inForce<Part extends ControlPart>(part: Part | undefined, now: number): Part | undefined {
+  return part && (part.expiresAt ?? Infinity) > now ? part : undefined;
+}
+
+/** The rules with the subject's override on top, if one is in force. */
+export function withOverride(
+  rules: readonly ResolvedRule[],
+  control: Control | undefined,
+  now: number,
+): readonly ResolvedRule[] {
+  const limits = inForce(control?.override, now)?.limits;
+  if (limits === undefined) return rules;
+  return rules.map((rule) =>
+    Object.hasOwn(limits, rule.name) ? withLimits(rule, limits[rule.name] as RuleLimits) : rule,
+  );
+}
+
+/** A call's own limits for one rule, as the short text that Redis stores with the charge. `undefined` if they are empty. */
+export function encodePlan({ limit, windowMs, burst, anchorDay, timeZone }: RuleLimits): string | undefined {
+  return [limit, windowMs, burst, anchorDay, timeZone].join().replace(/,+$/, '') || undefined;
+}
+
+export function decodePlan(text: string): RuleLimits {
+  const fields = text.split(',');
+  const [limit, windowMs, burst, anchorDay] = fields.map((field) => (field === '' ? undefined : Number(field)));
+  const given = Object.entries({ limit, windowMs, burst, anchorDay, timeZone: fields[4] || undefined });
+  return Object.fromEntries(given.filter(([, value]) => value !== undefined));
+}
+
+/** Quotient and remainder of (a * b + c) / d, for a sum that is not negative. */
+export function muldiv(a: number, b: number, c: number, d: number): [number, number] {
+  const sum = BigInt(a) * BigInt(b) + BigInt(c);
+  return [Number(sum / BigInt(d)), Number(sum % BigInt(d))];
+}
+
+/** The time from a bucket's last refill until `tokens` have flowed back, as in lua/limiter/bucket-math.lua. */
+export function refillMs(
+  { windowMs, limit }: Pick<ResolvedRule, 'windowMs' | 'limit'>,
+  tokens: number,
+  credit: number,
+): number {
+  const rounding = limit - 1 - credit;
+  const sum = windowMs * tokens + rounding;
+  // Below 2^52 a double is exact, and far quicker than a BigInt.
+  const ms = sum < 2 ** 52 ? Math.floor(sum / limit) : muldiv(windowMs, tokens, rounding, limit)[0];
+  return Math.min(ms, MAX_REFILL_MS);
 }
 
 /** One letter each, to keep keys short. Each algorithm has its own, so changing it never meets a key of the wrong type. */
@@ -51,7 +129,7 @@ export class RuleSet {
   readonly hasCalendar: boolean;
   /** It has one rule, a bucket or a fixed window, for the whole subject. No patch or plan changes this. */
   readonly isPlain: boolean;
-  readonly #parts: string[];
+  readonly #keySuffixes: string[];
 
   constructor(
     readonly rules: readonly ResolvedRule[],
@@ -60,9 +138,8 @@ export class RuleSet {
     this.spec = JSON.stringify({ rules, blockMs: blockMs || undefined });
     this.hasMembers = rules.some(({ perMember }) => perMember);
     this.hasCalendar = rules.some(({ calendar }) => calendar);
-    const only = rules.length === 1 && !this.hasMembers && !this.hasCalendar ? rules[0]?.algorithm : undefined;
-    this.isPlain = only === 'token-bucket' || only === 'fixed-window';
-    this.#parts = rules.map(({ name, algorithm, calendar }) => {
+    this.isPlain = rules.length === 1 && !this.hasMembers && !this.hasCalendar && rules[0]?.algorithm !== 'sliding-log';
+    this.#keySuffixes = rules.map(({ name, algorithm, calendar }) => {
       const part = calendar ? CALENDAR_KEY_PARTS[calendar.period] : KEY_PARTS[algorithm];
       return name === 'default' ? part : `${part}.${encode(name)}`;
     });
@@ -83,6 +160,7 @@ export class RuleSet {
     return this.rules.map(({ name }) => name);
   }
 
+  /** Throws a `ConfigError` that names `field` if there is no such rule. */
   indexOf(rule: string, field: string): number {
     const index = this.rules.findIndex(({ name }) => name === rule);
     if (index >= 0) return index;
@@ -99,7 +177,7 @@ export class RuleSet {
 
   /** In the order of lua/limiter/take-one.lua. `member` is encoded. */
   keys(baseKey: string, member: string | undefined): string[] {
-    if (this.isPlain && this.blockMs === 0) return [baseKey + this.#parts[0], controlKey(baseKey)];
+    if (this.isPlain && this.blockMs === 0) return [baseKey + this.#keySuffixes[0], controlKey(baseKey)];
     const keys = this.stateKeys(baseKey, member);
     keys.push(controlKey(baseKey));
     if (this.blockMs > 0 || member !== undefined) keys.push(lockKey(baseKey, undefined));
@@ -113,7 +191,7 @@ export class RuleSet {
   }
 
   stateKey(index: number, baseKey: string, member: string | undefined): string {
-    const key = baseKey + this.#parts[index];
+    const key = baseKey + this.#keySuffixes[index];
     return this.rules[index]?.perMember ? `${key}:${member}` : key;
   }
 

@@ -2,10 +2,9 @@
 import { RedisFailure, type Script, type Values } from '../redis/call.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
-import type { Control } from './control.js';
-import { decodePlan } from './plan.js';
 import type { Correction, TakeRequest, TakeResult } from './request.js';
-import { controlKey, gapsKey, lockKey, membersKey, type RuleSet } from './rules.js';
+import type { Control } from './rules.js';
+import { controlKey, decodePlan, gapsKey, lockKey, membersKey, type RuleSet } from './rules.js';
 import { argumentsOf, takeCall } from './take-call.js';
 import type { RuleLimits } from './types.js';
 
@@ -182,4 +181,15 @@ export async function control(
   const args = { name, subject, ...change };
   const [before, after] = await store.call(scripts.limiterControl, [controlKey(baseKey)], 0, args);
   return { before: JSON.parse(before as string), after: JSON.parse(after as string) };
+}
+
+/** Waits for a call, and gives the failure if Redis did not answer it. */
+export async function failureOf(call: Promise<void>): Promise<RedisFailure | undefined> {
+  try {
+    await call;
+    return undefined;
+  } catch (error) {
+    if (error instanceof RedisFailure) return error;
+    throw error;
+  }
 }

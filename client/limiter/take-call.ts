@@ -2,10 +2,9 @@
 import type { Call, PackedCall, Script, Values } from '../redis/call.js';
 import { int32, int48 } from '../redis/script-command.js';
 import { scripts } from '../redis/scripts.generated.js';
-import { parseControl, withOverride } from './control.js';
-import { refillMs } from './refill.js';
 import { costAt, type TakeRequest, type TakeResult, type TakeStatus } from './request.js';
 import type { ResolvedRule } from './rules.js';
+import { parseControl, refillMs, withOverride } from './rules.js';
 
 /** As lua/limiter/outcomes.lua numbers them. */
 const STATUSES: readonly TakeStatus[] = ['allowed', 'limited', 'too-costly', 'locked', 'banned'];

@@ -1,3 +1,4 @@
+// The public types of a limiter.
 import type { SharedOptions } from '../core/options.js';
 import type { Policy } from '../core/policy.js';
 

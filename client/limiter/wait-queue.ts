@@ -1,22 +1,21 @@
-// Takes that wait for their turn. A client holds up to 100,000, so each is one small object, with no suspended
-// function of its own, and only so many of them ask at once.
+// Takes with `maxWaitMs`, which wait for their turn in this replica. Waiting reserves nothing in Redis.
+//
+// A client may hold 100,000 of them. So each is one small object, and not a suspended `async` function, and only
+// `MAX_ASKING` of them ask at once.
 import { onAbort } from '../core/context.js';
 import type { Timers } from '../core/timers.js';
 import type { CallTrace } from '../fleet/channels.js';
+import type { LimiterPolicy } from './options.js';
 import { costAt, type TakeRequest } from './request.js';
-import type { Decision, TakeOptions } from './types.js';
+import type { Decision, Subject, TakeOptions } from './types.js';
 
 /** A call on its way to Redis holds more memory than a waiter does. */
 const MAX_ASKING = 4096;
 
-/** What a waiting take needs of its limiter. */
-export interface Asker {
-  ask(subject: string, options: TakeOptions, peek: boolean): Promise<Decision>;
-  /** Under `shadow` nothing waits, and a patch can turn it on at any time. */
-  isShadow(): boolean;
-}
+/** Makes one take or peek, without waiting. */
+export type Ask = (subject: Subject, options: TakeOptions, peek: boolean) => Promise<Decision>;
 
-/** A waiting take. Whatever might end its wait wakes it, and it then looks for itself. */
+/** A waiting take. Anything that might end its wait only wakes it. `#step` then works out what it does next. */
 class Waiter {
   /** It is asking, or may ask without being first because there was room for it a moment ago. */
   hasTurn = false;
@@ -28,7 +27,8 @@ class Waiter {
   unwatch: (() => void) | undefined;
 
   constructor(
-    readonly asker: Asker,
+    readonly policy: LimiterPolicy,
+    readonly ask: Ask,
     readonly request: TakeRequest,
     readonly options: TakeOptions,
     readonly trace: CallTrace | undefined,
@@ -77,14 +77,20 @@ export class WaitQueues {
     return this.#waiting;
   }
 
-  take(asker: Asker, request: TakeRequest, options: TakeOptions, trace: CallTrace | undefined): Promise<Decision> {
+  take(
+    policy: LimiterPolicy,
+    ask: Ask,
+    request: TakeRequest,
+    options: TakeOptions,
+    trace: CallTrace | undefined,
+  ): Promise<Decision> {
     const name = queueName(request);
     const queue = this.#queues.get(name) ?? new WaitQueue();
     this.#queues.set(name, queue);
     this.#waiting++;
     return new Promise((resolve) => {
       const giveUpAt = this.timers.now() + (options.maxWaitMs ?? 0);
-      const waiter = new Waiter(asker, request, options, trace, queue, giveUpAt, resolve);
+      const waiter = new Waiter(policy, ask, request, options, trace, queue, giveUpAt, resolve);
       queue.waiters.add(waiter);
       waiter.unwatch = options.signal && onAbort(options.signal, this.#wake.bind(this, waiter));
       if (this.#asking < MAX_ASKING) this.#step(waiter);
@@ -121,7 +127,8 @@ export class WaitQueues {
   }
 
   #mayTake(waiter: Waiter): boolean {
-    if (waiter.hasTurn || this.#closed || waiter.asker.isShadow()) return true;
+    // Nothing waits under `shadow`, which a patch can turn on at any time.
+    if (waiter.hasTurn || this.#closed || waiter.policy.settings.shadow) return true;
     if (waiter.queue.first === waiter) return this.timers.now() >= waiter.askAt;
     return !waiter.queue.limited && this.timers.now() >= waiter.giveUpAt;
   }
@@ -129,7 +136,7 @@ export class WaitQueues {
   async #ask(waiter: Waiter, peek: boolean): Promise<void> {
     this.#asking++;
     try {
-      const decision = await waiter.asker.ask(waiter.request.subject, waiter.options, peek);
+      const decision = await waiter.ask(waiter.request.subject, waiter.options, peek);
       if (peek) this.#onPeeked(waiter, decision);
       else this.#onTaken(waiter, decision);
     } catch (error) {
@@ -146,7 +153,8 @@ export class WaitQueues {
       this.#end(waiter, decision);
       return;
     }
-    [waiter.hasTurn, waiter.refusal] = [false, decision];
+    waiter.hasTurn = false;
+    waiter.refusal = decision;
     if (!queue.limited) {
       queue.limited = true;
       this.#wakeAll(queue);
@@ -214,8 +222,10 @@ export class WaitQueues {
     while (this.#asking < MAX_ASKING && this.#nextAwake < this.#awake.length) {
       this.#step(this.#awake[this.#nextAwake++] as Waiter);
     }
-    if (this.#nextAwake > this.#awake.length / 2)
-      [this.#awake, this.#nextAwake] = [this.#awake.slice(this.#nextAwake), 0];
+    if (this.#nextAwake > this.#awake.length / 2) {
+      this.#awake = this.#awake.slice(this.#nextAwake);
+      this.#nextAwake = 0;
+    }
   }
 }
 
@@ -223,6 +233,7 @@ export class WaitQueues {
 const queueName = ({ baseKey, member }: TakeRequest): string =>
   member === undefined ? baseKey : `${baseKey} ${member}`;
 
+/** When to ask again: never, if the take has passed or cannot pass. */
 function nextTry({ allowed, retryAfterMs }: Decision, now: number): number {
   return allowed || retryAfterMs === null ? Infinity : now + retryAfterMs;
 }

@@ -2,11 +2,10 @@
 import { ConfigError } from '../../client/core/errors.js';
 import type { Connected } from '../../client/fleet/runtime.js';
 import { calendarOptions } from '../../client/limiter/calendar.js';
-import { type Control, inForce } from '../../client/limiter/control.js';
 import { toDecision } from '../../client/limiter/decision.js';
 import { applyLimits, type LimiterSettings } from '../../client/limiter/options.js';
 import { makeRequest, type TakeRequest, type TakeResult } from '../../client/limiter/request.js';
-import { type ResolvedRule, RuleSet } from '../../client/limiter/rules.js';
+import { type Control, inForce, type ResolvedRule, RuleSet } from '../../client/limiter/rules.js';
 import * as script from '../../client/limiter/script.js';
 import type { Decision, RuleLimits } from '../../client/limiter/types.js';
 

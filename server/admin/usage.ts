@@ -1,8 +1,7 @@
 // One subject of a limiter, as operators are shown it.
 
 import { calendarOptions } from '../../client/limiter/calendar.js';
-import type { Control, ControlPart } from '../../client/limiter/control.js';
-import type { ResolvedRule } from '../../client/limiter/rules.js';
+import type { Control, ControlPart, ResolvedRule } from '../../client/limiter/rules.js';
 import type { Decision } from '../../client/limiter/types.js';
 import type { Entry } from './catalog.js';
 import type { AdminContext } from './context.js';

@@ -1,6 +1,6 @@
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
-import { quotaOf } from '../../client/limiter/quota.js';
+import { quotaOf } from '../../client/limiter/decision.js';
 import { connect, keysOf, rawRedis, sharedStores, stores, testClock, uniqueNamespace } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';

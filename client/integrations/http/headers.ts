@@ -1,4 +1,4 @@
-import { quotaOf } from '../../limiter/quota.js';
+import { quotaOf } from '../../limiter/decision.js';
 import type { Decision, Limiter, RuleDecision } from '../../limiter/types.js';
 import { type HeaderFields, wholeSeconds } from './answers.js';
 

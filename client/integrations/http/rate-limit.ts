@@ -3,7 +3,7 @@ import { ConfigError } from '../../core/errors.js';
 import { Strict } from '../../core/options.js';
 import { checkSubject, validate } from '../../core/validate.js';
 import { runtimeOf } from '../../fleet/runtime.js';
-import { receiptOf } from '../../limiter/receipt.js';
+import { receiptOf } from '../../limiter/decision.js';
 import type { Cost, Decision, Limiter, PeekOptions, Subject } from '../../limiter/types.js';
 import { CallbackSchema } from '../../policies/recovery.js';
 import { addressSubject } from './address.js';

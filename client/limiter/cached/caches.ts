@@ -1,6 +1,6 @@
 import { clearInterval, detached, performance, setInterval } from '../../core/timers.js';
 import type { Connected } from '../../fleet/runtime.js';
-import type { LocalLimiter } from '../local/limiter.js';
+import type { LocalLimiter } from '../local.js';
 import type { LimiterPolicy } from '../options.js';
 import { type CacheHost, TakeCache } from './cache.js';
 import { MAX_AGE_MS } from './reply.js';

@@ -1,7 +1,7 @@
 import type { Runtime } from '../../fleet/runtime.js';
 import { RedisFailure } from '../../redis/call.js';
 import type { Store } from '../../redis/store.js';
-import type { LocalLimiter } from '../local/limiter.js';
+import type { LocalLimiter } from '../local.js';
 import type { LimiterPolicy } from '../options.js';
 import type { TakeRequest, TakeResult } from '../request.js';
 import * as script from '../script.js';

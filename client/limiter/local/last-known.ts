@@ -1,9 +1,9 @@
 // What Redis last told this replica about each subject, for it to go on from in an outage.
 import { LRUCache } from 'lru-cache';
 import { MAX_MARKED_SUBJECTS } from '../../fleet/marks.js';
-import type { Control } from '../control.js';
 import type { LimiterPolicy } from '../options.js';
 import { type Correction, costAt, type RuleResult, type TakeRequest, type TakeResult } from '../request.js';
+import type { Control } from '../rules.js';
 import { ownerKey, type ResolvedRule } from '../rules.js';
 import { type KnownUsage, UsageTable, usageKey } from './usage-table.js';
 

@@ -1,6 +1,6 @@
-import { MAX_REFILL_MS, muldiv, refillMs } from '../refill.js';
 import type { Correction } from '../request.js';
 import type { ResolvedRule } from '../rules.js';
+import { MAX_REFILL_MS, muldiv, refillMs } from '../rules.js';
 import { Gaps } from './gaps.js';
 import { type Cell, type Meter, newChargeId, steppedFarBack } from './meter.js';
 

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
-import type { ControlPart } from '../control.js';
 import { type Correction, costAt, NEVER, type TakeRequest, type TakeResult, type TakeStatus } from '../request.js';
+import type { ControlPart } from '../rules.js';
 import { lockKey, membersKey, type ResolvedRule, type RuleSet } from '../rules.js';
 import { CalendarMeter } from './calendar-window.js';
 import { WindowMeter } from './fixed-window.js';

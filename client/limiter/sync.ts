@@ -1,10 +1,10 @@
 // What this replica has admitted or refunded without Redis, kept until Redis has been told.
-import { setTimeout } from '../../core/timers.js';
-import type { Connected } from '../../fleet/runtime.js';
-import { RedisFailure } from '../../redis/call.js';
-import type { Correction, RuleResult, TakeRequest } from '../request.js';
-import { ownerKey } from '../rules.js';
-import * as script from '../script.js';
+import { setTimeout } from '../core/timers.js';
+import type { Connected } from '../fleet/runtime.js';
+import { RedisFailure } from '../redis/call.js';
+import type { Correction, RuleResult, TakeRequest } from './request.js';
+import { ownerKey } from './rules.js';
+import * as script from './script.js';
 
 /** A subject, or one member, has an account. A very long name counts as several. */
 const MAX_ACCOUNTS = 100_000;

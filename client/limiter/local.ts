@@ -3,11 +3,12 @@
 // In an outage the local meters stand for the whole fleet's usage, under the whole limit. They start from Redis's last
 // reply. Each call that this replica admits is counted with a weight, for the calls that the other replicas are taken
 // to admit meanwhile. So a replica that had a quarter of a subject's calls admits a quarter of what was left.
-import type { WhenRedisDown } from '../../core/options.js';
-import type { Runtime } from '../../fleet/runtime.js';
-import { periodLengthMs } from '../calendar.js';
-import { inForce, withOverride } from '../control.js';
-import type { LimiterPolicy } from '../options.js';
+import type { WhenRedisDown } from '../core/options.js';
+import type { Runtime } from '../fleet/runtime.js';
+import { periodLengthMs } from './calendar.js';
+import { LastKnown } from './local/last-known.js';
+import { LocalUsage } from './local/usage.js';
+import type { LimiterPolicy } from './options.js';
 import {
   type Correction,
   type Costs,
@@ -16,11 +17,10 @@ import {
   type TakeRequest,
   type TakeResult,
   type TakeStatus,
-} from '../request.js';
-import type { ResolvedRule } from '../rules.js';
-import { type Debt, Debts } from './debts.js';
-import { LastKnown } from './last-known.js';
-import { LocalUsage } from './usage.js';
+} from './request.js';
+import type { ResolvedRule } from './rules.js';
+import { inForce, withOverride } from './rules.js';
+import { type Debt, Debts } from './sync.js';
 
 /** It serves every limiter of a client, so that its memory has one bound. */
 export class LocalLimiter {

@@ -1,0 +1,93 @@
+// `limiter.settle`: corrects the cost of an earlier take, wherever that take was charged.
+import { ConfigError } from '../core/errors.js';
+import type { Store } from '../redis/store.js';
+import type { TakeCache } from './cached/cache.js';
+import { type Receipt, receiptOf } from './decision.js';
+import type { LocalLimiter } from './local.js';
+import type { LimiterPolicy } from './options.js';
+import { type Correction, type Costs, checkCosts, costAt, rulesFor, type TakeRequest } from './request.js';
+import * as script from './script.js';
+import type { Cost, Decision } from './types.js';
+
+export async function settle(
+  policy: LimiterPolicy,
+  local: LocalLimiter,
+  cache: TakeCache | undefined,
+  decision: Decision,
+  actualCost: Cost,
+): Promise<void> {
+  const receipt = receiptOf(decision);
+  if (receipt?.policy !== policy) {
+    throw new ConfigError('decision', "must be the very object that this limiter's take or reserve returned");
+  }
+  // A patch made since the take holds for its correction too.
+  const request = { ...receipt.request, ruleSet: rulesFor(policy.settings.ruleSet, receipt.request) };
+  const corrections = correctionsFor(receipt, checkCosts(request.ruleSet, actualCost, 'actualCost', request.costs));
+  const changes = changesOf(corrections);
+
+  // Only the first settle of a decision counts.
+  const { chargedIn } = receipt;
+  receipt.chargedIn = undefined;
+  if (chargedIn === undefined || changes.every((change) => change === 0)) return;
+
+  if (chargedIn === 'redis') await settleInRedis(policy, local, request, corrections);
+  else await settleLocally(receipt, local, request, corrections);
+
+  if (changes.some((change) => change < 0)) cache?.forgetRefusals(request.subject);
+  const isPastLimit = receipt.result.rules.some(({ rule, used }, index) => {
+    const change = costAt(changes, index);
+    return change > 0 && used + change > rule.capacity;
+  });
+  if (isPastLimit) cache?.invalidate(request.subject);
+}
+
+function correctionsFor({ request, result }: Receipt, actual: Costs): Correction[] {
+  return result.rules.map(({ rule, used, resetMs, chargeId }, index) => {
+    const { windowMs, limit } = rule;
+    const change = costAt(actual, index) - costAt(request.costs, index);
+    // A reservation that is given back whole also gives back its place in the queue.
+    const isWhole = costAt(actual, index) === 0;
+    const replacedId = isWhole ? result.replacedIds?.[index] : undefined;
+    const padding = isWhole ? (result.paddings?.[index] ?? 0) : 0;
+    const refundMs = change < 0 ? (padding - change * windowMs) / limit : undefined;
+    return { change, at: result.at, used, resetMs, windowMs, chargeId, replacedId, refundMs };
+  });
+}
+
+const changesOf = (corrections: readonly Correction[]): number[] => corrections.map(({ change }) => change);
+
+/** If Redis is down, the local meters are corrected, and Redis is told when it is back. */
+async function settleInRedis(
+  policy: LimiterPolicy,
+  local: LocalLimiter,
+  request: TakeRequest,
+  corrections: Correction[],
+): Promise<void> {
+  const { runtime } = policy;
+  const failure = await script.failureOf(script.settle(runtime.store as Store, request, corrections, runtime.now()));
+  if (!failure) return local.known.noteSettled(policy, request, corrections);
+  const result = local.settle(policy, request, corrections);
+  failure.ifNotRun(() => {
+    local.owe(policy, request, result, changesOf(corrections));
+    local.debts?.refundLater(request, corrections);
+  });
+}
+
+/** An overrun is a new debt to Redis. A refund comes off the take's debt, which Redis may have been paid already. */
+async function settleLocally(
+  receipt: Receipt,
+  local: LocalLimiter,
+  request: TakeRequest,
+  corrections: Correction[],
+): Promise<void> {
+  const { policy } = receipt;
+  const changes = changesOf(corrections);
+  const result = local.settle(policy, request, corrections);
+  local.owe(policy, request, result, changes);
+  receipt.costsOwed = changes.map((change, index) => costAt(request.costs, index) + Math.min(change, 0));
+  const refunds = changes.map((change, index) => {
+    const debt = receipt.debts?.[index];
+    return change < 0 && debt ? local.debts?.refund(request, debt, -change) : undefined;
+  });
+  await Promise.all([...refunds, local.debts?.payFor(request)]);
+}
