@@ -1,26 +1,35 @@
+// Once a second, a replica tells Redis that it is live, and brings itself up to date with the fleet. One beat:
+//
+//   1. sends the heartbeat, whose answer says what has changed, and whether Redis has lost data
+//   2. reads the operators' patches, if they have changed
+//   3. sends declarations and counters, and counts replicas (declarations.ts)
+//   4. sends the reports that operators see
+//
+// In an idle fleet only the first step calls Redis. Messages are never relied on: they only make a beat come sooner.
 import type { Events } from '../core/events.js';
 import { clearInterval, performance, setInterval, setTimeout } from '../core/timers.js';
 import { RedisClock } from '../redis/redis-clock.js';
-import type { Store } from '../redis/store.js';
-import type { FleetKeys } from './keys.js';
+import { Declarations } from './declarations.js';
 import type { Marks } from './marks.js';
 import type { Messages } from './messages.js';
-import { PatchLoader } from './patch-loader.js';
-import { Registrar } from './registrar.js';
 import type { Registry } from './registry.js';
-import { ReplicaCounter } from './replica-counter.js';
 import {
   type DataVersion,
-  FleetScripts,
+  type FleetLink,
   type FleetStatus,
+  leaveFleet,
   type Profile,
   REPLICA_TTL_MS,
+  readPatches,
+  readPatchRevision,
   SMALL_FLEET,
+  sendHeartbeat,
 } from './script.js';
+import type { StartUp } from './start-up.js';
 
 const BEAT_INTERVAL_MS = 1000;
-/** A burst of changes elsewhere in the fleet costs this replica one extra beat, not one each. */
-const GATHER_MS = 20;
+/** A message brings a beat after this delay, so that a burst of messages costs one extra beat. */
+const MESSAGE_DELAY_MS = 20;
 
 /** Sends Redis something for operators to see, after each beat. Decisions never depend on it. */
 export interface Reporter {
@@ -30,72 +39,64 @@ export interface Reporter {
   flush(fleetSize: number): Promise<unknown>;
 }
 
-export interface HeartbeatHost {
-  readonly id: string;
+/** The parts of a client that a beat reads or updates. */
+interface Replica {
   readonly label: string;
   readonly registry: Registry;
   readonly events: Events;
   readonly messages: Messages;
-  readonly fleetKeys: FleetKeys;
-  readonly marks: Marks | undefined;
-  /** The patches are loaded, so decisions may start. */
-  onConfigured(): void;
+  readonly marks: Marks;
+  readonly startUp: StartUp;
 }
 
-/**
- * Tells Redis each second that this replica is live, and then has its patches, declarations and replica counts brought
- * up to date. In an idle fleet those need nothing, so a beat is one script call. Messages only make it beat sooner.
- */
 export class Heartbeat {
   /** Resolves once Redis knows the policies declared so far, or has failed to answer. */
   registered: Promise<unknown> = Promise.resolve();
-  readonly #scripts: FleetScripts;
-  readonly #patches: PatchLoader;
-  readonly #registrar: Registrar;
-  readonly #replicas: ReplicaCounter;
+
+  readonly #declarations: Declarations;
   readonly #reporters: Reporter[] = [];
   readonly #timer: NodeJS.Timeout;
-  /** The beat under way or last finished, and the one that will follow it. */
+  readonly #createdAt = performance.now();
+  /** Kept through an outage, unlike a connection's clock, because bans and patches must still lapse on time. */
+  readonly #clock = new RedisClock();
+
+  /** The beat under way or last finished, and the one that will follow it. Beats never overlap. */
   #current: Promise<unknown> = Promise.resolve();
   #next: Promise<Error | undefined> | undefined;
-  #gathering = false;
-  #stopping = false;
-  readonly #createdAt = performance.now();
-  /** Never forgotten, unlike a connection's: bans and patches must lapse on time during an outage. */
-  readonly #clock = new RedisClock();
+  #isBeatScheduled = false;
+  #isStopping = false;
+
+  /** The newest state of Redis's data that this replica has seen. */
   #seen: DataVersion | undefined;
+  /** When the last heartbeat that Redis answered was sent. */
+  #lastBeatAt = this.#createdAt;
   /** How many of this replica's policies its manifest in Redis names. */
   #policiesInManifest = 0;
-  /** When the last beat that Redis answered was sent. */
-  #lastBeatAt = this.#createdAt;
+  /** The patches that this replica runs. */
+  #patches = { revision: 0, count: 0 };
+  /** After a failover or a loss of data, the same revision may stand for other patches. */
+  #mustReadPatches = true;
 
   constructor(
-    store: Store,
-    private readonly host: HeartbeatHost,
+    private readonly link: FleetLink,
+    private readonly replica: Replica,
   ) {
-    const { registry, messages } = host;
-    this.#scripts = new FleetScripts(store, host.fleetKeys, host.id);
-    this.#patches = new PatchLoader(this.#scripts, registry);
-    this.#registrar = new Registrar(this.#scripts, registry);
-    this.#replicas = new ReplicaCounter(this.#scripts, registry, this.#registrar);
+    const { registry, messages } = replica;
+    this.#declarations = new Declarations(link, registry.registrations);
     registry.on('declared', (registration) => {
-      this.#registrar.add(registration);
-      this.#replicas.add(registration);
+      this.#declarations.add(registration);
       this.registered = this.beat();
     });
-    store.on('up', () => {
-      this.#patches.invalidate();
+    link.store.on('up', () => {
+      this.#mustReadPatches = true;
       this.registered = this.beat();
     });
     messages.on('config', () => this.#beatSoon());
-    // A large fleet waits for its next beat, or each join would cost Redis a call from every replica.
-    messages.on('fleet', () => this.#replicas.fleetSize <= SMALL_FLEET && this.#beatSoon());
-    this.#timer = setInterval(() => {
-      this.#registrar.startSecond(this.#replicas.fleetSize);
-      this.#replicas.startSecond();
-      for (const reporter of this.#reporters) reporter.startSecond(this.#replicas.fleetSize);
-      void this.beat();
-    }, BEAT_INTERVAL_MS).unref();
+    messages.on('fleet', () => {
+      // A large fleet waits for its next beat. Otherwise each join would cost Redis a call from every replica.
+      if (this.#declarations.fleetSize <= SMALL_FLEET) this.#beatSoon();
+    });
+    this.#timer = setInterval(() => this.#startSecond(), BEAT_INTERVAL_MS).unref();
   }
 
   addReporter(reporter: Reporter): void {
@@ -114,10 +115,10 @@ export class Heartbeat {
 
   /** Waits for a beat that starts after this call, and resolves to why it failed, if it did. */
   beat(): Promise<Error | undefined> {
-    if (this.#stopping) return Promise.resolve(new Error('the client is closed'));
+    if (this.#isStopping) return Promise.resolve(new Error('the client is closed'));
     this.#next ??= this.#current.then(() => {
       this.#next = undefined;
-      const beat = this.#synchronize().then(
+      const beat = this.#runBeat().then(
         () => undefined,
         (error) => new Error(error?.message),
       );
@@ -127,97 +128,118 @@ export class Heartbeat {
     return this.#next;
   }
 
-  /** Sends the counts and reports that would otherwise wait for the next beat. It never rejects. */
-  async flush(): Promise<void> {
-    const { fleetSize } = this.#replicas;
-    const reports = this.#reporters.map((reporter) => reporter.report(fleetSize));
-    await Promise.allSettled([this.#current, this.#registrar.flush(fleetSize), ...reports]);
-  }
-
   /** Beats at once if a patch has changed. Asking costs Redis less than a beat does. */
   async checkPatches(): Promise<void> {
-    const revision = await this.#scripts.readPatchRevision().catch(() => this.#patches.revision);
+    const revision = await readPatchRevision(this.link).catch(() => this.#patches.revision);
     if (revision !== this.#patches.revision) await this.beat();
   }
 
-  /** Hands in the last counts, and leaves the fleet. */
+  /** Sends the counters and reports that would otherwise wait for the next beat. It never rejects. */
+  async flush(): Promise<void> {
+    await Promise.allSettled([this.#current, this.#sendReports(), this.#declarations.flush()]);
+  }
+
+  /** Sends the last counters and reports, and leaves the fleet. */
   async stop(): Promise<void> {
-    this.#stopping = true;
+    this.#isStopping = true;
     clearInterval(this.#timer);
     await (this.#next ?? this.#current);
-    if (this.host.registry.registrations.length === 0) return;
-    await this.#registrar.flush(this.#replicas.fleetSize);
-    await Promise.allSettled(this.#reporters.map((reporter) => reporter.flush(this.#replicas.fleetSize)));
-    await this.#replicas.countAll();
-    await this.#scripts.leave();
+    if (this.replica.registry.registrations.length === 0) return;
+    await this.#declarations.flush();
+    await Promise.allSettled(this.#reporters.map((reporter) => reporter.flush(this.#declarations.fleetSize)));
+    await this.#declarations.countAll();
+    await leaveFleet(this.link);
+  }
+
+  #startSecond(): void {
+    this.#declarations.startSecond();
+    for (const reporter of this.#reporters) reporter.startSecond(this.#declarations.fleetSize);
+    void this.beat();
   }
 
   #beatSoon(): void {
-    if (this.#gathering) return;
-    this.#gathering = true;
+    if (this.#isBeatScheduled) return;
+    this.#isBeatScheduled = true;
     setTimeout(() => {
-      this.#gathering = false;
+      this.#isBeatScheduled = false;
       void this.beat();
-    }, GATHER_MS).unref();
+    }, MESSAGE_DELAY_MS).unref();
   }
 
-  async #synchronize(): Promise<void> {
-    this.host.registry.expirePatches();
+  async #runBeat(): Promise<void> {
+    this.replica.registry.expirePatches();
     const reportedRevision = this.#patches.revision;
-    await this.#patches.update(await this.#sendBeat());
-    // So that operators see at once which revision this replica runs.
-    if (this.#patches.revision !== reportedRevision) await this.#sendBeat();
-    this.host.onConfigured();
-    await this.#registrar.run(this.#replicas.fleetSize);
-    await this.#replicas.run();
-    // A report that fails must not fail the beat. The store has warned of it.
-    await Promise.allSettled(this.#reporters.map((reporter) => reporter.report(this.#replicas.fleetSize)));
+    await this.#updatePatches(await this.#sendHeartbeat());
+    // A second heartbeat shows operators at once which revision this replica now runs.
+    if (this.#patches.revision !== reportedRevision) await this.#sendHeartbeat();
+    this.replica.startUp.end();
+    await this.#declarations.sync();
+    await this.#sendReports();
   }
 
-  async #sendBeat(): Promise<FleetStatus> {
+  async #sendHeartbeat(): Promise<FleetStatus> {
+    const { registrations } = this.replica.registry;
+    const manifest = registrations.length === this.#policiesInManifest ? undefined : registrations.map(({ id }) => id);
     const sentAt = performance.now();
-    const { registrations } = this.host.registry;
-    const policies = registrations.length === this.#policiesInManifest ? undefined : registrations.map(({ id }) => id);
-    const status = await this.#scripts.beat(this.#profile(), policies, this.#seen);
+    const status = await sendHeartbeat(this.link, this.#profile(), manifest, this.#seen);
     this.#clock.observe(status.redisNow, sentAt, performance.now());
 
-    const { dataId, changes } = status;
-    const dataLost = this.#seen !== undefined && dataId !== this.#seen.dataId;
-    if (dataLost || !this.#seen) this.#seen = { dataId, changes };
-    else this.noteChanges(changes);
-    if (dataLost) {
-      const message =
-        'Redis has lost its data, or the latest of it: holds, patches, overrides, bans and usage may be gone';
-      this.host.events.warn('REDIS_DATA_LOST', message);
-      this.#patches.invalidate();
-      this.host.marks?.invalidate();
-    }
-    this.host.marks?.observe(changes);
-    // After so long a silence, an earlier beat may have rejoined the fleet and lost its reply.
+    const isDataLost = this.#checkForLoss(status);
+    this.replica.marks.observe(status.changes);
+    // After so long a silence, an earlier heartbeat may have rejoined the fleet and lost its reply.
     const mayHaveLapsed = performance.now() - this.#lastBeatAt >= REPLICA_TTL_MS;
     this.#lastBeatAt = sentAt;
-    if (dataLost || status.joined || mayHaveLapsed) this.#rejoin();
-    if (policies) this.#policiesInManifest = policies.length;
-    this.#replicas.observe(status);
+    if (isDataLost || status.joined || mayHaveLapsed) {
+      this.#declarations.rejoin();
+      this.#policiesInManifest = 0;
+    }
+    if (manifest) this.#policiesInManifest = manifest.length;
+    this.#declarations.observe(status);
     return status;
   }
 
-  /** Redis had forgotten this replica, or may have, and its declarations with it. */
-  #rejoin(): void {
-    for (const registration of this.host.registry.registrations) this.#registrar.add(registration);
-    this.#replicas.rejoined();
-    this.#policiesInManifest = 0;
-  }
-
+  /** A client that declares nothing has no profile, and does not count as a replica. */
   #profile(): Profile | undefined {
-    const { registrations } = this.host.registry;
+    const { registrations } = this.replica.registry;
     if (registrations.length === 0) return undefined;
     return {
-      label: this.host.label,
+      label: this.replica.label,
       startedAt: this.timeAt(this.#createdAt),
       revision: this.#patches.revision,
       policies: registrations.length,
       ignoredPatches: registrations.filter(({ patchIgnored }) => patchIgnored).map(({ id }) => id),
     };
+  }
+
+  /** Returns whether Redis has lost data since the last heartbeat. If so, what operators have set is read again. */
+  #checkForLoss({ dataId, changes }: DataVersion): boolean {
+    this.#seen ??= { dataId, changes };
+    if (dataId === this.#seen.dataId) {
+      this.noteChanges(changes);
+      return false;
+    }
+    this.#seen = { dataId, changes };
+    this.replica.events.warn(
+      'REDIS_DATA_LOST',
+      'Redis has lost its data, or the latest of it: holds, patches, overrides, bans and usage may be gone',
+    );
+    this.#mustReadPatches = true;
+    this.replica.marks.invalidate();
+    return true;
+  }
+
+  async #updatePatches({ revision, patchCount }: FleetStatus): Promise<void> {
+    // Patches that were evicted or deleted leave the revision as it was, so their number is compared too.
+    const areUnchanged = revision === this.#patches.revision && patchCount === this.#patches.count;
+    if (areUnchanged && !this.#mustReadPatches) return;
+    const patches = await readPatches(this.link);
+    this.replica.registry.setPatches(patches);
+    this.#patches = { revision, count: patches.size };
+    this.#mustReadPatches = false;
+  }
+
+  /** A report that fails must not fail the beat. The store has warned of it. */
+  #sendReports(): Promise<unknown> {
+    return Promise.allSettled(this.#reporters.map((reporter) => reporter.report(this.#declarations.fleetSize)));
   }
 }

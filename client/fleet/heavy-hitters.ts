@@ -1,3 +1,6 @@
+// Counts calls by subject in bounded memory, by lossy counting: when the summary is full, its lighter half is forgotten.
+// So a new subject costs one insertion, and a heavy one is never forgotten. No count is ever too high.
+
 /** A count is too low by at most the calls counted divided by this. */
 const PRECISION = 4096;
 const MAX_ENTRIES = 2 * PRECISION;
@@ -10,10 +13,6 @@ export interface SubjectCount {
   missed: number;
 }
 
-/**
- * Counts calls by subject in bounded memory, by lossy counting: when the summary is full, its lighter half is
- * forgotten. So a new subject costs one insertion, and a heavy one is never forgotten. No count is ever too high.
- */
 export class HeavyHitters {
   #entries = new Map<string, SubjectCount>();
   /** The subjects with one call since the last halving. Most are never seen again, and so cost no entry. */
@@ -37,8 +36,10 @@ export class HeavyHitters {
     const { size } = this.#seenOnce;
     if (this.#seenOnce.add(subject).size > size) {
       // Forgetting PRECISION subjects costs the others one call of precision. A larger set is far slower to allocate.
-      return this.#seenOnce.size < PRECISION && this.size < MAX_ENTRIES ? 1 : 1 - this.halve();
+      const isFull = this.#seenOnce.size >= PRECISION || this.size >= MAX_ENTRIES;
+      return isFull ? 1 - this.halve() : 1;
     }
+    // This is the subject's second call.
     this.#seenOnce.delete(subject);
     this.#entries.set(subject, { subject, count: 2, missed: this.#missed });
     return 0;
@@ -49,7 +50,7 @@ export class HeavyHitters {
     const { size } = this;
     const entries = [...this.#entries.values()];
     // No subject is lighter than those seen once.
-    const middle = ((size - 1) >> 1) - this.#seenOnce.size;
+    const middle = Math.floor((size - 1) / 2) - this.#seenOnce.size;
     const weights = new Float64Array(entries.map(({ count, missed }) => count + missed));
     const median = middle < 0 ? this.#missed + 1 : (weights.sort()[middle] as number);
     this.#missed = median;
@@ -60,7 +61,10 @@ export class HeavyHitters {
   /** Removes and returns the heaviest subjects. If they do not all fit, those too light to matter stay behind. */
   takeHeaviest(most: number): SubjectCount[] {
     const heaviest = this.#heaviest(most, this.size > most ? this.#calls / PRECISION : 0);
-    for (const { subject } of heaviest) if (!this.#entries.delete(subject)) this.#seenOnce.delete(subject);
+    for (const { subject } of heaviest) {
+      this.#entries.delete(subject);
+      this.#seenOnce.delete(subject);
+    }
     return heaviest;
   }
 
@@ -68,7 +72,8 @@ export class HeavyHitters {
   restart(most: number): void {
     const heaviest = this.#heaviest(most, 0);
     this.#keep(heaviest.map((entry) => ({ ...entry, missed: 0 })));
-    this.#calls = this.#missed = 0;
+    this.#calls = 0;
+    this.#missed = 0;
   }
 
   #heaviest(most: number, minCount: number): SubjectCount[] {

@@ -1,3 +1,4 @@
+// The names of the keys that the whole fleet shares, and what each holds.
 import type { PolicyKind } from '../core/events.js';
 import { encode, type Keys } from '../redis/keys.js';
 

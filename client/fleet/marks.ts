@@ -1,50 +1,49 @@
-import { scripts } from '../redis/scripts.generated.js';
-import type { Store } from '../redis/store.js';
-import type { FleetKeys } from './keys.js';
+// A mark is an entry in Redis's index of what operators have set on subjects: holds, bans and overrides.
+//
+// Each policy reads its marked subjects ahead of time, so that a ban holds in an outage even for a subject that this
+// replica has never served. Messages announce later changes. If a message may have been missed, all is read again.
 import type { Messages } from './messages.js';
+import { type FleetLink, readMarks } from './script.js';
 
 /** Of one policy's subjects that have a hold, a ban or an override, a replica reads this many. */
 export const MAX_MARKED_SUBJECTS = 20_000;
 const PAGE_SIZE = 100;
 
+/** One policy's interest in its marks. */
 interface Watch {
   /** What the marks start with. The rest of each is an encoded subject. */
   readonly prefix: string;
+  /** Reads what is set on a page of subjects. */
   load(subjects: string[]): Promise<unknown>;
+  /** The subjects that the policy believes to be marked. They are read too, in case a mark was lifted unheard. */
   known(): string[];
 }
 
-/**
- * Has each policy read what operators have set on its subjects, so that it holds in an outage even for a subject that
- * this replica has never served. Messages announce later changes. If one may have been missed, all is read again.
- */
 export class Marks {
   readonly #watches: Watch[] = [];
   readonly #outdated = new Set<Watch>();
   #loading: Promise<void> | undefined;
-  /** How many changes Redis had counted at the last heartbeat, and how many of those no message has announced. */
+  /** How many changes by operators Redis had counted at the last heartbeat. */
   #changes: number | undefined;
+  /** How many of those no message has announced yet. It is negative while a message is ahead of the heartbeat. */
   #unannounced = 0;
 
   constructor(
-    private readonly store: Store,
-    private readonly keys: FleetKeys,
+    private readonly link: FleetLink,
     messages: Messages,
   ) {
-    store.on('subscribed', () => this.invalidate());
+    link.store.on('subscribed', () => this.invalidate());
     messages.on('audit', () => this.#unannounced--);
   }
 
-  /**
-   * `load` is given a page of subjects at a time: those that are marked, and those that `known` gives, whose mark may
-   * have been lifted unheard.
-   */
+  /** Follows a breaker's holds (`'hold'`), or a limiter's bans and overrides (`'subject'`). */
   watch(policy: string, what: 'hold' | 'subject', load: Watch['load'], known: Watch['known'] = () => []): void {
     const watch = { prefix: `${policy}:${what}:`, load, known };
     this.#watches.push(watch);
     this.#outdated.add(watch);
   }
 
+  /** Has everything read again after the next heartbeat. */
   invalidate(): void {
     for (const watch of this.#watches) this.#outdated.add(watch);
   }
@@ -69,7 +68,7 @@ export class Marks {
 
   async #loadOutdated(): Promise<void> {
     // A change made after the read and before the subscription would be missed.
-    await this.store.subscriber.attempted;
+    await this.link.store.subscriber.attempted;
     while (this.#outdated.size > 0) {
       const watches = [...this.#outdated].slice(0, PAGE_SIZE);
       for (const watch of watches) this.#outdated.delete(watch);
@@ -86,12 +85,13 @@ export class Marks {
   async #readMarked({ prefix }: Watch): Promise<string[]> {
     const subjects: string[] = [];
     // In ASCII, the semicolon follows the colon that ends the prefix.
-    const range = { min: `[${prefix}`, max: `(${prefix.slice(0, -1)};`, count: PAGE_SIZE };
+    const max = `(${prefix.slice(0, -1)};`;
+    let min = `[${prefix}`;
     while (subjects.length < MAX_MARKED_SUBJECTS) {
-      const page = (await this.store.call(scripts.fleetReadRange, [this.keys.marks], 0, range)) as string[];
+      const page = await readMarks(this.link, min, max, PAGE_SIZE);
       subjects.push(...page.map((mark) => decodeURIComponent(mark.slice(prefix.length))));
       if (page.length < PAGE_SIZE) break;
-      range.min = `(${page.at(-1)}`;
+      min = `(${page.at(-1)}`;
     }
     return subjects;
   }

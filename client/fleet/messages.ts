@@ -1,3 +1,4 @@
+// The messages that scripts publish to the fleet. A message is only a hint: it may be late, or lost.
 import { EventEmitter } from 'node:events';
 import { type Static, type TSchema, Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
@@ -74,7 +75,7 @@ type MessageEvents = { [Kind in keyof typeof SCHEMAS]: [Message<Kind>] } & {
   ownCircuit: [Message<'circuit'>];
 };
 
-/** What scripts publish, checked once and delivered by kind. A message is only a hint: it may be late, or lost. */
+/** Checks each message once, and emits it under its kind. */
 export class Messages extends EventEmitter<MessageEvents> {
   constructor() {
     super();
@@ -84,10 +85,10 @@ export class Messages extends EventEmitter<MessageEvents> {
 
   /** Takes what came over the network. A message of an unknown kind or shape is dropped. */
   receive(message: { type?: unknown }): void {
-    const [kind] =
-      Object.entries(SCHEMAS).find(
-        ([, schema]) => schema.properties.type.const === message.type && Check(schema, message),
-      ) ?? [];
-    if (kind !== undefined) (this as EventEmitter).emit(kind, message);
+    for (const [kind, schema] of Object.entries(SCHEMAS)) {
+      if (schema.properties.type.const !== message.type || !Check(schema, message)) continue;
+      (this as EventEmitter).emit(kind, message);
+      return;
+    }
   }
 }

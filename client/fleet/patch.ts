@@ -1,7 +1,8 @@
+// A patch is an operator's live change to a policy's options. This is its stored form, and how it is applied.
 import { Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
 
-/** One option an operator has changed. Each lapses by itself, so one change never takes another with it. */
+/** One option an operator has changed. Each has its own expiry, so that the end of one change never ends another. */
 export interface PatchField {
   /** Where the option is in a declaration: `['rules', 'day', 'limit']`. */
   path: string[];

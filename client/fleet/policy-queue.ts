@@ -1,12 +1,13 @@
-import type { Registration } from './registry.js';
+// Paces the background calls that a replica makes for its policies, so that they do not hold up applications' calls.
 
 /** How many policies the whole fleet serves from such queues at once, and in one second. */
 const FLEET_PAGE_SIZE = 4096;
 /** The bounds on one replica's part of that. */
-const [MIN_PAGE_SIZE, MAX_PAGE_SIZE] = [32, 512];
+const MIN_PAGE_SIZE = 32;
+const MAX_PAGE_SIZE = 512;
 
-/** Policies that wait for a call to Redis. They go a page at a time, so that applications' calls are not held up. */
-export class PolicyQueue<Policy = Registration> {
+/** Policies that wait for a call to Redis. They are served a page at a time. */
+export class PolicyQueue<Policy> {
   readonly #urgent = new Set<Policy>();
   /** Served oldest first, and at most a page in a second. */
   readonly #routine = new Set<Policy>();

@@ -1,9 +1,111 @@
+// The policies that a client has declared, and the settings that each runs with once an operator's patch is applied.
 import { EventEmitter } from 'node:events';
 import { ConfigError } from '../core/errors.js';
 import type { Events } from '../core/events.js';
 import { checkName, fieldsOf } from '../core/validate.js';
 import { policyId, type RegisteredKind } from './keys.js';
 import { applyFields, fieldsInForce, type Patch, type PatchField, parsePatch } from './patch.js';
+
+/** What the fleet needs to know of a kind of policy. */
+export interface Kind<Settings = unknown, Counter extends string = string> {
+  readonly name: RegisteredKind;
+  readonly counters: readonly Counter[];
+  /** The name of every option, at any depth. */
+  readonly optionNames?: readonly string[];
+  /** Checks options and fills in defaults. Throws `ConfigError`. */
+  resolve(options: unknown): Settings;
+}
+
+/** One declared policy: its options with the operator's patch on top, and the counts that it has yet to report. */
+export class Registration<Settings = unknown, Counter extends string = string> {
+  readonly id: string;
+  /** The options as declared, as JSON. */
+  readonly declaration: string;
+  /** Replaced by a new object when a patch arrives or lapses, so read it on each call. */
+  settings: Settings;
+  /** The patch does not fit this replica's declaration. */
+  patchIgnored = false;
+  /** How many replicas were last seen declaring the policy, this one included. */
+  replicas = 1;
+
+  readonly #options: object;
+  /** The patch that `settings` was made from, as JSON. */
+  #patchText = '[]';
+  readonly #counts: Record<Counter, number>;
+
+  /** Throws `ConfigError`. */
+  constructor(
+    readonly kind: Kind<Settings, Counter>,
+    readonly name: string,
+    options: object,
+  ) {
+    checkName(name);
+    // The original is checked, since a copy of an array or a `Map` would pass for an object.
+    kind.resolve(options);
+    this.#options = snapshot(options, kind.optionNames ?? []);
+    this.settings = kind.resolve(this.#options);
+    this.id = policyId(kind.name, name);
+    this.declaration = JSON.stringify(this.#options);
+    this.#counts = Object.fromEntries(kind.counters.map((counter) => [counter, 0])) as Record<Counter, number>;
+  }
+
+  /** Names the policy in a message, as in `breaker "payments"`. */
+  get title(): string {
+    return `${this.kind.name} ${JSON.stringify(this.name)}`;
+  }
+
+  count(counter: Counter): void {
+    this.#counts[counter]++;
+  }
+
+  /** The options that are functions and differ from `other`'s. `declaration` cannot show those. */
+  functionsUnlike(other: Registration): string[] {
+    const mine: Record<string, unknown> = { ...this.#options };
+    const theirs: Record<string, unknown> = { ...other.#options };
+    return Object.keys({ ...mine, ...theirs }).filter(
+      (name) => mine[name] !== theirs[name] && typeof (mine[name] ?? theirs[name]) === 'function',
+    );
+  }
+
+  /** This replica's part of a fleet-wide amount while Redis is down. */
+  share(amount: number): number {
+    return Math.ceil(amount / this.replicas);
+  }
+
+  /** Returns whether the settings were replaced. */
+  applyPatch(fields: readonly PatchField[], events: Events): boolean {
+    const text = JSON.stringify(fields.map(({ path, value }) => [path, value]));
+    if (text === this.#patchText) return false;
+    this.#patchText = text;
+    try {
+      this.settings = this.kind.resolve(applyFields(this.#options, fields));
+      this.patchIgnored = false;
+    } catch (error) {
+      this.settings = this.kind.resolve(this.#options);
+      this.patchIgnored = true;
+      const { message } = error as Error;
+      events.warn('PATCH_IGNORED', `The patch for ${this.title} does not fit its declaration: ${message}`);
+    }
+    return true;
+  }
+
+  get hasCounts(): boolean {
+    return this.kind.counters.some((counter) => this.#counts[counter] > 0);
+  }
+
+  /** Hands over the counts that are not zero, and starts them again. */
+  drainCounts(): Record<string, number> {
+    const counted = this.kind.counters.filter((counter) => this.#counts[counter] > 0);
+    const drained = Object.fromEntries(counted.map((counter) => [counter, this.#counts[counter]]));
+    for (const counter of counted) this.#counts[counter] = 0;
+    return drained;
+  }
+
+  /** Takes back drained counts that did not reach Redis. */
+  restoreCounts(drained: Record<string, number>): void {
+    for (const counter of this.kind.counters) this.#counts[counter] += drained[counter] ?? 0;
+  }
+}
 
 const MAX_POLICIES = 10_000;
 
@@ -13,7 +115,6 @@ interface RegistryEvents {
   patched: [Registration];
 }
 
-/** The policies this client has declared, and the patches that apply to them. */
 export class Registry extends EventEmitter<RegistryEvents> {
   readonly registrations: Registration[] = [];
   readonly #declared = new Map<string, { registration: Registration; handle: unknown }>();
@@ -83,123 +184,9 @@ export class Registry extends EventEmitter<RegistryEvents> {
   }
 }
 
-/** What the fleet needs to know of a kind of policy. */
-export interface Kind<Settings = unknown, Counter extends string = string> {
-  readonly name: RegisteredKind;
-  readonly counters: readonly Counter[];
-  /** The name of every option, at any depth. */
-  readonly optionNames?: readonly string[];
-  /** Checks options and fills in defaults. Throws `ConfigError`. */
-  resolve(options: unknown): Settings;
-}
-
 /** Copies options at every depth, inherited ones too, in a fixed order, so that equal declarations have equal JSON. */
 function snapshot<T>(value: T, known: readonly string[]): T {
   if (typeof value !== 'object' || value === null) return value;
   const entries = fieldsOf(value, known).sort(([a], [b]) => (a < b ? -1 : 1));
   return Object.fromEntries(entries.map(([key, field]) => [key, snapshot(field, known)])) as T;
-}
-
-/** One declared policy: its options with the operator's patch on top, and the counts that it has yet to report. */
-export class Registration<Settings = unknown, Counter extends string = string> {
-  readonly id: string;
-  /** The options as declared, as JSON. */
-  readonly declaration: string;
-
-  readonly #options: object;
-  #settings: Settings;
-  #patchText = '[]';
-  #patchIgnored = false;
-  #replicas = 1;
-  readonly #counts: Record<Counter, number>;
-
-  /** Throws `ConfigError`. */
-  constructor(
-    readonly kind: Kind<Settings, Counter>,
-    readonly name: string,
-    options: object,
-  ) {
-    checkName(name);
-    // The original is checked, since a copy of an array or a `Map` would pass for an object.
-    kind.resolve(options);
-    this.#options = snapshot(options, kind.optionNames ?? []);
-    this.#settings = kind.resolve(this.#options);
-    this.id = policyId(kind.name, name);
-    this.declaration = JSON.stringify(this.#options);
-    this.#counts = Object.fromEntries(kind.counters.map((counter) => [counter, 0])) as Record<Counter, number>;
-  }
-
-  /** Replaced, never changed, when a patch arrives or lapses. Read it on each call. */
-  get settings(): Settings {
-    return this.#settings;
-  }
-
-  /** The patch does not fit this replica's declaration. */
-  get patchIgnored(): boolean {
-    return this.#patchIgnored;
-  }
-
-  /** How many replicas were last seen declaring the policy, this one included. */
-  get replicas(): number {
-    return this.#replicas;
-  }
-
-  /** Names the policy in a message, as in `breaker "payments"`. */
-  get title(): string {
-    return `${this.kind.name} ${JSON.stringify(this.name)}`;
-  }
-
-  setReplicas(count: number): void {
-    this.#replicas = count;
-  }
-
-  count(counter: Counter): void {
-    this.#counts[counter]++;
-  }
-
-  /** The options that are functions and differ from `other`'s. `declaration` cannot show those. */
-  functionsUnlike(other: Registration): string[] {
-    const [mine, theirs] = [this.#options, other.#options] as [Record<string, unknown>, Record<string, unknown>];
-    return Object.keys({ ...mine, ...theirs }).filter(
-      (name) => mine[name] !== theirs[name] && typeof (mine[name] ?? theirs[name]) === 'function',
-    );
-  }
-
-  /** This replica's part of a fleet-wide amount while Redis is down. */
-  share(amount: number): number {
-    return Math.ceil(amount / this.#replicas);
-  }
-
-  /** Returns whether the settings were replaced. */
-  applyPatch(fields: readonly PatchField[], events: Events): boolean {
-    const text = JSON.stringify(fields.map(({ path, value }) => [path, value]));
-    if (text === this.#patchText) return false;
-    this.#patchText = text;
-    try {
-      this.#settings = this.kind.resolve(applyFields(this.#options, fields));
-      this.#patchIgnored = false;
-    } catch (error) {
-      this.#settings = this.kind.resolve(this.#options);
-      this.#patchIgnored = true;
-      const { message } = error as Error;
-      events.warn('PATCH_IGNORED', `The patch for ${this.title} does not fit its declaration: ${message}`);
-    }
-    return true;
-  }
-
-  get hasCounts(): boolean {
-    return this.kind.counters.some((counter) => this.#counts[counter] > 0);
-  }
-
-  /** Hands over the counts that are not zero, and starts them again. */
-  drainCounts(): Record<string, number> {
-    const counted = this.kind.counters.filter((counter) => this.#counts[counter] > 0);
-    const drained = Object.fromEntries(counted.map((counter) => [counter, this.#counts[counter]]));
-    for (const counter of counted) this.#counts[counter] = 0;
-    return drained;
-  }
-
-  restoreCounts(drained: Record<string, number>): void {
-    for (const counter of this.kind.counters) this.#counts[counter] += drained[counter] ?? 0;
-  }
 }

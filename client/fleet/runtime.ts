@@ -1,3 +1,4 @@
+// What all the policies of one client share: its settings, its Redis, its place in the fleet, and its start and end.
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { ConfigError, OverloadedError, SwitchgearError } from '../core/errors.js';
@@ -19,7 +20,6 @@ import { TopSubjects } from './top-subjects.js';
 export const MAX_PENDING_CALLS = 100_000;
 const READY_RETRY_MS = 25;
 
-/** What the policies of one client share. */
 export class Runtime {
   /** Unique to this client, and plain enough for keys and channels. */
   readonly id = randomBytes(6).toString('hex');
@@ -37,14 +37,16 @@ export class Runtime {
   readonly clock: (() => number) | undefined;
   /** Real ones, or the application's under `redis: 'memory'`, so that its fake timers move the waits. */
   readonly timers: Timers;
-  /** Absent under `redis: 'memory'`, where every decision is local and nothing counts as degraded. */
+
+  /** These four are absent under `redis: 'memory'`, where every decision is local and none counts as degraded. */
   readonly store: Store | undefined;
   readonly heartbeat: Heartbeat | undefined;
   readonly marks: Marks | undefined;
   readonly topSubjects: TopSubjects | undefined;
 
   readonly #startUp: StartUp | undefined;
-  #denial: string | undefined;
+  /** Why Redis has refused this client, such as a wrong password. */
+  #accessProblem: string | undefined;
   #outageReason = 'no connection yet';
   #closed = false;
   readonly #closeListeners = new Set<() => void>();
@@ -63,25 +65,25 @@ export class Runtime {
     this.timers = redis === 'memory' ? applicationTimers() : realTimers;
     if (redis === 'memory') return;
 
-    const { keys, id, clock, events } = this;
+    const { keys, id, clock, events, label, registry, messages } = this;
     const store = new Store({ redis, keys, id, timeoutMs, clock, events });
+    const link = { store, keys: this.fleetKeys, id };
+    const startUp = new StartUp(store);
+    const marks = new Marks(link, messages);
     this.store = store;
-    this.marks = new Marks(store, this.fleetKeys, this.messages);
-    this.heartbeat = new Heartbeat(store, this);
+    this.#startUp = startUp;
+    this.marks = marks;
+    this.heartbeat = new Heartbeat(link, { label, registry, events, messages, marks, startUp });
     this.topSubjects = new TopSubjects(store, this.fleetKeys, () => this.now());
     this.heartbeat.addReporter(this.topSubjects);
+
     events.on('degraded', ({ reason }) => {
       this.#outageReason = reason;
     });
-    const giveUp = (): void => {
-      store.stopWaiting();
-      this.#startUp?.end();
-    };
-    this.#startUp = new StartUp(giveUp);
-    store.on('message', (message) => this.messages.receive(message));
+    store.on('message', (message) => messages.receive(message));
     store.on('denied', (message) => {
-      this.#denial = message;
-      giveUp();
+      this.#accessProblem = message;
+      startUp.giveUp();
     });
   }
 
@@ -107,24 +109,25 @@ export class Runtime {
 
   /** Whether `beginCall` would throw. A shadow policy asks first, since it must let the call through. */
   isOverloaded(unseen = 0): boolean {
-    return (this.#startUp?.waiting || (this.store?.pending ?? 0) + unseen) >= MAX_PENDING_CALLS;
+    const held = this.#startUp?.waiting ?? 0;
+    const pending = held > 0 ? held : (this.store?.pending ?? 0) + unseen;
+    return pending >= MAX_PENDING_CALLS;
   }
 
+  /** Beats until a beat succeeds, or fails in a way that waiting cannot cure. */
   async ready(): Promise<void> {
-    this.#denial = undefined;
-    for (let failure = await this.heartbeat?.beat(); failure; failure = await this.heartbeat?.beat()) {
+    this.#accessProblem = undefined;
+    for (;;) {
+      const failure = await this.heartbeat?.beat();
+      if (failure === undefined) break;
       if (this.#closed) throw new SwitchgearError('CLOSED', 'The client was closed before it was ready');
-      if (this.#denial) throw new ConfigError('redis', this.#denial);
+      if (this.#accessProblem) throw new ConfigError('redis', this.#accessProblem);
       if (isForeignValue(failure.message)) {
         throw new ConfigError('namespace', `has a key that something else wrote: ${failure.message}`);
       }
       await delay(READY_RETRY_MS);
     }
     await this.marks?.load();
-  }
-
-  onConfigured(): void {
-    this.#startUp?.end();
   }
 
   /** Calls `listener` when `close` has finished, or at once if it has begun. Returns the function that removes it. */

@@ -1,9 +1,8 @@
+// The keys, arguments and replies of the scripts in lua/fleet that keep a replica in the fleet.
 import { randomUUID } from 'node:crypto';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
 import type { FleetKeys } from './keys.js';
-
-// The arguments and replies of the scripts in lua/fleet that keep a replica in the fleet.
 
 /** How long a replica counts as live after a heartbeat. */
 export const REPLICA_TTL_MS = 10_000;
@@ -13,6 +12,14 @@ export const POLICY_TTL_MS = 24 * 3_600_000;
 const MAX_MANIFEST_POLICIES = 1000;
 /** Up to this size, replicas follow each change of the fleet at once. lua/fleet/membership.lua has the same number. */
 export const SMALL_FLEET = 16;
+
+/** How one client reaches the fleet's keys. */
+export interface FleetLink {
+  readonly store: Store;
+  readonly keys: FleetKeys;
+  /** The client's id. */
+  readonly id: string;
+}
 
 /** What a replica tells operators about itself. */
 export interface Profile {
@@ -53,92 +60,113 @@ export interface ReplicaCount {
   exact: boolean;
 }
 
-export class FleetScripts {
-  constructor(
-    private readonly store: Store,
-    private readonly keys: FleetKeys,
-    private readonly id: string,
-  ) {}
+type HeartbeatReply = [
+  dataId: string,
+  membership: number,
+  revision: number,
+  joined: number,
+  patchCount: number,
+  fleetSize: number,
+  redisNow: number,
+  changes: number,
+];
 
-  /** A client that declares nothing has no profile, and is not a replica. `policies` is given when it has changed. */
-  async beat(
-    profile: Profile | undefined,
-    policies: string[] | undefined,
-    seen: DataVersion | undefined,
-  ): Promise<FleetStatus> {
-    const { keys, id } = this;
-    const manifest = policies && (policies.length <= MAX_MANIFEST_POLICIES ? policies.join(' ') : '');
-    const [dataId, membership, revision, joined, patchCount, fleetSize, redisNow, changes] = (await this.store.call(
-      scripts.fleetBeat,
-      [
-        ...[keys.meta, keys.replicas, keys.profiles, keys.patches, keys.names, keys.seen, keys.marks, keys.markExpiry],
-        ...[keys.vanished, keys.vanishedProfiles, keys.manifests],
-      ],
-      { replicaTtlMs: REPLICA_TTL_MS, policyTtlMs: POLICY_TTL_MS },
-      { id, profile: profile && JSON.stringify(profile), manifest, newDataId: randomUUID(), ...seen },
-    )) as [string, number, number, number, number, number, number, number];
-    return { dataId, changes, membership, revision, joined: joined === 1, patchCount, fleetSize, redisNow };
-  }
-
-  async register(policy: string, declaration: string, counts: Record<string, number>): Promise<void> {
-    const { keys, id } = this;
-    await this.store.call(
-      scripts.fleetRegister,
-      [keys.meta, keys.replicas, keys.names, keys.seen, keys.declarations(policy), keys.counters(policy)],
-      { id, policyTtlMs: POLICY_TTL_MS },
-      { policy, declaration, counts },
-    );
-  }
-
-  /** Gives a count for each policy, in order. */
-  async countReplicas(policies: readonly string[]): Promise<ReplicaCount[]> {
-    const { keys, id } = this;
-    const reply = await this.store.call(
-      scripts.fleetCountReplicas,
-      [keys.meta, keys.replicas, ...policies.map((policy) => keys.declarations(policy))],
-      0,
-      { id, policies },
-    );
-    return policies.map((_, i) => ({ replicas: reply[2 * i] as number, exact: reply[2 * i + 1] === 1 }));
-  }
-
-  /** Goes up with each change to a patch. */
-  async readPatchRevision(): Promise<number> {
-    const [meta] = await readHashes(this.store, [this.keys.meta]);
-    return Number(meta?.get('revision') ?? 0);
-  }
-
-  /** Gives every patch as stored, by policy id. */
-  async readPatches(): Promise<Map<string, string>> {
-    const patches = new Map<string, string>();
-    let cursor = '0';
-    do {
-      const page = (await this.store.call(scripts.fleetReadPatches, [this.keys.patches], 0, cursor)).map(String);
-      cursor = page[0] as string;
-      for (let i = 1; i < page.length; i += 2) patches.set(page[i] as string, page[i + 1] as string);
-    } while (cursor !== '0');
-    return patches;
-  }
-
-  async leave(): Promise<void> {
-    const { meta, replicas, profiles, vanished, vanishedProfiles, manifests } = this.keys;
-    await this.store.call(
-      scripts.fleetLeave,
-      [meta, replicas, profiles, vanished, vanishedProfiles, manifests],
-      0,
-      this.id,
-    );
-  }
+/** `policies` is the list of this replica's policy ids, and is given only when it has changed. */
+export async function sendHeartbeat(
+  { store, keys, id }: FleetLink,
+  profile: Profile | undefined,
+  policies: string[] | undefined,
+  seen: DataVersion | undefined,
+): Promise<FleetStatus> {
+  const manifest = policies && (policies.length <= MAX_MANIFEST_POLICIES ? policies.join(' ') : '');
+  const reply = await store.call(
+    scripts.fleetBeat,
+    [
+      keys.meta,
+      keys.replicas,
+      keys.profiles,
+      keys.patches,
+      keys.names,
+      keys.seen,
+      keys.marks,
+      keys.markExpiry,
+      keys.vanished,
+      keys.vanishedProfiles,
+      keys.manifests,
+    ],
+    { replicaTtlMs: REPLICA_TTL_MS, policyTtlMs: POLICY_TTL_MS },
+    { id, profile: profile && JSON.stringify(profile), manifest, newDataId: randomUUID(), ...seen },
+  );
+  const [dataId, membership, revision, joined, patchCount, fleetSize, redisNow, changes] = reply as HeartbeatReply;
+  return { dataId, changes, membership, revision, joined: joined === 1, patchCount, fleetSize, redisNow };
 }
 
-// The arguments and reply of lua/fleet/read-hashes.lua.
+/** Records this replica's declaration of a policy, and adds its counts to the fleet's. */
+export async function registerPolicy(
+  { store, keys, id }: FleetLink,
+  policy: string,
+  declaration: string,
+  counts: Record<string, number>,
+): Promise<void> {
+  await store.call(
+    scripts.fleetRegister,
+    [keys.meta, keys.replicas, keys.names, keys.seen, keys.declarations(policy), keys.counters(policy)],
+    { id, policyTtlMs: POLICY_TTL_MS },
+    { policy, declaration, counts },
+  );
+}
+
+/** Gives a count for each policy, in order. */
+export async function countReplicas({ store, keys, id }: FleetLink, policies: string[]): Promise<ReplicaCount[]> {
+  const declarations = policies.map((policy) => keys.declarations(policy));
+  const scriptKeys = [keys.meta, keys.replicas, ...declarations];
+  const reply = await store.call(scripts.fleetCountReplicas, scriptKeys, 0, { id, policies });
+  return policies.map((_, i) => ({ replicas: reply[2 * i] as number, exact: reply[2 * i + 1] === 1 }));
+}
+
+export async function leaveFleet({ store, keys, id }: FleetLink): Promise<void> {
+  const scriptKeys = [keys.meta, keys.replicas, keys.profiles, keys.vanished, keys.vanishedProfiles, keys.manifests];
+  await store.call(scripts.fleetLeave, scriptKeys, 0, id);
+}
+
+/** The revision goes up with each change to a patch. */
+export async function readPatchRevision({ store, keys }: FleetLink): Promise<number> {
+  const [meta] = await readHashes(store, [keys.meta]);
+  return Number(meta?.get('revision') ?? 0);
+}
+
+/** Gives every patch as stored, by policy id. */
+export async function readPatches({ store, keys }: FleetLink): Promise<Map<string, string>> {
+  const patches = new Map<string, string>();
+  let cursor = '0';
+  do {
+    const [next, ...pairs] = await store.call(scripts.fleetReadPatches, [keys.patches], 0, cursor);
+    for (const [policy, patch] of toMap(pairs)) patches.set(policy, patch);
+    cursor = String(next);
+  } while (cursor !== '0');
+  return patches;
+}
+
+/** Gives up to `count` marks, in lexical order. `min` and `max` are as ZRANGEBYLEX takes them. */
+export async function readMarks(
+  { store, keys }: FleetLink,
+  min: string,
+  max: string,
+  count: number,
+): Promise<string[]> {
+  return (await store.call(scripts.fleetReadRange, [keys.marks], 0, { min, max, count })) as string[];
+}
 
 /** Reads some of the fleet's hashes whole, in one call. There must be at least one key. */
 export async function readHashes(store: Store, keys: readonly string[]): Promise<Map<string, string>[]> {
   const [text] = await store.call(scripts.fleetReadHashes, keys);
-  return (JSON.parse(String(text)) as string[][]).map((fields) => {
-    const hash = new Map<string, string>();
-    for (let i = 0; i < fields.length; i += 2) hash.set(fields[i] as string, fields[i + 1] as string);
-    return hash;
-  });
+  const hashes: string[][] = JSON.parse(String(text));
+  return hashes.map(toMap);
+}
+
+/** Reads fields and values in turn. Lua encodes an empty list as `{}`, which has no length and gives an empty map. */
+function toMap(pairs: readonly unknown[]): Map<string, string> {
+  const map = new Map<string, string>();
+  for (let i = 0; i < pairs.length; i += 2) map.set(String(pairs[i]), String(pairs[i + 1]));
+  return map;
 }

@@ -1,3 +1,5 @@
+// What breakers, limiters and bulkheads have in common. Each reaches a decision in its own way. What follows from the
+// decision is here: the outage mode, `shadow`, the counters and the `refused` event.
 import {
   BulkheadFullError,
   CircuitOpenError,
@@ -56,10 +58,7 @@ export interface SharedKind<Settings, Counter extends string> extends Kind<Setti
 
 type RefusalCounter = 'refused' | 'shadowRefused';
 
-/**
- * One breaker, limiter or bulkhead as this replica runs it. Each kind has its own way to reach a decision. What follows
- * from it is here: the outage mode, `shadow`, the counters and the `refused` event.
- */
+/** One breaker, limiter or bulkhead as this replica runs it. */
 export class SharedPolicy<Settings extends SharedSettings, Counter extends string> extends Registration<
   Settings,
   Counter | RefusalCounter
@@ -92,6 +91,7 @@ export class SharedPolicy<Settings extends SharedSettings, Counter extends strin
     return this.settings.shadow && !byOperator;
   }
 
+  /** Counts a call that was let through. */
   admit(subject?: string): void {
     if (this.kind.admitted) this.count(this.kind.admitted);
     this.#countSubject('allowed', subject);

@@ -1,38 +1,46 @@
+// Holds a client's first calls until it has the fleet's patches, so that no call runs ahead of an operator's change.
 import { clearInterval, setInterval } from '../core/timers.js';
+import type { Store } from '../redis/store.js';
 
-/** First calls wait 2 s for the first connection. Counted in ticks, so a busy start-up does not use the time up. */
+/** The wait is at most 2 s. It is counted in ticks, so that a process that is busy starting does not use it up. */
 const TICKS = 20;
 const TICK_MS = 100;
 
-/** Holds a client's first calls until it has the fleet's patches, so that no call runs ahead of an operator's change. */
 export class StartUp {
-  #done: Promise<void> | undefined;
+  /** How many calls are being held. */
+  waiting = 0;
+
+  #ended: Promise<void> | undefined;
   #resolve = (): void => {};
-  #waiting = 0;
   readonly #timer: NodeJS.Timeout;
 
-  constructor(onTimeout: () => void) {
-    let ticks = 0;
-    this.#done = new Promise((resolve) => {
+  constructor(private readonly store: Store) {
+    this.#ended = new Promise((resolve) => {
       this.#resolve = resolve;
     });
-    this.#timer = setInterval(() => ++ticks >= TICKS && onTimeout(), TICK_MS);
+    let ticks = 0;
+    this.#timer = setInterval(() => {
+      if (++ticks >= TICKS) this.giveUp();
+    }, TICK_MS);
   }
 
-  /** How many calls are being held. */
-  get waiting(): number {
-    return this.#waiting;
-  }
-
-  /** Gives nothing once start-up is over. */
+  /** The promise for a call to wait on, or `undefined` once start-up is over. */
   wait(): Promise<void> | undefined {
-    if (this.#done) this.#waiting++;
-    return this.#done;
+    if (this.#ended) this.waiting++;
+    return this.#ended;
   }
 
+  /** Lets the held calls go on. */
   end(): void {
     clearInterval(this.#timer);
-    [this.#done, this.#waiting] = [undefined, 0];
+    this.#ended = undefined;
+    this.waiting = 0;
     this.#resolve();
+  }
+
+  /** Lets the held calls go on as in an outage, because Redis is slow to connect or has refused this client. */
+  giveUp(): void {
+    this.store.stopWaiting();
+    this.end();
   }
 }
