@@ -1,8 +1,9 @@
 // Decides without Redis: in an outage, or under `redis: 'memory'`.
 //
 // In an outage the local meters stand for the whole fleet's usage, under the whole limit. They start from Redis's last
-// reply. Each call that this replica admits is counted with a weight, for the calls that the other replicas are taken
+// reply. Each call that this replica admits is counted with a weight, for the calls that the other replicas are assumed
 // to admit meanwhile. So a replica that had a quarter of a subject's calls admits a quarter of what was left.
+// local/last-known.ts has the replies, local/usage.ts has the meters, and sync.ts charges Redis afterwards.
 import type { WhenRedisDown } from '../core/options.js';
 import type { Runtime } from '../fleet/runtime.js';
 import { periodLengthMs } from './calendar.js';
@@ -48,7 +49,8 @@ export class LocalLimiter {
     }
     if (mode === 'allow') return uncounted('allowed', request, rules, now);
     const tooCostly = rules.some(({ capacity }, index) => costAt(request.costs, index) > capacity);
-    return uncounted(tooCostly ? 'too-costly' : mode === 'deny' ? 'unavailable' : mode, request, rules, now);
+    if (tooCostly) return uncounted('too-costly', request, rules, now);
+    return uncounted(mode === 'deny' ? 'unavailable' : 'overloaded', request, rules, now);
   }
 
   /** Notes that Redis is to be charged `costs`, which the local meters have counted. Gives each rule's debt. */
@@ -83,13 +85,17 @@ export class LocalLimiter {
 
   /** `at` is when Redis did it, if a message said so. */
   reset(policy: LimiterPolicy, subject: string, member: string | undefined, at?: number): void {
-    const [{ ruleSet }, baseKey] = [policy.settings, policy.keyOf(subject)];
+    const { ruleSet } = policy.settings;
+    const baseKey = policy.keyOf(subject);
     this.#usage.reset(ruleSet, baseKey, member);
     this.known.hearReset(policy, subject, member, at);
     this.debts?.forgive(baseKey, member, ruleSet.hasMembers);
   }
 
-  /** One call never counts as more than a whole limit, or a large fleet would refuse a subject that calls once a window. */
+  /**
+   * The units that the meters count for each one admitted. One call never counts as more than a whole limit, or a large
+   * fleet would refuse a subject that calls once a window.
+   */
   #weight(policy: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number, cost: number): number {
     if (policy.replicas === 1 || cost === 0) return 1;
     return Math.max(1, Math.min(this.known.weight(policy, request, index), rule.capacity / cost));

@@ -14,8 +14,7 @@ import { type HasRuntime, MAX_PENDING_CALLS, RUNTIME, type Runtime } from '../fl
 import { SharedPolicy } from '../fleet/shared-policy.js';
 import { RedisFailure } from '../redis/call.js';
 import type { Store } from '../redis/store.js';
-import type { TakeCache } from './cached/cache.js';
-import { TakeCaches } from './cached/caches.js';
+import { type TakeCache, TakeCaches } from './cached.js';
 import { denialOf, present, type Receipt, receiptOf } from './decision.js';
 import { LocalLimiter } from './local.js';
 import { type LimiterPolicy, limiterKind } from './options.js';

@@ -1,7 +1,7 @@
 // `limiter.settle`: corrects the cost of an earlier take, wherever that take was charged.
 import { ConfigError } from '../core/errors.js';
 import type { Store } from '../redis/store.js';
-import type { TakeCache } from './cached/cache.js';
+import type { TakeCache } from './cached.js';
 import { type Receipt, receiptOf } from './decision.js';
 import type { LocalLimiter } from './local.js';
 import type { LimiterPolicy } from './options.js';

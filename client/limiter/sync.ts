@@ -1,9 +1,12 @@
 // What this replica has admitted or refunded without Redis, kept until Redis has been told.
+//
+// Each subject or member has an account of debts. An account is paid when Redis comes back, or just before the
+// subject's next call if that is sooner. A debt that would have stopped counting by then is dropped.
 import { setTimeout } from '../core/timers.js';
 import type { Connected } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
 import type { Correction, RuleResult, TakeRequest } from './request.js';
-import { ownerKey } from './rules.js';
+import { ownerKey, type ResolvedRule } from './rules.js';
 import * as script from './script.js';
 
 /** A subject, or one member, has an account. A very long name counts as several. */
@@ -16,7 +19,8 @@ const PAGE_SIZE = 32;
 /** Calls to a sliding log are summed within each such part of its window. */
 const LOG_PARTS = 16;
 /** A charge that Redis turns down while it is up, as when a slot is moving, is tried this often and this far apart. */
-const [MAX_TRIES, RETRY_MS] = [20, 100];
+const MAX_TRIES = 20;
+const RETRY_MS = 100;
 
 /** Units of one rule that stop counting at about the same time. */
 export interface Debt extends script.LateCharge {
@@ -42,7 +46,7 @@ interface Refund {
 }
 
 /** What a local take or overrun added to one rule. */
-export interface Admitted {
+interface Admitted {
   readonly index: number;
   readonly amount: number;
   /** The rule's local state afterwards. */
@@ -54,6 +58,13 @@ export interface Admitted {
 
 const sizeOf = (key: string): number => 1 + (key.length >> 8);
 
+/** Units that stop counting within the same part of time are one debt. A bucket has only one debt. */
+function partMsOf({ algorithm, windowMs }: ResolvedRule): number {
+  if (algorithm === 'token-bucket') return Infinity;
+  return algorithm === 'sliding-log' ? windowMs / LOG_PARTS : 1;
+}
+
+/** How much of a debt still counts. */
 function outstanding({ amount, endsAt, refillPerMs }: Debt, now: number): number {
   return now < endsAt ? Math.min(amount, Math.ceil((endsAt - now) * refillPerMs)) : 0;
 }
@@ -77,7 +88,7 @@ export class Debts {
     const account = this.#account(ownerKey(request.baseKey, rule.perMember ? request.member : undefined), request);
     account.request = request;
     const isBucket = rule.algorithm === 'token-bucket';
-    const partMs = isBucket ? Infinity : rule.algorithm === 'sliding-log' ? rule.windowMs / LOG_PARTS : 1;
+    const partMs = partMsOf(rule);
     const endsAt = at + resetMs;
     let debt = account.debts.findLast((each) => each.index === index);
     if (debt === undefined || Math.floor(debt.endsAt / partMs) !== Math.floor(endsAt / partMs)) {

@@ -1,7 +1,16 @@
+// Blocks: tokens that Redis has charged in advance, as one take, and that this replica spends from memory.
+// What is left of a block goes back to Redis as a refund.
+import type { Connected } from '../../fleet/runtime.js';
+import { RedisFailure } from '../../redis/call.js';
+import type { LocalLimiter } from '../local.js';
+import type { LimiterPolicy } from '../options.js';
 import { type Correction, type Costs, costAt, type RuleResult, type TakeRequest, type TakeResult } from '../request.js';
-import type { Instant, Reply } from './reply.js';
+import * as script from '../script.js';
+import type { Instant, TimedReply } from './reply.js';
 
-/** Tokens that Redis has charged in advance, as one take, and that this replica spends from memory. */
+/** Unspent tokens are back in Redis within this time. */
+const RETURN_MS = 250;
+
 export class Block {
   /** By rule. */
   readonly unspent: number[];
@@ -10,7 +19,7 @@ export class Block {
 
   constructor(
     readonly request: TakeRequest,
-    readonly reply: Reply,
+    readonly reply: TimedReply,
   ) {
     const { rules } = reply.result;
     this.unspent = rules.map((_, index) => costAt(request.costs, index));
@@ -58,10 +67,99 @@ export class Block {
   }
 
   /** The settle that returns what is unspent. */
-  refund(): Correction[] {
+  corrections(): Correction[] {
     const { at, rules } = this.reply.result;
     return rules.map(({ rule: { windowMs }, used, resetMs, chargeId }, index) => {
       return { change: -(this.unspent[index] as number), at, used, resetMs, windowMs, chargeId, replacedId: undefined };
     });
   }
+}
+
+/** Takes and returns the blocks of one client, in the background. A call whose reply is lost may lose its block. */
+export class BlockSync {
+  /** By a rule's key in Redis: the tokens in blocks, each counted whole from its take until its refund is answered. */
+  readonly #outstanding = new Map<string, number>();
+  readonly #takes = new Set<Promise<void>>();
+  readonly #refunds = new Set<Promise<void>>();
+
+  constructor(
+    private readonly client: Connected,
+    private readonly local: LocalLimiter,
+  ) {}
+
+  /** `onResult` gets nothing if Redis gave no answer. It runs before the callbacks of takes that were sent later. */
+  take(policy: LimiterPolicy, request: TakeRequest, onResult: (result: TakeResult | undefined) => void): void {
+    const { known, debts } = this.local;
+    const { changesHeard } = known;
+    void debts?.payFor(request);
+    this.#countOutstanding(request, 1);
+    const finish = (result: TakeResult | undefined): void => {
+      if (result?.status !== 'allowed') this.#countOutstanding(request, -1);
+      onResult(result);
+    };
+    const answered = new Promise<void>((resolve, reject) => {
+      const onReply = (result: TakeResult): void => {
+        known.note(policy, request, result, changesHeard);
+        finish(result);
+        resolve();
+      };
+      script.take(this.client.store, request, this.client.runtime, onReply, reject);
+    }).catch(() => finish(undefined));
+    void track(this.#takes, answered);
+  }
+
+  /** For a block that has nothing left to return. */
+  discard(block: Block): void {
+    this.#countOutstanding(block.request, -1);
+  }
+
+  /** Never rejects. */
+  refund(policy: LimiterPolicy, block: Block): Promise<void> {
+    const { request, reply } = block;
+    const { known, debts } = this.local;
+    const corrections = block.corrections();
+    const refunded = script
+      .settle(this.client.store, request, corrections, reply.result.at)
+      .then(() => known.noteSettled(policy, request, corrections))
+      .finally(() => this.#countOutstanding(request, -1))
+      .catch((error) => {
+        if (error instanceof RedisFailure) error.ifNotRun(() => debts?.refundLater(request, corrections));
+      });
+    return track(this.#refunds, refunded);
+  }
+
+  /** Waits for the blocks that are on their way, and then for the refunds, theirs included. Never rejects. */
+  async drain(): Promise<void> {
+    await Promise.all(this.#takes);
+    await Promise.all(this.#refunds);
+  }
+
+  /** The tokens in this replica's blocks that Redis counts against a take, by rule. */
+  outstandingFor({ ruleSet, baseKey, member }: TakeRequest): number[] | undefined {
+    if (this.#outstanding.size === 0) return undefined;
+    return ruleSet.stateKeys(baseKey, member).map((key) => this.#outstanding.get(key) ?? 0);
+  }
+
+  #countOutstanding({ ruleSet, baseKey, member, costs }: TakeRequest, sign: 1 | -1): void {
+    for (const [index, key] of ruleSet.stateKeys(baseKey, member).entries()) {
+      const tokens = (this.#outstanding.get(key) ?? 0) + sign * costAt(costs, index);
+      if (tokens === 0) this.#outstanding.delete(key);
+      else this.#outstanding.set(key, tokens);
+    }
+  }
+}
+
+function track(pending: Set<Promise<void>>, call: Promise<void>): Promise<void> {
+  pending.add(call);
+  return call.then(() => void pending.delete(call));
+}
+
+/** Redis counts outstanding tokens as spent. A take that lacks only those may pass as soon as they are back. */
+export function shortenWaits(result: TakeResult, { costs }: TakeRequest, outstanding: number[]): TakeResult {
+  if (result.status !== 'limited') return result;
+  const rules = result.rules.map((ofRule, index) => {
+    const mayFit = ofRule.used - (outstanding[index] as number) + costAt(costs, index) <= ofRule.rule.capacity;
+    return mayFit && ofRule.waitMs > RETURN_MS ? { ...ofRule, waitMs: RETURN_MS } : ofRule;
+  });
+  return { ...result, rules };
 }

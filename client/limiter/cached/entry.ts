@@ -1,28 +1,26 @@
+// What a replica holds for one busy subject of a cached limiter: blocks of tokens, and Redis's last refusal.
 import { clearTimeout, detached, performance, setTimeout } from '../../core/timers.js';
 import type { LimiterPolicy } from '../options.js';
 import type { Costs, TakeRequest, TakeResult } from '../request.js';
-import { Block } from './block.js';
-import { blockCosts } from './block-size.js';
-import { Demand } from './demand.js';
-import { Refusal } from './refusal.js';
-import { type Instant, instant, MAX_AGE_MS, Reply } from './reply.js';
-import type { BlockSync } from './sync.js';
+import { Block, type BlockSync } from './block.js';
+import { blockCosts, Demand } from './block-size.js';
+import { CachedRefusal, type Instant, instant, MAX_AGE_MS, TimedReply } from './reply.js';
 
 /** A block that is not half spent by this age is renewed all the same, before it expires. */
 const RENEW_AGE_MS = 0.75 * MAX_AGE_MS;
 
-/** What a replica holds for the takes of one subject that have the same `member` and `limits`. */
-export class Entry {
+/** It serves the subject's takes that have the same `member` and `limits`. */
+export class CacheEntry {
   readonly #demand: Demand;
   /** Oldest first, each with the timer that returns it. */
   readonly #blocks = new Map<Block, NodeJS.Timeout>();
   /** The newest block, until it has been renewed. */
   #toRenew: Block | undefined;
-  #refusal: Refusal | undefined;
+  #refusal: CachedRefusal | undefined;
   /** A take that was sent before this does not replace the refusal: it may be older than a refund. */
   #refusalChangedMs = 0;
   /** Says how much of the limit remains. */
-  #lastReply: Reply | undefined;
+  #lastReply: TimedReply | undefined;
   #isTakingBlock = false;
   #closed = false;
 
@@ -58,7 +56,7 @@ export class Entry {
     // The tokens that Redis lacked may be in a block that arrived meanwhile.
     const allowed = this.#spend(request.costs, reply.receivedAt);
     if (allowed) return allowed;
-    if (sentAt.monotonicMs >= this.#refusalChangedMs) this.#setRefusal(new Refusal(request.costs, reply));
+    if (sentAt.monotonicMs >= this.#refusalChangedMs) this.#setRefusal(new CachedRefusal(request.costs, reply));
     return result;
   }
 
@@ -76,7 +74,7 @@ export class Entry {
     this.#releaseAll();
   }
 
-  /** Timers may be late, so expiry is judged here. A block that is too small goes back, where Redis can pool it. */
+  /** Timers may be late, so expiry is checked here. A block too small for the take goes back, to join Redis's tokens. */
   #spend(costs: Costs, now: Instant): TakeResult | undefined {
     if (this.#blocks.size === 0) return undefined;
     for (const block of this.#blocks.keys()) {
@@ -90,14 +88,15 @@ export class Entry {
     return [...this.#blocks.keys()].find((block) => block.covers(costs, now))?.spend(0, now);
   }
 
-  #setRefusal(refusal: Refusal | undefined): void {
+  #setRefusal(refusal: CachedRefusal | undefined): void {
     this.#refusal = refusal;
     this.#refusalChangedMs = performance.now();
   }
 
   #isRenewalDue(now: Instant): boolean {
     const block = this.#toRenew;
-    return !!block && (block.isHalfSpent || now.monotonicMs - block.reply.sentAt.monotonicMs >= RENEW_AGE_MS);
+    if (block === undefined) return false;
+    return block.isHalfSpent || now.monotonicMs - block.reply.sentAt.monotonicMs >= RENEW_AGE_MS;
   }
 
   #takeBlock(take: TakeRequest, now: Instant): void {
@@ -134,8 +133,9 @@ export class Entry {
     return blockCosts(outlooks, this.#demand.takes, costs);
   }
 
-  #noteReply(result: TakeResult, sentAt: Instant): Reply {
-    const reply = new Reply(result, sentAt, instant(sentAt.injectedMs === undefined ? undefined : result.at));
+  #noteReply(result: TakeResult, sentAt: Instant): TimedReply {
+    const receivedAt = instant(sentAt.injectedMs === undefined ? undefined : result.at);
+    const reply = new TimedReply(result, sentAt, receivedAt);
     this.#lastReply = result.status === 'banned' ? undefined : reply;
     if (result.status === 'banned') this.#releaseAll();
     return reply;

@@ -1,4 +1,4 @@
-// What Redis last told this replica about each subject, for it to go on from in an outage.
+// What Redis last told this replica about each subject, so that an outage can start from there.
 import { LRUCache } from 'lru-cache';
 import { MAX_MARKED_SUBJECTS } from '../../fleet/marks.js';
 import type { LimiterPolicy } from '../options.js';
@@ -16,7 +16,7 @@ const FIRST_RESERVED_ID = 4_100_000_000;
 type Moment = Pick<KnownUsage, 'at' | 'changesHeard'>;
 
 /** A reset, or a change to a ban or override, that this replica has heard of. */
-interface Change {
+interface HeardChange {
   /** Counts the changes heard, this one included. */
   readonly serial: number;
   /** In Redis time. `Infinity` if the message did not say. */
@@ -27,7 +27,7 @@ interface Change {
  * Replies and messages come on different connections, so either may pass the other. A reply is known to be the newer
  * if its call was made after the change was heard, or Redis decided it in a later millisecond.
  */
-function predates({ changesHeard, at }: Moment, change: Change | undefined): boolean {
+function predates({ changesHeard, at }: Moment, change: HeardChange | undefined): boolean {
   return change !== undefined && changesHeard < change.serial && at <= change.at;
 }
 
@@ -45,8 +45,8 @@ export class LastKnown {
   /** `at` is when a reply showed it. */
   readonly #controls = bounded<{ control: Control; at: number }>();
   /** The last change to each subject's ban or override, and the last reset of each subject or member. */
-  readonly #controlChanges = bounded<Change>();
-  readonly #resets = bounded<Change>();
+  readonly #controlChanges = bounded<HeardChange>();
+  readonly #resets = bounded<HeardChange>();
 
   /** How many resets, bans and overrides this replica has heard of. */
   get changesHeard(): number {
@@ -117,7 +117,7 @@ export class LastKnown {
   }
 
   /** Charges, oldest first, that bring an empty meter to a rule's usage. It gives them once for each reply. */
-  newCharges(policy: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number): Charge[] | undefined {
+  newCharges(policy: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number): PastCharge[] | undefined {
     const key = keyOf(policy, request, index);
     const usage = this.#usage?.get(key);
     if (!usage?.isNew) return undefined;
@@ -179,7 +179,10 @@ function keyOf({ name }: LimiterPolicy, { ruleSet, subject, member }: TakeReques
   return usageKey(name, subject, ruleSet.rules[index]?.perMember ? member : undefined, index);
 }
 
-/** What is known after a reply. `cost` is what its call was charged. */
+/**
+ * What is known after a reply. `cost` is what its call was charged. The rise in usage since the last reply is what the
+ * whole fleet has spent meanwhile, and comparing that with this replica's own costs gives its share.
+ */
 function usageAfter(
   last: KnownUsage | undefined,
   { rule, used, resetMs, chargeId, detailMs = 0, waitMs }: RuleResult,
@@ -198,6 +201,7 @@ function usageAfter(
       const room = ((at - last.at) * rule.limit) / rule.windowMs - last.used;
       spent += Math.max(0, Math.min(room, (replicas - 1) * cost));
     }
+    // Older spending counts for less, so that the share follows demand.
     const scale = last.fleet > 2 * rule.capacity ? 0.5 : 1;
     own = last.own * scale + cost;
     fleet = Math.max(0, last.fleet * scale + spent);
@@ -219,14 +223,15 @@ function usageLeft({ at, used, resetMs, firstReturnMs }: KnownUsage, rule: Resol
   return ((used - 1) * (resetMs - elapsedMs)) / (resetMs - firstReturnMs);
 }
 
-export interface Charge {
+/** A charge that sets a local meter to the usage that Redis last showed. */
+export interface PastCharge {
   readonly at: number;
   readonly cost: number;
   /** Of a quota: its period, which after a change of zone or anchor day is not the calendar's. */
   readonly period?: [start: number, end: number];
 }
 
-function chargesFor({ at, used, resetMs, firstReturnMs }: KnownUsage, rule: ResolvedRule): Charge[] {
+function chargesFor({ at, used, resetMs, firstReturnMs }: KnownUsage, rule: ResolvedRule): PastCharge[] {
   if (used === 0) return [];
   if (rule.calendar) return [{ at, cost: used, period: [at + resetMs - firstReturnMs, at + resetMs] }];
   if (rule.algorithm === 'token-bucket') {

@@ -1,5 +1,5 @@
-// Every healthy take writes here, so this is a hash table of numbers with a fixed size. A Map of objects would cost a
-// take a fifth of its CPU, in cache misses and garbage collection.
+// Where last-known.ts keeps usage. Every take that Redis answers writes here, so this is a hash table of numbers with a
+// fixed size. A Map of objects would cost a take a fifth of its CPU, in cache misses and garbage collection.
 import { randomInt } from 'node:crypto';
 
 /** One rule's usage for one subject or member, as of Redis's last reply. */
@@ -22,7 +22,8 @@ export interface KnownUsage {
 }
 
 /** 10 MB in all. A key can be in one of four rows, and a new key takes the place of the oldest of them. */
-const [ROWS, CHOICES] = [2 ** 17, 4];
+const ROWS = 2 ** 17;
+const CHOICES = 4;
 /** The key, and the fields of `KnownUsage`. */
 const FIELDS = 10;
 const SEEDS = [randomInt(2 ** 32), randomInt(2 ** 32)] as const;

@@ -1,14 +1,11 @@
+// Does in memory what the limiter's scripts do in Redis: takes, settles, lockouts and resets, within a bound on memory.
 import { LRUCache } from 'lru-cache';
 import { type Correction, costAt, NEVER, type TakeRequest, type TakeResult, type TakeStatus } from '../request.js';
 import type { ControlPart } from '../rules.js';
 import { lockKey, membersKey, type ResolvedRule, type RuleSet } from '../rules.js';
-import { CalendarMeter } from './calendar-window.js';
-import { WindowMeter } from './fixed-window.js';
-import type { Charge } from './last-known.js';
-import type { Cell, Meter } from './meter.js';
-import { reserve } from './reserve.js';
-import { LogMeter } from './sliding-log.js';
-import { BucketMeter } from './token-bucket.js';
+import { BucketMeter, reserve } from './bucket.js';
+import type { PastCharge } from './last-known.js';
+import { type Cell, LogMeter, type Meter, WindowMeter } from './meters.js';
 
 /** In small objects: about 50 MB at worst. Past it, the subjects seen longest ago start afresh. */
 const MAX_WEIGHT = 500_000;
@@ -19,12 +16,12 @@ const CHARACTERS_PER_WEIGHT = 64;
 
 const METERS = { 'token-bucket': BucketMeter, 'fixed-window': WindowMeter, 'sliding-log': LogMeter };
 
-/** Does in memory what the limiter's scripts do in Redis. `rules` are the request's rules as they hold for this call. */
+/** Each method's `rules` are the request's rules with the subject's override, if it has one. */
 export class LocalUsage {
   readonly #cache = new LRUCache<string, object>({ maxSize: MAX_WEIGHT });
   #resets = 0;
 
-  /** See lua/limiter/take-one.lua. `weigh` gives what a cost counts as, once it has been admitted. */
+  /** `weigh` gives the units that an admitted cost is counted as. */
   take(
     request: TakeRequest,
     rules: readonly ResolvedRule[],
@@ -34,16 +31,18 @@ export class LocalUsage {
   ): TakeResult {
     const meters = rules.map((rule, index) => this.#meter(request, rule, index, now));
     const waits = rules.map(({ capacity }, index) => {
-      const [meter, cost] = [meters[index] as Meter, costAt(request.costs, index)];
-      const excess = meter.used + cost - capacity;
+      const meter = meters[index] as Meter;
+      const cost = costAt(request.costs, index);
       if (cost > capacity) return NEVER;
+      const excess = meter.used + cost - capacity;
       return excess > 0 ? meter.waitMs(excess) : 0;
     });
 
-    let status: TakeStatus = waits.includes(NEVER) ? 'too-costly' : waits.some(Boolean) ? 'limited' : 'allowed';
+    let status = statusOf(waits);
     let blockedMs = 0;
     if (ban) {
-      [status, blockedMs] = ['banned', ban.expiresAt === undefined ? NEVER : ban.expiresAt - now];
+      status = 'banned';
+      blockedMs = ban.expiresAt === undefined ? NEVER : ban.expiresAt - now;
     } else if (request.ruleSet.blockMs > 0) {
       blockedMs = Math.max(this.#lockedMs(request, undefined, now), this.#lockedMs(request, request.member, now));
       if (blockedMs > 0) status = 'locked';
@@ -61,7 +60,8 @@ export class LocalUsage {
     }
 
     const results = rules.map((rule, index) => {
-      const [meter, cost] = [meters[index] as Meter, status === 'allowed' ? costAt(request.costs, index) : 0];
+      const meter = meters[index] as Meter;
+      const cost = status === 'allowed' ? costAt(request.costs, index) : 0;
       if (!request.peek && (cost > 0 || meter.rebased)) meter.charge(weigh(index, cost));
       return {
         rule,
@@ -75,10 +75,11 @@ export class LocalUsage {
     return { status, at: now, rules: results, blockedMs, ...reserved };
   }
 
-  /** See lua/limiter/settle.lua. */
+  /** An overrun is charged past the limit if need be, up to a debt of one capacity. */
   settle(request: TakeRequest, rules: readonly ResolvedRule[], corrections: readonly Correction[], now: number): void {
     for (const [index, rule] of rules.entries()) {
-      const [meter, correction] = [this.#meter(request, rule, index, now, true), corrections[index] as Correction];
+      const meter = this.#meter(request, rule, index, now, true);
+      const correction = corrections[index] as Correction;
       const overrun = Math.min(correction.change, meter.roomForDebt?.() ?? 2 * rule.capacity - meter.used);
       if (correction.change < 0) meter.refund(-correction.change, correction);
       else if (overrun > 0) meter.charge(overrun);
@@ -86,13 +87,13 @@ export class LocalUsage {
   }
 
   /** Replaces a rule's usage with these charges, oldest first. */
-  setUsage(request: TakeRequest, rule: ResolvedRule, index: number, charges: readonly Charge[]): void {
+  setUsage(request: TakeRequest, rule: ResolvedRule, index: number, charges: readonly PastCharge[]): void {
     this.#cache.delete(this.#stateKey(request, rule, index));
     for (const { at, cost, period } of charges) {
       const meter = this.#meter(request, rule, index, at);
       // Only reservations leave a bucket so far in debt, and their debt is not forgiven.
       if (meter instanceof BucketMeter && cost > 2 * rule.capacity) meter.reserve(0);
-      if (meter instanceof CalendarMeter && period) meter.setPeriod(period);
+      if (meter instanceof WindowMeter && period) meter.setPeriod(...period);
       meter.charge(cost);
     }
   }
@@ -106,7 +107,7 @@ export class LocalUsage {
     if (member === undefined) this.#cache.delete(membersKey(baseKey));
   }
 
-  /** Members' keys carry a number that a reset of the subject drops, which orphans them all at once. */
+  /** Members' keys end in a number. A reset of the subject changes that number, and so forgets all members at once. */
   #memberName(baseKey: string, member: string): string {
     const cell = this.#cell<{ round: number }>(membersKey(baseKey));
     const state = cell.state ?? { round: ++this.#resets };
@@ -120,8 +121,7 @@ export class LocalUsage {
 
   #meter(request: TakeRequest, rule: ResolvedRule, index: number, now: number, settling = false): Meter {
     const key = this.#stateKey(request, rule, index);
-    const Kind = rule.calendar ? CalendarMeter : METERS[rule.algorithm];
-    return new Kind(this.#cell<never>(key), rule, now, settling);
+    return new METERS[rule.algorithm](this.#cell<never>(key), rule, now, settling);
   }
 
   #lockCell({ baseKey }: TakeRequest, member: string | undefined): Cell<{ until: number }> {
@@ -133,6 +133,7 @@ export class LocalUsage {
     return request.ruleSet.blockMs;
   }
 
+  /** A lockout that ends too far off, because the clock stepped back or `blockMs` was lowered, starts again from now. */
   #lockedMs(request: TakeRequest, member: string | undefined, now: number): number {
     const leftMs = (this.#lockCell(request, member).state?.until ?? now) - now;
     if (leftMs <= 2 * request.ruleSet.blockMs) return Math.max(leftMs, 0);
@@ -146,4 +147,9 @@ export class LocalUsage {
       save: (state, weight = 1) => void this.#cache.set(key, state, { size: keyWeight + weight }),
     };
   }
+}
+
+function statusOf(waits: readonly number[]): TakeStatus {
+  if (waits.includes(NEVER)) return 'too-costly';
+  return waits.some((waitMs) => waitMs !== 0) ? 'limited' : 'allowed';
 }
