@@ -1,17 +1,18 @@
+// Sends each batch to the master that serves its slot, and keeps the map of slots up to date. Switchgear follows MOVED
+// and ASK itself, because a deadline must be in the time of the node that runs the call, and a failure must count
+// against that node alone.
 import { once } from 'node:events';
 import calculateSlot from 'cluster-key-slot';
 import { clearInterval, clearTimeout, delay, performance, setInterval, setTimeout } from '../core/timers.js';
-import type { Batch } from './batch.js';
+import { type Batch, SLOTS } from './batch.js';
 import { RedisFailure } from './call.js';
 import type { ClusterConnector } from './connect.js';
-import type { Connection } from './connection.js';
+import { type Connection, reconnectDelayMs } from './connection.js';
 import { errorText } from './errors.js';
-import { Masters } from './masters.js';
 import { MovingSlots } from './moving-slots.js';
-import { NodeConnection } from './node-connection.js';
-import { probeUntilUp, reconnectDelayMs } from './probe.js';
-import { SlotMapReader } from './slot-map.js';
-import type { NodeContext, NodeOwner, Topology } from './topology.js';
+import { type NodeContext, type NodeOwner, RedisNode } from './node.js';
+import { SlotMapReader, type SlotRange } from './slot-map.js';
+import { type Address, addressText } from './url.js';
 
 const REDIRECT = /^(MOVED|ASK) \d+ (.*):(\d+)$/;
 const NOT_NOW = /^TRYAGAIN|^CLUSTERDOWN Hash slot not served/;
@@ -22,70 +23,72 @@ const REFRESH_INTERVAL_MS = 500;
 const IDLE_REFRESH_INTERVAL_MS = 30_000;
 /** How long the first calls wait for a master that is slow to connect. */
 const FIRST_CONNECT_MS = 1000;
+/** A node that serves no slot may be importing its first. It is kept for this long after a call was redirected to it. */
+const IMPORTING_MS = 3000;
 
-/**
- * A Cluster, with one connection to each master. Switchgear follows `MOVED` and `ASK` itself: a deadline must be in the
- * time of the node that runs the call, and a failure must count against that node alone.
- */
-export class ClusterTopology implements Topology, NodeOwner {
-  readonly #masters: Masters;
-  readonly #reader: SlotMapReader;
+interface Master {
+  readonly node: RedisNode;
+  readonly address: Address;
+  redirectedAt: number;
+}
+
+export class ClusterTopology implements NodeOwner {
+  /** By `host:port`. */
+  readonly #masters = new Map<string, Master>();
+  #nodeBySlot: (RedisNode | undefined)[] = [];
+  #subscribedTo: Master | undefined;
   readonly #moving: MovingSlots;
-  /** Down until the first map is read, and while a slot that calls need has no master. */
+
+  /** The map counts as down until it is first read, and while a slot that calls need has no master. */
   readonly #map: { failure: RedisFailure | undefined } = { failure: new RedisFailure('no connection yet', false) };
-  readonly #unserved = new Set<number>();
+  readonly #unservedSlots = new Set<number>();
+  /** The first map has been read, and its masters have had time to connect. */
   #started = false;
-  #reads = 0;
+  #closed = false;
+
+  readonly #reader: SlotMapReader;
+  /** Reads of the map are numbered, since they may overlap and end in any order. */
+  #lastRead = 0;
   #appliedRead = 0;
   #readAt = -Infinity;
   #refreshTimer: NodeJS.Timeout | undefined;
   readonly #idleRefreshTimer = setInterval(() => this.#refreshSoon(), IDLE_REFRESH_INTERVAL_MS).unref();
-  #subscribedTo: NodeConnection | undefined;
-  #closed = false;
 
   constructor(
     private readonly connector: ClusterConnector,
     private readonly context: NodeContext,
   ) {
-    this.#masters = new Masters((address) => new NodeConnection(connector.connect(address), context, this));
     this.#reader = new SlotMapReader(connector);
-    this.#moving = new MovingSlots(
-      (batches) => this.#sendNow(batches),
-      (reason) => context.health.onCallError(reason),
-    );
-    context.health.onDown(this.#map);
+    this.#moving = new MovingSlots(context.health, (batches) => this.#sendNow(batches));
+    context.health.markDown(this.#map);
+    context.health.on('down', () => this.#refreshSoon());
     void this.#refresh();
   }
 
   get pending(): number {
     let pending = this.#moving.calls;
-    for (const { node } of this.#masters.all()) pending += node.pending;
+    for (const { node } of this.#masters.values()) pending += node.pending;
     return pending;
   }
 
   get isBusy(): boolean {
-    return this.#moving.calls > 0 || [...this.#masters.all()].some(({ node }) => node.isBusy);
+    return this.#moving.calls > 0 || [...this.#masters.values()].some(({ node }) => node.isBusy);
   }
 
   slotOf(key: string): number {
     return calculateSlot(key);
   }
 
-  failureAt(slot: number): RedisFailure | undefined {
-    if (!this.#started || this.#unserved.has(slot)) return this.#map.failure;
-    return this.#masters.ownerOf(slot)?.failure;
-  }
-
-  send(batches: Iterable<Batch>): void {
-    for (const batch of batches)
-      if (!this.#moving.holdBehind(batch)) this.#enqueue(batch, this.#masters.ownerOf(batch.slot));
-    this.#flush();
+  isDown(key: string): boolean {
+    const slot = calculateSlot(key);
+    if (!this.#started || this.#unservedSlots.has(slot)) return this.#map.failure !== undefined;
+    return this.#nodeBySlot[slot]?.failure !== undefined;
   }
 
   connectSubscriber(): Connection | undefined {
-    const masters = this.#masters.reachable();
+    const masters = this.#reachableMasters();
     const master = masters[Math.floor(Math.random() * masters.length)];
-    this.#subscribedTo = master?.node;
+    this.#subscribedTo = master;
     return master && this.connector.connect(master.address, { enableReadyCheck: false });
   }
 
@@ -95,11 +98,45 @@ export class ClusterTopology implements Topology, NodeOwner {
     clearInterval(this.#idleRefreshTimer);
     this.#reader.close();
     this.#moving.close(new RedisFailure(reason, false));
-    for (const { node } of this.#masters.all()) node.close(reason);
+    for (const { node } of this.#masters.values()) node.close(reason);
   }
 
-  redirect(batch: Batch, error: string, from: NodeConnection): boolean {
-    const [, kind, host, port] = REDIRECT.exec(error) ?? [];
+  // Sending
+
+  send(batches: readonly Batch[]): void {
+    for (const batch of batches) {
+      if (!this.#moving.holdBehind(batch)) this.#enqueue(batch, this.#nodeBySlot[batch.slot]);
+    }
+    this.#flush();
+  }
+
+  #sendNow(batches: readonly Batch[]): void {
+    for (const batch of batches) this.#enqueue(batch, this.#nodeBySlot[batch.slot]);
+    this.#flush();
+  }
+
+  #enqueue(batch: Batch, node: RedisNode | undefined, asking = false): void {
+    if (node === undefined && this.#started) this.#markUnserved(batch.slot);
+    const failure = node && this.#started ? node.failure : this.#map.failure;
+    batch.asking = asking;
+    if (failure) batch.reject(failure);
+    else node?.enqueue(batch);
+  }
+
+  #flush(): void {
+    for (const { node } of this.#masters.values()) node.flush();
+  }
+
+  #markUnserved(slot: number): void {
+    this.#unservedSlots.add(slot);
+    this.#map.failure ??= new RedisFailure(`no master serves slot ${slot}`, false);
+    this.context.health.markDown(this.#map);
+  }
+
+  // What nodes leave to their owner
+
+  redirect(batch: Batch, error: string, from: RedisNode): boolean {
+    const [, kind, host = '', port] = REDIRECT.exec(error) ?? [];
     if (kind === undefined && !NOT_NOW.test(error)) return false;
     if (kind !== 'ASK') this.#refreshSoon();
     if (batch.isProbe) {
@@ -107,22 +144,22 @@ export class ClusterTopology implements Topology, NodeOwner {
     } else if (kind === undefined || ++batch.redirects % MAX_REDIRECTS === 0) {
       this.#moving.hold(batch);
     } else {
-      const node = this.#masters.follow(
-        kind,
-        batch.slot,
-        this.#reader.locate(host as string, Number(port), from.connection),
-      );
-      this.#enqueue(batch, node, kind === 'ASK');
-      node.flush();
+      const master = this.#masterAt(this.#reader.locate(host, Number(port), from.connection));
+      master.redirectedAt = performance.now();
+      // ASK is for this batch alone: the slot has not changed hands yet.
+      if (kind === 'MOVED') this.#nodeBySlot[batch.slot] = master.node;
+      this.#enqueue(batch, master.node, kind === 'ASK');
+      master.node.flush();
     }
     return true;
   }
 
-  onDown(node: NodeConnection): void {
-    if (node.connection.isClosed) return;
-    void probeUntilUp(node, this.context, () => this.#masters.tagOf(node));
-    this.context.health.onDown(node, this.#masters.nameOf(node));
-    this.#refreshSoon();
+  /** It differs each time, since a slot that is moving refuses a probe. */
+  probeTag(node: RedisNode): number | undefined {
+    if (!this.#nodeBySlot.includes(node)) return undefined;
+    let tag = Math.floor(Math.random() * SLOTS);
+    while (this.#nodeBySlot[calculateSlot(String(tag))] !== node) tag++;
+    return tag;
   }
 
   /** Redis closes idle connections, and masters leave, so a master is only down once a call to it fails. */
@@ -131,47 +168,31 @@ export class ClusterTopology implements Topology, NodeOwner {
   }
 
   /** The node may have left the Cluster, in which case its calls belong elsewhere and nothing is down. */
-  async onUnreachable(node: NodeConnection): Promise<void> {
+  async onUnreachable(node: RedisNode): Promise<void> {
     if (node.pending === 0) return;
     const { problem } = node.connection;
     await this.#refresh();
     // Its calls have been answered meanwhile, and all that it may hold is its own probe.
     if (node.failure) return;
-    const unsent = node.takeUnsent();
-    const stays = (batch: Batch): boolean => batch.asking || this.#masters.ownerOf(batch.slot) === node;
-    const [staying, leaving] = [unsent.filter(stays), unsent.filter((batch) => !stays(batch))];
-    for (const batch of staying) node.enqueue(batch);
-    if (staying.length > 0 && !node.connection.isReady) node.goDown(problem);
+    const leaving: Batch[] = [];
+    let someStay = false;
+    for (const batch of node.takeUnsent()) {
+      if (batch.asking || this.#nodeBySlot[batch.slot] === node) {
+        node.enqueue(batch);
+        someStay = true;
+      } else {
+        leaving.push(batch);
+      }
+    }
+    if (someStay && !node.connection.isReady) node.goDown(problem);
     this.#sendNow(leaving);
   }
 
-  #sendNow(batches: readonly Batch[]): void {
-    for (const batch of batches) this.#enqueue(batch, this.#masters.ownerOf(batch.slot));
-    this.#flush();
-  }
-
-  #enqueue(batch: Batch, node: NodeConnection | undefined, asking = false): void {
-    if (node === undefined && this.#started) this.#onUnserved(batch.slot);
-    const failure = node && this.#started ? node.failure : this.#map.failure;
-    batch.asking = asking;
-    if (failure) batch.reject(failure);
-    else node?.enqueue(batch);
-  }
-
-  #flush(): void {
-    for (const { node } of this.#masters.all()) node.flush();
-  }
-
-  #onUnserved(slot: number): void {
-    this.#unserved.add(slot);
-    this.#map.failure ??= new RedisFailure(`no master serves slot ${slot}`, false);
-    this.context.health.onDown(this.#map);
-    this.#refreshSoon();
-  }
+  // The map
 
   #refreshSoon(): void {
     if (this.#refreshTimer || this.#closed) return;
-    const intervalMs = this.#started ? REFRESH_INTERVAL_MS : reconnectDelayMs(this.#reads);
+    const intervalMs = this.#started ? REFRESH_INTERVAL_MS : reconnectDelayMs(this.#lastRead);
     const refresh = (): void => {
       this.#refreshTimer = undefined;
       void this.#refresh();
@@ -181,28 +202,51 @@ export class ClusterTopology implements Topology, NodeOwner {
 
   /** Reads the map, and goes on reading it while anything is down. It never rejects. */
   async #refresh(): Promise<void> {
-    const read = ++this.#reads;
+    const read = ++this.#lastRead;
     this.#readAt = performance.now();
     if (this.context.health.anyDown) this.#refreshSoon();
     try {
-      const ranges = await this.#reader.read(this.#masters.reachable().map(({ node }) => node.connection));
+      const ranges = await this.#reader.read(this.#reachableMasters().map(({ node }) => node.connection));
       if (ranges === undefined || read < this.#appliedRead || this.#closed) return;
       const isFirst = this.#appliedRead === 0;
       this.#appliedRead = read;
-      this.#masters.assign(ranges);
-      this.#dropUnused();
+      this.#assignSlots(ranges);
+      this.#dropUnusedMasters();
       if (isFirst) await this.#start();
       this.#endMapOutage();
     } catch (error) {
       if (this.#closed) return;
       const reason = errorText(error as Error);
       if (!this.#started) this.#map.failure = new RedisFailure(reason, false);
-      this.context.health.onConnectError(reason);
+      this.context.health.reportConnectError(reason);
+    }
+  }
+
+  #assignSlots(ranges: readonly SlotRange[]): void {
+    this.#nodeBySlot = new Array(SLOTS);
+    for (const { first, last, master } of ranges) this.#nodeBySlot.fill(this.#masterAt(master).node, first, last + 1);
+  }
+
+  /** Closes the connections to nodes that serve no slot and are importing none. */
+  #dropUnusedMasters(): void {
+    const serving = new Set(this.#nodeBySlot);
+    for (const [name, master] of [...this.#masters]) {
+      const { node, redirectedAt } = master;
+      if (serving.has(node)) continue;
+      if (node.isBusy || performance.now() - redirectedAt < IMPORTING_MS) {
+        this.#refreshSoon();
+        continue;
+      }
+      const wasDown = node.failure !== undefined;
+      this.#masters.delete(name);
+      node.close('the node has left the Cluster');
+      if (master === this.#subscribedTo) this.context.subscriber.reopen();
+      if (wasDown) this.context.health.markUp(node);
     }
   }
 
   async #start(): Promise<void> {
-    const attempts = [...this.#masters.all()].map(({ node: { connection } }) =>
+    const attempts = [...this.#masters.values()].map(({ node: { connection } }) =>
       Promise.race([once(connection, 'ready'), once(connection, 'close')]),
     );
     await Promise.race([Promise.all(attempts), delay(FIRST_CONNECT_MS, { ref: false })]);
@@ -210,23 +254,25 @@ export class ClusterTopology implements Topology, NodeOwner {
   }
 
   #endMapOutage(): void {
-    for (const slot of this.#unserved) if (this.#masters.ownerOf(slot)) this.#unserved.delete(slot);
-    if (!this.#started || this.#unserved.size > 0 || !this.#map.failure) return;
+    for (const slot of this.#unservedSlots) if (this.#nodeBySlot[slot]) this.#unservedSlots.delete(slot);
+    if (!this.#started || this.#unservedSlots.size > 0 || !this.#map.failure) return;
     this.#map.failure = undefined;
-    this.context.health.onUp(this.#map);
+    this.context.health.markUp(this.#map);
   }
 
-  /** Closes the connections to nodes that serve no slot and are importing none. */
-  #dropUnused(): void {
-    for (const node of this.#masters.withoutSlots()) {
-      if (node.isBusy || this.#masters.isImporting(node)) {
-        this.#refreshSoon();
-        continue;
-      }
-      const wasDown = node.failure !== undefined;
-      this.#masters.remove(node, 'the node has left the Cluster');
-      if (node === this.#subscribedTo) this.context.resubscribe();
-      if (wasDown) this.context.health.onUp(node);
+  /** Connects to it, if it is new. */
+  #masterAt(address: Address): Master {
+    const name = addressText(address);
+    let master = this.#masters.get(name);
+    if (master === undefined) {
+      const node = new RedisNode(this.connector.connect(address), this.context, this, name);
+      master = { node, address, redirectedAt: -Infinity };
+      this.#masters.set(name, master);
     }
+    return master;
+  }
+
+  #reachableMasters(): Master[] {
+    return [...this.#masters.values()].filter(({ node }) => node.connection.isReady && !node.failure);
   }
 }

@@ -1,12 +1,14 @@
+// Turns the `redis` option into a way to make connections. An application's own ioredis client only lends its settings:
+// Switchgear never sends a command through it.
 import dns from 'node:dns';
 import { isIP } from 'node:net';
 import { promisify } from 'node:util';
 import { type Cluster, type ClusterNode, type ClusterOptions, Redis, type RedisOptions } from 'ioredis';
 import { ConfigError } from '../core/errors.js';
 import { Connection, type Credentials } from './connection.js';
-import { sentinelOptions } from './sentinel-connector.js';
+import { sentinelOptions } from './sentinel.js';
 import { tlsFor } from './tls.js';
-import { type Address, parseRedisUrl } from './url.js';
+import { type Address, addressText, parseRedisUrl } from './url.js';
 
 /** The way to one primary, named directly or found through Sentinel. */
 export interface SingleConnector {
@@ -27,7 +29,7 @@ export interface ClusterConnector {
   connect(address: Address, options?: RedisOptions): Connection;
 }
 
-/** Reads the `redis` option. An application's client only lends its settings. Throws `ConfigError`. */
+/** Throws `ConfigError`. */
 export function connectorFor(redis: unknown, timeoutMs: number): SingleConnector | ClusterConnector {
   if (typeof redis === 'string') {
     const { options, clusterNodes } = parseRedisUrl(redis);
@@ -81,7 +83,8 @@ function clusterConnector(nodes: readonly ClusterNode[], cluster: ClusterOptions
     seeds,
     resolve: (seed) => resolveSeed(seed, cluster),
     translate(announced) {
-      const [{ natMap }, key] = [cluster, `${announced.host}:${announced.port}`];
+      const { natMap } = cluster;
+      const key = addressText(announced);
       return (typeof natMap === 'function' ? natMap(key) : natMap?.[key]) ?? announced;
     },
     connect({ host, port }, more) {
@@ -94,17 +97,19 @@ function clusterConnector(nodes: readonly ClusterNode[], cluster: ClusterOptions
 
 async function resolveSeed(seed: Address, cluster: ClusterOptions): Promise<Address> {
   if (isIP(seed.host)) return seed;
-  let { host, port } = seed;
-  if (cluster.useSRVRecords) {
-    const records = await promisify(cluster.resolveSrv ?? dns.resolveSrv)(host);
-    ({ name: host, port } = records?.[Math.floor(Math.random() * records.length)] ?? { name: host, port });
-  }
+  const { host, port } = cluster.useSRVRecords ? await pickSrvRecord(seed, cluster) : seed;
   const lookup = cluster.dnsLookup;
   // The socket looks the name up itself, and tries each of its addresses.
   if (!lookup) return { host, port };
   return new Promise((resolve, reject) => {
     lookup(host, (error, address) => (error ? reject(error) : resolve({ host: address, port })));
   });
+}
+
+async function pickSrvRecord(seed: Address, cluster: ClusterOptions): Promise<Address> {
+  const records = await promisify(cluster.resolveSrv ?? dns.resolveSrv)(seed.host);
+  const record = records?.[Math.floor(Math.random() * records.length)];
+  return record ? { host: record.name, port: record.port } : seed;
 }
 
 function credentialsOf({ username, password, sentinelUsername, sentinelPassword }: RedisOptions): Credentials {

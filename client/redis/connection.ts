@@ -1,8 +1,9 @@
+// One socket to Redis. ioredis speaks the protocol, and does nothing else: it never queues, resends, times out or
+// reconnects by itself. The socket is opened only when its owner asks.
 import { EventEmitter } from 'node:events';
 import { Redis, type RedisOptions } from 'ioredis';
-import { detached } from '../core/timers.js';
+import { clearInterval, detached, setInterval } from '../core/timers.js';
 import { errorText } from './errors.js';
-import { runFakedTicks } from './faked-ticks.js';
 import { versionProblem } from './requirements.js';
 
 /** These replace whatever the application set on its own client. */
@@ -22,7 +23,7 @@ const OPTIONS = {
   connectTimeout: 10_000,
   disconnectTimeout: 50,
   maxLoadingRetryTime: 200,
-  // See sentinels.ts.
+  // See sentinel.ts.
   failoverDetector: false,
   role: 'master',
   // The admin server must find the same keys, and knows only the namespace.
@@ -63,7 +64,9 @@ class SharedRedis extends Redis {
   }
 }
 
-/** One socket to Redis, which is opened only when its owner asks. */
+/** How long to wait before opening a connection again. Jittered, so that a fleet does not come back in step. */
+export const reconnectDelayMs = (attempt: number): number => Math.min(attempt * 50, 300) * (0.5 + Math.random());
+
 export class Connection extends EventEmitter<ConnectionEvents> {
   readonly client: Redis;
   #problem: string | undefined;
@@ -161,4 +164,30 @@ export class Connection extends EventEmitter<ConnectionEvents> {
     // ioredis would carry on in database 0, among someone else's keys.
     if (error.command?.name === 'select') this.hangUp();
   }
+}
+
+/** The clock of @sinonjs/fake-timers, which Jest and Vitest also use. Each of its fakes points to it. */
+interface FakeClock {
+  runMicrotasks(): void;
+}
+
+const fakeClock = (): FakeClock | undefined => (process.nextTick as { clock?: FakeClock }).clock;
+
+let watched: FakeClock | undefined;
+
+/**
+ * Jest and sinon fake `process.nextTick` by default, and ioredis cannot connect without it. If it is faked now, this
+ * runs its callbacks within a millisecond, until the real one is back.
+ */
+export function runFakedTicks(): void {
+  const clock = fakeClock();
+  if (clock === undefined || clock === watched) return;
+  watched = clock;
+  const timer = setInterval(() => {
+    clock.runMicrotasks();
+    if (fakeClock() === clock) return;
+    clearInterval(timer);
+    if (watched === clock) watched = undefined;
+    runFakedTicks();
+  }, 1).unref();
 }

@@ -1,4 +1,5 @@
-// Redis 6.2 wraps an error raised inside a script in text of its own, so all of these match anywhere.
+// What Redis's error texts mean. Redis 6.2 wraps an error raised inside a script in text of its own, so the patterns
+// match anywhere.
 
 const CANNOT_SERVE = /\b(READONLY|OOM|LOADING|BUSY|MISCONF|NOREPLICAS|MASTERDOWN|CLUSTERDOWN)\b/;
 const DENIED = /\b(WRONGPASS|NOAUTH|NOPERM)\b|ACL failure|user executing the script can't|DB index is out of range/;

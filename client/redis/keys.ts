@@ -1,3 +1,4 @@
+// The names of keys and channels, which are part of the stored format.
 import type { PolicyKind } from '../core/events.js';
 
 const PLAIN = /^[A-Za-z0-9_.-]*$/;

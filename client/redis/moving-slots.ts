@@ -1,6 +1,9 @@
+// Holds the batches of a Cluster slot whose keys are split between two nodes. They wait here, and not in a node's
+// backlog, so that other slots are not held up. One at a time is tried, and the rest follow once it is answered.
 import { clearInterval, performance, setInterval } from '../core/timers.js';
 import { type Batch, SLOTS } from './batch.js';
 import { RedisFailure } from './call.js';
+import type { Health } from './health.js';
 
 const RETRY_MS = 10;
 const MAX_WAIT_MS = 2000;
@@ -14,10 +17,6 @@ interface Held {
   refusedAt: number;
 }
 
-/**
- * Holds the batches of a slot whose keys are split between two nodes. They wait here, and not in a node's queue, so that
- * other slots are not held up. Only one at a time is tried.
- */
 export class MovingSlots {
   #calls = 0;
   readonly #held = new Map<number, Held>();
@@ -26,8 +25,8 @@ export class MovingSlots {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
+    private readonly health: Health,
     private readonly send: (batches: Batch[]) => void,
-    private readonly onExpired: (reason: string) => void,
   ) {}
 
   get calls(): number {
@@ -81,7 +80,8 @@ export class MovingSlots {
   #retry(): void {
     const cutoff = performance.now() - MAX_WAIT_MS;
     for (const [group, held] of [...this.#held]) {
-      if (held.trial?.answered || (held.refusedAt < cutoff && held.batches.length === 0)) {
+      const isStale = held.refusedAt < cutoff && held.batches.length === 0;
+      if (held.trial?.answered || isStale) {
         this.#held.delete(group);
         this.send(this.#take(held, Infinity));
         continue;
@@ -102,7 +102,7 @@ export class MovingSlots {
     if (expired.length === 0) return;
     held.batches = held.batches.filter((batch) => !isExpired(batch));
     for (const batch of expired) this.#calls -= batch.calls.length;
-    this.onExpired(STILL_MOVING);
+    this.health.reportCallError(STILL_MOVING);
     const failure = new RedisFailure(STILL_MOVING, false);
     for (const batch of expired) batch.reject(failure);
   }

@@ -1,6 +1,7 @@
-/** A node's clock, as far as its replies reveal it. Estimates err early, which only makes deadlines stricter. */
+// A node's clock, as far as its replies reveal it. Estimates err early, which only makes deadlines stricter.
+
 export class RedisClock {
-  /** The bounds of Redis's time less `performance.now()`. They cross while nothing is known. */
+  /** The least and the most that Redis's time can be ahead of `performance.now()`. They cross while nothing is known. */
   #lowestMs = Infinity;
   #highestMs = -Infinity;
 
@@ -30,6 +31,7 @@ export class RedisClock {
 
   /** The next connection may lead to another machine. */
   forget(): void {
-    [this.#lowestMs, this.#highestMs] = [Infinity, -Infinity];
+    this.#lowestMs = Infinity;
+    this.#highestMs = -Infinity;
   }
 }

@@ -1,4 +1,7 @@
+// What Switchgear needs of a server: its version, its commands, our permissions, and settings that keep data. Each
+// function says in an operator's words what is missing.
 import type { Redis } from 'ioredis';
+import type { Events } from '../core/events.js';
 import { isDenied, isMissingInScript } from './errors.js';
 import { scripts } from './scripts.generated.js';
 
@@ -49,4 +52,21 @@ export async function findMissingCommands(client: Redis): Promise<UnmetRequireme
   // The server may refuse this script too. TIME is the command that hosted services are known to withhold.
   const names = missing.join(', ') || 'some command, such as TIME';
   return unsupported(`does not let scripts call ${names}, which Switchgear needs`);
+}
+
+/** Warns if a primary's settings put operators' state at risk. What a server will not disclose is not guessed at. */
+export async function checkDurability(client: Redis, events: Events): Promise<void> {
+  try {
+    const info = await client.info();
+    const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S*)`, 'm').exec(info)?.[1];
+    const policy = field('maxmemory_policy') ?? 'noeviction';
+    if (policy !== 'noeviction' && field('maxmemory') !== '0') {
+      events.warn('REDIS_EVICTS', `Redis may evict limits and holds: maxmemory-policy is ${policy}, not noeviction`);
+    }
+    if (field('aof_enabled') === '0' && ((await client.config('GET', 'save')) as string[])[1] === '') {
+      events.warn('REDIS_NOT_PERSISTENT', 'Redis has no persistence: a restart loses holds, patches, bans and audit');
+    }
+  } catch (err) {
+    events.log('debug', { reason: (err as Error).message }, 'Could not read the persistence settings of Redis');
+  }
 }

@@ -1,28 +1,25 @@
+// Sends every batch to one primary. Under Sentinel, the current one is found each time the connection is opened.
 import calculateSlot from 'cluster-key-slot';
 import type { Batch } from './batch.js';
-import type { RedisFailure } from './call.js';
 import type { SingleConnector } from './connect.js';
 import type { Connection } from './connection.js';
-import { NodeConnection } from './node-connection.js';
-import { probeUntilUp } from './probe.js';
-import { watchSentinels } from './sentinels.js';
-import type { NodeContext, NodeOwner, Topology } from './topology.js';
+import { type NodeContext, type NodeOwner, RedisNode } from './node.js';
+import { watchSentinels } from './sentinel.js';
 
-/** One primary. Under Sentinel, ioredis finds the current one each time the connection is opened. */
-export class SingleTopology implements Topology, NodeOwner {
-  readonly #node: NodeConnection;
+export class SingleTopology implements NodeOwner {
+  readonly #node: RedisNode;
   /** The endpoint is a proxy in front of several shards, and takes the keys of only one slot in a script call. */
   #enforcesSlots = false;
 
   constructor(
     private readonly connector: SingleConnector,
-    private readonly context: NodeContext,
+    context: NodeContext,
   ) {
     const connection = connector.connect();
     watchSentinels(connection);
     // Each new connection may lead to another machine.
-    connection.on('ready', () => context.resubscribe());
-    this.#node = new NodeConnection(connection, context, this);
+    connection.on('ready', () => context.subscriber.reopen());
+    this.#node = new RedisNode(connection, context, this);
     // Redis starts out down, and comes up the way it does after an outage.
     this.#node.goDown('no connection yet');
   }
@@ -39,11 +36,11 @@ export class SingleTopology implements Topology, NodeOwner {
     return this.#enforcesSlots ? calculateSlot(key) : 0;
   }
 
-  failureAt(): RedisFailure | undefined {
-    return this.#node.failure;
+  isDown(): boolean {
+    return this.#node.failure !== undefined;
   }
 
-  send(batches: Iterable<Batch>): void {
+  send(batches: readonly Batch[]): void {
     const node = this.#node;
     for (const batch of batches) {
       if (node.failure) batch.reject(node.failure);
@@ -64,22 +61,22 @@ export class SingleTopology implements Topology, NodeOwner {
     if (!error.includes('CROSSSLOT')) return false;
     this.#enforcesSlots = true;
     const parts = batch.split(calculateSlot);
-    if (parts.length > 1) this.send(parts);
-    return parts.length > 1;
+    if (parts.length === 1) return false;
+    this.send(parts);
+    return true;
   }
 
-  onDown(node: NodeConnection): void {
-    void probeUntilUp(node, this.context, () => 0);
-    this.context.health.onDown(node);
+  probeTag(): number {
+    return 0;
   }
 
   /** Heartbeats keep the connection from being idle, so unless the process was paused, Redis has gone. */
-  onIdleClose(node: NodeConnection, afterPause: boolean): void {
-    if (afterPause) node.connection.open();
-    else node.goDown('the connection closed');
+  onIdleClose(afterPause: boolean): void {
+    if (afterPause) this.#node.connection.open();
+    else this.#node.goDown('the connection closed');
   }
 
-  onUnreachable(node: NodeConnection): void {
+  onUnreachable(node: RedisNode): void {
     node.goDown(node.connection.problem);
   }
 }

@@ -1,10 +1,11 @@
+// Asks a Cluster which master serves which slots. Each read goes to the next node, so a dead node delays only one read.
 import { once } from 'node:events';
 import { clearTimeout, setTimeout } from '../core/timers.js';
 import { SLOTS } from './batch.js';
 import type { ClusterConnector } from './connect.js';
 import type { Connection } from './connection.js';
 import { errorText } from './errors.js';
-import type { Address } from './url.js';
+import { type Address, addressText } from './url.js';
 
 /** How long a node that is asked on a connection of its own has to answer. */
 const PATIENCE_MS = 10_000;
@@ -18,12 +19,9 @@ export interface SlotRange {
   master: Address;
 }
 
-export const addressKey = ({ host, port }: Address): string => `${host}:${port}`;
-
-/** Asks a Cluster which master serves which slots. Each read goes to the next node, so a dead one delays only one. */
 export class SlotMapReader {
   #turn = Math.floor(Math.random() * SLOTS);
-  /** Those of the last map. Unlike the seeds, one of them is sure to be a master after a failover. */
+  /** The replicas in the last map. Unlike the seeds, one of them is sure to be a master after a failover. */
   #replicas: Address[] = [];
   /** The connections opened only to ask, by address. */
   readonly #asking = new Map<string, Connection | undefined>();
@@ -31,13 +29,16 @@ export class SlotMapReader {
 
   constructor(private readonly connector: ClusterConnector) {}
 
-  /** Asks one of the `connected` nodes, or with none, a seed or a replica. Gives nothing if that one is being asked. */
+  /**
+   * Asks one of the `connected` nodes. If there are none, it asks a seed or a replica on a new connection, and gives
+   * `undefined` if an earlier read is still waiting for that node.
+   */
   async read(connected: readonly Connection[]): Promise<SlotRange[] | undefined> {
     const turn = this.#turn++;
     if (connected.length > 0) return this.#ask(connected[turn % connected.length] as Connection);
     const candidates = [...this.connector.seeds, ...this.#replicas];
     const address = candidates[turn % candidates.length] as Address;
-    const key = addressKey(address);
+    const key = addressText(address);
     if (this.#asking.has(key)) return undefined;
     this.#asking.set(key, undefined);
     try {
@@ -81,7 +82,7 @@ export class SlotMapReader {
     if (reply.length === 0) throw new Error('the Cluster has no slots assigned');
     const locate = ([host, port]: Endpoint): Address => this.locate(host, port, connection);
     const replicas = reply.flatMap(([, , , ...endpoints]) => endpoints.map(locate));
-    this.#replicas = [...new Map(replicas.map((address) => [addressKey(address), address])).values()];
+    this.#replicas = [...new Map(replicas.map((address) => [addressText(address), address])).values()];
     return reply.map(([first, last, master]) => ({ first, last, master: locate(master) }));
   }
 }

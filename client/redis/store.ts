@@ -1,45 +1,36 @@
+// The way to Redis, and all that the rest of Switchgear sees of this folder's connections. It gathers the calls of one
+// turn of the event loop into batches, and hands them to the topology: single.ts or cluster.ts.
 import { EventEmitter } from 'node:events';
-import type { Events } from '../core/events.js';
+import { contain, type Events } from '../core/events.js';
 import { delay, setImmediate } from '../core/timers.js';
 import { Batch } from './batch.js';
 import { type Call, RedisFailure, type Script, type Values } from './call.js';
 import { ClusterTopology } from './cluster.js';
 import { connectorFor } from './connect.js';
-import { checkDurability } from './durability.js';
-import { Health } from './health.js';
+import { Health, type HealthEvents } from './health.js';
 import type { Keys } from './keys.js';
-import { Pauses } from './pauses.js';
 import { SingleTopology } from './single.js';
 import { Subscriber } from './subscriber.js';
-import type { NodeContext, Topology } from './topology.js';
+import { Pauses } from './watchdog.js';
 
+/** A batch is sent before the turn ends once it has this many calls. The number follows the load, between these two. */
 const MIN_BATCH_CALLS = 8;
 const MAX_BATCH_CALLS = 64;
+/** How fast that number falls, for each flush. */
 const BATCH_DECAY = 0.95;
 
 /** Redis's JSON decoder stops at a lone surrogate, and would take the rest of the batch with it. */
 const toJson = (value: unknown): string =>
   JSON.stringify(value, (_, field) => (typeof field === 'string' ? field.toWellFormed() : field));
 
-/** What a script or another client published. Any field may be missing or wrong: it came over the network. */
-export interface Message {
-  type: string;
-  [field: string]: unknown;
-}
-
-interface StoreEvents {
-  /** A node takes writes: for the first time, or again after an outage. */
-  up: [];
-  /** A node has gone down. Unlike the `degraded` event, it comes each time. */
-  down: [];
-  message: [Message];
+interface StoreEvents extends HealthEvents {
+  /** What a script or another client published. Any field may be missing or wrong: it came over the network. */
+  message: [Record<string, unknown>];
   /** The subscription is in place. Messages sent before it are lost. */
   subscribed: [];
-  /** Redis refuses our credentials or a command. */
-  denied: [string];
 }
 
-export interface StoreOptions {
+interface StoreOptions {
   redis: unknown;
   keys: Keys;
   /** Names this client's private channel. */
@@ -49,13 +40,13 @@ export interface StoreOptions {
   events: Events;
 }
 
-/** The way to Redis. It gathers the calls of one turn of the event loop into batches, and hands them to the topology. */
 export class Store extends EventEmitter<StoreEvents> {
   readonly subscriber: Subscriber;
 
-  readonly #topology: Topology;
+  readonly #topology: SingleTopology | ClusterTopology;
   readonly #health: Health;
   readonly #pauses: Pauses;
+  /** The batches of this turn, which have not been handed to the topology. */
   #open: Batch[] = [];
   #openCalls = 0;
   #batchCalls = MIN_BATCH_CALLS;
@@ -66,35 +57,23 @@ export class Store extends EventEmitter<StoreEvents> {
     super();
     const connector = connectorFor(redis, timeoutMs);
     const channel = keys.channel(connector.isCluster ? 0 : connector.database);
-    const health = new Health(events, {
-      onUp: () => {
-        this.subscriber.open();
-        this.emit('up');
-      },
-      onDown: () => this.emit('down'),
-      onDenied: (message) => this.emit('denied', message),
-    });
+    const health = new Health(events);
+    const pauses = new Pauses();
+    const subscriber = new Subscriber([channel, `${channel}:${id}`], health, () => this.#topology.connectSubscriber());
     this.#health = health;
-    this.#pauses = new Pauses();
-    this.subscriber = new Subscriber([channel, `${channel}:${id}`], {
-      connect: () => this.#topology.connectSubscriber(),
-      onSubscribed: () => this.emit('subscribed'),
-      onDenied: (message) => health.onChannelError(message),
-      onMessage: (text) => {
-        try {
-          this.emit('message', JSON.parse(text));
-        } catch (err) {
-          events.log('debug', { err }, 'Ignored a message that was not understood');
-        }
-      },
-    });
+    this.#pauses = pauses;
+    this.subscriber = subscriber;
 
-    const onConnected: NodeContext['onConnected'] = ({ client }) => {
-      this.subscriber.open();
-      void checkDurability(client, events);
-    };
-    const resubscribe = (): void => this.subscriber.reopen();
-    const context = { timeoutMs, keys, channel, clock, health, pauses: this.#pauses, onConnected, resubscribe };
+    health.on('up', () => {
+      subscriber.open();
+      this.emit('up');
+    });
+    health.on('down', () => this.emit('down'));
+    health.on('denied', (problem) => this.emit('denied', problem));
+    subscriber.on('subscribed', () => this.emit('subscribed'));
+    subscriber.on('message', (text) => this.#deliverMessage(text, events));
+
+    const context = { timeoutMs, keys, channel, clock, health, pauses, subscriber };
     this.#topology = connector.isCluster
       ? new ClusterTopology(connector, context)
       : new SingleTopology(connector, context);
@@ -108,7 +87,7 @@ export class Store extends EventEmitter<StoreEvents> {
   /** Whether a call on this key would fail at once. */
   isDown(key: string): boolean {
     if (this.#closed) return true;
-    return this.#health.anyDown && this.#topology.failureAt(this.#topology.slotOf(key)) !== undefined;
+    return this.#health.anyDown && this.#topology.isDown(key);
   }
 
   /** Sends the call with the others of this turn. A full batch goes at once, so earlier calls may be answered here. */
@@ -164,10 +143,35 @@ export class Store extends EventEmitter<StoreEvents> {
     this.#topology.close(this.#closed.message);
   }
 
+  #deliverMessage(text: string, events: Events): void {
+    const message = parseObject(text);
+    if (message === undefined) {
+      events.log('debug', {}, 'Ignored a message that is not a JSON object');
+      return;
+    }
+    // No call is waiting that could fail with a listener's error, and to throw it would end the process.
+    for (const listener of this.listeners('message')) {
+      contain(
+        () => listener(message),
+        (err) => events.log('error', { err }, 'A message listener failed'),
+      );
+    }
+  }
+
+  /** Calls share a batch only if they have the same script and slot. */
   #batchFor(script: Script, slot: number): Batch {
     for (const batch of this.#open) if (batch.slot === slot && batch.script === script) return batch;
     const batch = new Batch(script, slot);
     this.#open.push(batch);
     return batch;
+  }
+}
+
+function parseObject(text: string): Record<string, unknown> | undefined {
+  try {
+    const value = JSON.parse(text);
+    return typeof value === 'object' && value !== null ? value : undefined;
+  } catch {
+    return undefined;
   }
 }

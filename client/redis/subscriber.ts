@@ -1,6 +1,10 @@
+// Keeps one connection subscribed to the client's channels, and replaces it when it closes or goes silent. On Cluster
+// any node will do, since each hears every message.
+import { EventEmitter } from 'node:events';
 import { clearInterval, setInterval } from '../core/timers.js';
 import type { Connection } from './connection.js';
 import { cannotServe, errorText } from './errors.js';
+import type { Health } from './health.js';
 
 const TICK_MS = 250;
 /** Times are counted in ticks, so that a stalled event loop does not use them up. */
@@ -11,17 +15,13 @@ const TICKS_TO_ANSWER = 8;
 /** The wait between attempts doubles up to this, before jitter. */
 const MAX_TICKS_TO_RETRY = 120;
 
-interface SubscriberHost {
-  /** A new connection to a node that is reachable now, if one is. */
-  connect(): Connection | undefined;
-  onMessage(text: string): void;
+interface SubscriberEvents {
+  message: [text: string];
   /** Messages may have been missed before this. */
-  onSubscribed(): void;
-  onDenied(message: string): void;
+  subscribed: [];
 }
 
-/** Keeps one connection subscribed. On Cluster any node will do, since each hears every message. */
-export class Subscriber {
+export class Subscriber extends EventEmitter<SubscriberEvents> {
   /** Resolves once the first attempt has succeeded or failed. */
   readonly attempted: Promise<void>;
   #settleAttempt = (): void => {};
@@ -33,10 +33,13 @@ export class Subscriber {
   #closed = false;
   readonly #timer = setInterval(() => this.#tick(), TICK_MS).unref();
 
+  /** `connect` gives a new connection to a node that is reachable now, if one is. */
   constructor(
     private readonly channels: string[],
-    private readonly host: SubscriberHost,
+    private readonly health: Health,
+    private readonly connect: () => Connection | undefined,
   ) {
+    super();
     this.attempted = new Promise((resolve) => {
       this.#settleAttempt = resolve;
     });
@@ -44,7 +47,8 @@ export class Subscriber {
 
   /** Subscribes now, unless that is done or under way. */
   open(): void {
-    const connection = this.#connection || this.#closed ? undefined : this.host.connect();
+    if (this.#connection || this.#closed) return;
+    const connection = this.connect();
     if (connection === undefined) return;
     this.#connection = connection;
     this.#quietTicks = 0;
@@ -52,7 +56,7 @@ export class Subscriber {
     // The main connection meets the same problems, and reports them.
     connection.on('close', () => this.#drop()).on('ready', () => this.#subscribe(connection));
     connection.on('connect', () => this.#hear());
-    connection.client.on('message', (_channel: string, text: string) => this.host.onMessage(text));
+    connection.client.on('message', (_channel: string, text: string) => this.emit('message', text));
     connection.open();
   }
 
@@ -76,10 +80,11 @@ export class Subscriber {
       .then(
         () => {
           this.#failures = 0;
-          this.host.onSubscribed();
+          this.emit('subscribed');
         },
         (error: Error) => {
-          if (error.name === 'ReplyError' && !cannotServe(error.message)) this.host.onDenied(errorText(error));
+          const isRefused = error.name === 'ReplyError' && !cannotServe(error.message);
+          if (isRefused) this.health.reportChannelError(errorText(error));
         },
       )
       .then(this.#settleAttempt);
@@ -90,13 +95,17 @@ export class Subscriber {
   }
 
   #tick(): void {
-    const client = this.#connection?.client;
-    const subscribed = client?.mode === 'subscriber';
-    if (!client) {
+    if (this.#connection === undefined) {
       if (--this.#ticksToRetry <= 0) this.open();
-    } else if (++this.#quietTicks > (subscribed ? TICKS_BETWEEN_PINGS + TICKS_TO_ANSWER : TICKS_TO_CONNECT)) {
+      return;
+    }
+    const { client } = this.#connection;
+    const isSubscribed = client.mode === 'subscriber';
+    const maxQuietTicks = isSubscribed ? TICKS_BETWEEN_PINGS + TICKS_TO_ANSWER : TICKS_TO_CONNECT;
+    this.#quietTicks++;
+    if (this.#quietTicks > maxQuietTicks) {
       this.#drop();
-    } else if (this.#quietTicks === TICKS_BETWEEN_PINGS && subscribed) {
+    } else if (isSubscribed && this.#quietTicks === TICKS_BETWEEN_PINGS) {
       client.ping().then(
         () => this.#hear(),
         () => {},

@@ -1,3 +1,4 @@
+// TLS settings, for every kind of connection: to a primary, a Cluster's node or a sentinel.
 import { setMaxListeners } from 'node:events';
 import { isIP } from 'node:net';
 import { type ConnectionOptions, checkServerIdentity } from 'node:tls';

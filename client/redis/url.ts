@@ -1,3 +1,4 @@
+// Reads a Redis URL: redis://, redis+cluster:// or redis+sentinel://, each also with TLS as rediss.
 import type { RedisOptions } from 'ioredis';
 import { ConfigError } from '../core/errors.js';
 
@@ -6,8 +7,10 @@ export interface Address {
   port: number;
 }
 
+export const addressText = ({ host, port }: Address): string => `${host}:${port}`;
+
 /** Where to connect: a Cluster if `clusterNodes` is set, else what `options` names. */
-export interface ParsedUrl {
+interface ParsedUrl {
   options: RedisOptions;
   clusterNodes?: Address[];
 }
@@ -40,9 +43,7 @@ export function parseRedisUrl(url: string): ParsedUrl {
   }
   const segments = path.split('/').filter(Boolean).map(decode);
   const master = mode === 'sentinel' ? segments.shift() : undefined;
-  const [database = '0', ...others] = [segments.join('/'), ...parameters.getAll('db')].filter(Boolean);
-  if (others.some((other) => other !== database)) throw invalid('URL names two databases');
-  if (!/^\d+$/.test(database)) throw invalid('URL has a database that is not a number');
+  const database = parseDatabase([segments.join('/'), ...parameters.getAll('db')]);
 
   const servername = parameters.get('servername') || undefined;
   if (servername && !secure) throw invalid('URL has a servername, which needs TLS: start it with rediss');
@@ -50,7 +51,7 @@ export function parseRedisUrl(url: string): ParsedUrl {
 
   const [username = '', ...password] = credentials.split(':');
   const options: RedisOptions = {
-    db: Number(database),
+    db: database,
     family: Number(parameters.get('family')) || 0,
     username: decode(username) || undefined,
     password: decode(password.join(':')) || undefined,
@@ -72,6 +73,14 @@ export function parseRedisUrl(url: string): ParsedUrl {
   }
   if (addresses.length > 1) throw invalid('URL names several hosts: use redis+cluster:// or redis+sentinel://');
   return { options: { ...options, ...addresses[0] } };
+}
+
+/** The path and the `db` parameter may each name one. */
+function parseDatabase(given: string[]): number {
+  const [database = '0', ...others] = given.filter(Boolean);
+  if (others.some((other) => other !== database)) throw invalid('URL names two databases');
+  if (!/^\d+$/.test(database)) throw invalid('URL has a database that is not a number');
+  return Number(database);
 }
 
 function parseAddress(text: string, defaultPort: number): Address {

@@ -1,4 +1,9 @@
-import { performance, setImmediate, setTimeout, totalIdleMs } from '../core/timers.js';
+// Tells a Redis that is silent or too slow from a process that is stalled, busy or paused. A plain timeout cannot: after
+// a stall it fires while the reply is waiting to be read.
+import { EventEmitter } from 'node:events';
+import { clearInterval, performance, setImmediate, setInterval, setTimeout, totalIdleMs } from '../core/timers.js';
+import type { Backlog } from './backlog.js';
+import { runFakedTicks } from './connection.js';
 
 const TICKS_PER_TIMEOUT = 8;
 /** A reply is prompt if it comes within half a timeout. */
@@ -7,61 +12,63 @@ const PROMPT_TICKS = TICKS_PER_TIMEOUT / 2;
 const MAX_SLOW_TIMEOUTS = 3;
 /** Older slow ticks do not count, so a node that keeps up most of the time survives a burst of any length. */
 const REMEMBERED_TICKS = 2 * MAX_SLOW_TIMEOUTS * TICKS_PER_TIMEOUT;
-/** With less of a tick idle than this, it is this process that cannot keep up. */
+/** If the process was idle for less than this share of a tick, it is the process that cannot keep up. */
 const SATURATED_IDLE_SHARE = 0.1;
-/** The calls pending go up and down by about one batch without meaning anything. */
+/** The backlog goes up and down by about one batch without meaning anything. */
 const BACKLOG_NOISE = 64;
 
-interface Watched {
-  /** Calls not yet answered. */
-  pending(): number;
-  /** When the wait for the next sign of life began. */
-  waitingSince(): number;
-  onSilence(): void;
-  /** Calls that have been waiting since `cutoff` or before have waited too long. */
-  onSlow(cutoff: number): void;
+interface WatchdogEvents {
+  /** The node has given no sign of life for `timeoutMs`. */
+  silent: [];
+  /** It answers, but too slowly. Calls that have been waiting since `cutoff` or before have waited too long. */
+  slow: [cutoff: number];
 }
 
 /**
- * Bounds the wait for one node, with one timer for all calls. It notices a node that is silent for `timeoutMs`, and one
- * that answers, but too slowly for the calls it is given.
+ * Bounds the wait for one node, with one timer for all calls.
  *
  * Only slow ticks count toward a call's age. A tick is slow if the backlog has lately grown while this process had time
- * to spare. Otherwise it is not slow while the node replies promptly, or serves anything to a process that is saturated.
+ * to spare. It is also slow if the node has not replied promptly, unless it served something to a saturated process.
  * So a burst is not held against the node, but a call rate that it cannot keep up with is. A stall of this process is
  * one tick, however long it lasts.
  */
-export class Watchdog {
-  #ticks = 0;
+export class Watchdog extends EventEmitter<WatchdogEvents> {
+  /** Silence is counted from here, on `performance.now()`. */
+  waitingSince = 0;
+
   readonly #tickMs: number;
+  #ticks = 0;
   #running = false;
   #lastTickAt = 0;
   /** The event loop's total idle time at the last tick. */
   #idleMs = 0;
-  /** The last ticks in which the node served a batch, and served one promptly. */
-  #servedTick = -Infinity;
-  #promptTick = -Infinity;
-  /** When the backlog last grew while this process had time to spare. */
-  #fellBehindAt = -Infinity;
-  /** The most calls that have been pending lately. */
-  #peakBacklog = 0;
-  /** Oldest first. */
-  #slowTicks: { tick: number; startedAt: number; ms: number }[] = [];
   /** The wait that has been extended for a stall, and until when. */
   #extended: { since: number; until: number } | undefined;
 
+  /** The last ticks in which the node served a batch, and served one promptly. */
+  #servedTick = -Infinity;
+  #promptTick = -Infinity;
+  /** The most calls that have been pending lately. */
+  #peakBacklog = 0;
+  /** When the backlog last grew while this process had time to spare. */
+  #fellBehindAt = -Infinity;
+  /** Oldest first. */
+  #slowTicks: { tick: number; startedAt: number; ms: number }[] = [];
+
   constructor(
     private readonly timeoutMs: number,
-    private readonly watched: Watched,
+    private readonly backlog: Backlog,
   ) {
+    super();
     this.#tickMs = timeoutMs / TICKS_PER_TIMEOUT;
   }
 
-  /** A clock that all but stops while this process is stalled. */
+  /** A clock that almost stops while this process is stalled. */
   get ticks(): number {
     return this.#ticks;
   }
 
+  /** It ticks until the backlog is empty. */
   start(): void {
     if (this.#running) return;
     this.#lastTickAt = performance.now();
@@ -74,8 +81,7 @@ export class Watchdog {
     if (this.#ticks - sentAtTick < PROMPT_TICKS) this.#promptTick = this.#ticks;
   }
 
-  /** The slow time so far no longer counts. */
-  reset(): void {
+  forgetSlowTime(): void {
     this.#slowTicks = [];
   }
 
@@ -90,46 +96,76 @@ export class Watchdog {
     const now = performance.now();
     const startedAt = this.#lastTickAt;
     const idleMs = totalIdleMs();
-    const saturated = idleMs - this.#idleMs < SATURATED_IDLE_SHARE * (now - startedAt);
-    const pending = this.watched.pending();
-    const keptUp = this.#keptUp(pending, saturated, now);
-    [this.#running, this.#lastTickAt, this.#idleMs] = [false, now, idleMs];
+    const isSaturated = idleMs - this.#idleMs < SATURATED_IDLE_SHARE * (now - startedAt);
+    const hasKeptUp = this.#hasKeptUp(now, isSaturated);
+    this.#running = false;
+    this.#lastTickAt = now;
+    this.#idleMs = idleMs;
     this.#ticks++;
-    if (pending === 0) return;
+    if (this.backlog.calls === 0) return;
 
-    const silentAt = this.#silentAt(this.watched.waitingSince(), now, now - dueAt);
+    const silentAt = this.#silentAt(now, now - dueAt);
     this.#schedule(now < silentAt ? Math.min(silentAt - now, this.#tickMs) : this.#tickMs);
-    if (now >= silentAt) this.watched.onSilence();
-    const cutoff = keptUp ? undefined : this.#countSlow(startedAt, now);
-    if (cutoff !== undefined) this.watched.onSlow(cutoff);
+    if (now >= silentAt) this.emit('silent');
+    if (!hasKeptUp) this.#countSlowTick(startedAt, now);
   }
 
-  #keptUp(backlog: number, saturated: boolean, now: number): boolean {
-    const hasGrown = backlog > this.#peakBacklog + BACKLOG_NOISE;
-    // The peak follows a backlog down, or an earlier burst would hide all later growth.
-    this.#peakBacklog = hasGrown ? backlog : Math.min(this.#peakBacklog, 2 * backlog);
-    if (hasGrown && !saturated) this.#fellBehindAt = now;
-    if (now - this.#fellBehindAt < this.timeoutMs) return false;
-    return this.#ticks - this.#promptTick < PROMPT_TICKS || (saturated && this.#servedTick === this.#ticks);
-  }
-
-  #silentAt(since: number, now: number, lateMs: number): number {
+  /** When the present wait becomes silence. `lateMs` is how late this tick is. */
+  #silentAt(now: number, lateMs: number): number {
+    const since = this.waitingSince;
     if (this.#extended?.since === since) return this.#extended.until;
     if (now < since + this.timeoutMs || lateMs <= this.timeoutMs / 4) return since + this.timeoutMs;
-    // This process was stalled, perhaps before its write left: Redis has not had its chance yet.
+    // This process was stalled, perhaps before its write left, so Redis has not had its chance yet.
     this.#extended = { since, until: now + this.timeoutMs / 2 };
     return this.#extended.until;
   }
 
-  /** Returns when the latest slow ticks began, if they add up to a call's longest wait. */
-  #countSlow(startedAt: number, now: number): number | undefined {
-    const slowTicks = this.#slowTicks.filter(({ tick }) => this.#ticks - tick < REMEMBERED_TICKS);
-    slowTicks.push({ tick: this.#ticks, startedAt, ms: Math.min(now - startedAt, 2 * this.#tickMs) });
-    this.#slowTicks = slowTicks;
-    let leftMs = MAX_SLOW_TIMEOUTS * this.timeoutMs;
-    return slowTicks.findLast(({ ms }) => {
-      leftMs -= ms;
-      return leftMs <= 0;
-    })?.startedAt;
+  #hasKeptUp(now: number, isSaturated: boolean): boolean {
+    const { calls } = this.backlog;
+    const hasGrown = calls > this.#peakBacklog + BACKLOG_NOISE;
+    // The peak follows a backlog down, or an earlier burst would hide all later growth.
+    this.#peakBacklog = hasGrown ? calls : Math.min(this.#peakBacklog, 2 * calls);
+    if (hasGrown && !isSaturated) this.#fellBehindAt = now;
+    if (now - this.#fellBehindAt < this.timeoutMs) return false;
+    return this.#ticks - this.#promptTick < PROMPT_TICKS || (isSaturated && this.#servedTick === this.#ticks);
+  }
+
+  /** Emits `slow` if the latest slow ticks add up to a call's longest wait. */
+  #countSlowTick(startedAt: number, now: number): void {
+    this.#slowTicks = this.#slowTicks.filter(({ tick }) => this.#ticks - tick < REMEMBERED_TICKS);
+    this.#slowTicks.push({ tick: this.#ticks, startedAt, ms: Math.min(now - startedAt, 2 * this.#tickMs) });
+    let slowMs = 0;
+    for (const slowTick of this.#slowTicks.toReversed()) {
+      slowMs += slowTick.ms;
+      if (slowMs < MAX_SLOW_TIMEOUTS * this.timeoutMs) continue;
+      this.emit('slow', slowTick.startedAt);
+      return;
+    }
+  }
+}
+
+const PAUSE_CHECK_MS = 250;
+/** Just under the shortest idle timeout that Redis can have. */
+const PAUSE_MS = 750;
+
+/** Notices that this process was frozen, as on a function host. Its idle connections may have been closed meanwhile. */
+export class Pauses {
+  #aliveAt = performance.now();
+  #lastEndedAt = -Infinity;
+  readonly #timer = setInterval(() => {
+    this.check(performance.now());
+    // An application's test may install fake timers at any moment.
+    runFakedTicks();
+  }, PAUSE_CHECK_MS).unref();
+
+  /** Returns when the last pause ended. A call may come before the first timer after a pause, so callers check too. */
+  check(now: number): number {
+    if (now - this.#aliveAt > PAUSE_MS) this.#lastEndedAt = now;
+    this.#aliveAt = now;
+    return this.#lastEndedAt;
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
   }
 }
