@@ -141,8 +141,8 @@ export const promises = {
     ['bulkhead/outages', 'releases are delivered'],
     ['bulkhead/outages', 'its grant is released'],
     ['breaker/races', 'a probe whose grant was lost'],
-    ['faults/unsteady-redis', 'leaves no permit held'],
-    ['faults/unsteady-redis', 'leaves no probe held'],
+    ['faults/network', 'leaves no permit held'],
+    ['faults/network', 'leaves no probe held'],
   ],
   'Replicas find the new master by themselves': [
     ['faults/sentinel', 'Sentinel replaces a master'],

@@ -2,9 +2,13 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { Cluster, Redis } from 'ioredis';
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
+import { allowConcurrentTests } from '../support/concurrent.js';
 import { connect } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { oneShardCluster } from './managed/stand-ins.js';
-import { open, ownRedis, startTraffic, yearly } from './traffic.js';
+import { open, startTraffic, yearly } from './traffic.js';
+
+allowConcurrentTests();
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
 /** The rules that the manual tells operators to paste, after the user's name and password. */
@@ -17,7 +21,7 @@ async function withUser(rules) {
   return { redis, url: redis.url.replace('//', `//switchgear:${encodeURIComponent('p@ss/w:rd')}@`) };
 }
 
-test('the documented ACL names every command that a script calls', () => {
+test.concurrent('the documented ACL names every command that a script calls', () => {
   const files = readdirSync(new URL('../../lua', import.meta.url), { recursive: true }).filter((file) =>
     file.endsWith('.lua'),
   );
@@ -28,7 +32,7 @@ test('the documented ACL names every command that a script calls', () => {
   expect([...commands].filter((command) => !documentedRules().includes(command))).toEqual([]);
 });
 
-test('a user with only the documented permissions runs traffic and operator actions, and is refused nothing', async () => {
+test.concurrent('a user with only the documented permissions runs traffic and operator actions, and is refused nothing', async () => {
   const { redis, url } = await withUser(documentedRules());
   const traffic = await startTraffic({ redis: `${url}/3`, namespace: 'sg' });
   const admin = createAdmin(traffic.replicas[0].gear);
@@ -39,7 +43,7 @@ test('a user with only the documented permissions runs traffic and operator acti
   expect(await redis.command('ACL', 'LOG')).toEqual([]);
 });
 
-test("the documented permissions are enough for a Cluster, and for an application's client that has a name", async () => {
+test.concurrent("the documented permissions are enough for a Cluster, and for an application's client that has a name", async () => {
   const redis = await oneShardCluster();
   await redis.command('ACL', 'SETUSER', 'switchgear', 'on', '>secret', ...documentedRules());
   const address = { host: '127.0.0.1', port: redis.port };
@@ -55,13 +59,13 @@ test("the documented permissions are enough for a Cluster, and for an applicatio
   expect(await redis.command('ACL', 'LOG')).toEqual([]);
 });
 
-test.each([
+test.concurrent.each([
   ['a wrong password', (url) => url.replace('w%3Ard', 'hunter2'), [], /WRONGPASS/],
   ['a user who may not run scripts', (url) => url, ['-eval', '-evalsha'], /NOPERM/],
   ['a user who may not read the time', (url) => url, ['-time'], /can't run|ACL failure|no permissions/],
 ])('%s rejects ready() and is logged as that, while calls are still answered', async (_, spoil, withheld, cause) => {
   const { url } = await withUser([...documentedRules(), ...withheld]);
-  const { gear, lines } = open({ redis: spoil(url) });
+  const { gear, lines } = open({ redis: spoil(url), namespace: 'sg' });
   const error = await gear.ready().catch((thrown) => thrown);
   expect(error).toMatchObject({ name: 'ConfigError', field: 'redis', message: expect.stringMatching(cause) });
   expect(await gear.limiter('api', yearly(1)).take('user')).toMatchObject({ allowed: true, degraded: true });
@@ -69,9 +73,9 @@ test.each([
   expect(lines.join() + error.message).not.toMatch(/hunter2|p@ss|p%40ss/);
 });
 
-test('a user who may not use the channel still shares everything, with a warning', async () => {
+test.concurrent('a user who may not use the channel still shares everything, with a warning', async () => {
   const { url } = await withUser([...documentedRules(), 'resetchannels']);
-  const { gear, lines } = open({ redis: url });
+  const { gear, lines } = open({ redis: url, namespace: 'sg' });
   const breaker = gear.breaker('payments');
   await gear.ready();
   await createAdmin(gear).breakers.trip('payments');

@@ -1,20 +1,17 @@
 import calculateSlot from 'cluster-key-slot';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect, recordEvents } from '../support/gear.js';
-import { startCluster } from '../support/redis.js';
+import { ownCluster } from '../support/own.js';
 import { moveSlot } from '../support/resharding.js';
 import { until } from '../support/until.js';
 import { SILENCE, startTraffic, yearly } from './traffic.js';
 
+allowConcurrentTests();
+
 const masterOf = (tag) => [5461, 10_923, 16_384].findIndex((end) => calculateSlot(tag) < end);
 
-async function ownCluster(options) {
-  const cluster = await startCluster(options);
-  onTestFinished(() => cluster.close());
-  return cluster;
-}
-
-test.each([
+test.concurrent.each([
   ['killed', (node) => node.kill(), (node) => node.start()],
   ['frozen', (node) => node.freeze(), (node) => node.thaw()],
 ])('a %s master degrades only its own keys', async (_, fail, mend) => {
@@ -36,11 +33,11 @@ test.each([
     expect(await degradedSubjects()).toEqual(subjects.filter((subject) => masterOf(`api:${subject}`) === victim));
   }
   await mend(cluster.masters[victim]);
-  await expect.poll(degradedSubjects).toEqual([]);
+  await poll(degradedSubjects).toEqual([]);
   expect(events.map(({ length }) => length)).toEqual([1, 1]);
 });
 
-test('a slot that no master serves is one outage, which ends when a master takes it', async () => {
+test.concurrent('a slot that no master serves is one outage, which ends when a master takes it', async () => {
   const { url, masters } = await ownCluster({ args: ['--cluster-require-full-coverage', 'no'] });
   const slot = calculateSlot('api:user');
   const owner = masters[masterOf('api:user')];
@@ -54,10 +51,10 @@ test('a slot that no master serves is one outage, which ends when a master takes
   }
   expect(events.map(({ length }) => length)).toEqual([1, 0]);
   await owner.command('CLUSTER', 'ADDSLOTS', slot);
-  await expect.poll(() => limiter.peek('user')).toMatchObject({ degraded: false });
+  await poll(() => limiter.peek('user')).toMatchObject({ degraded: false });
 });
 
-test('a replica takes over from a master that was killed', async () => {
+test.concurrent('a replica takes over from a master that was killed', async () => {
   const cluster = await ownCluster({ replicas: 1, args: ['--cluster-node-timeout', '1500'] });
   const traffic = await startTraffic({ redis: cluster.url });
   const victim = masterOf('tripped');
@@ -69,8 +66,8 @@ test('a replica takes over from a master that was killed', async () => {
   expect(traffic.seen.passedTrip).toBe(0);
 });
 
-test('slots moved under load lose nothing and degrade nothing', async () => {
-  const cluster = await ownCluster({});
+test.concurrent('slots moved under load lose nothing and degrade nothing', async () => {
+  const cluster = await ownCluster();
   const traffic = await startTraffic({ redis: cluster.url });
 
   for (const tag of ['quota:everyone', 'slots', 'healthy', 'tripped', 'fleet']) {

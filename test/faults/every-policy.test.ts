@@ -2,12 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fallback, pipeline, timeout } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { expect, test, vi } from 'vitest';
+import { allowConcurrentTests } from '../support/concurrent.js';
 import { connect, recordEvents } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { clusterUrl } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { ownRedis, yearly } from './traffic.js';
+import { yearly } from './traffic.js';
 
-test('after a script flush, 50 calls at once to breakers, bulkheads and the admin each count once', async () => {
+allowConcurrentTests();
+
+test.concurrent('after a script flush, 50 calls at once to breakers, bulkheads and the admin each count once', async () => {
   const redis = await ownRedis();
   const gear = await connect({ redis: redis.url });
   const problems = [recordEvents(gear, 'degraded'), recordEvents(gear, 'warning')];
@@ -48,7 +52,7 @@ test('after a script flush, 50 calls at once to breakers, bulkheads and the admi
   expect(problems.flat().filter(({ code }) => !['REDIS_NOT_PERSISTENT', 'LEASE_LOST'].includes(code))).toEqual([]);
 });
 
-test.each(['local', 'allow', 'deny'])(
+test.concurrent.each(['local', 'allow', 'deny'])(
   "with Redis stopped during guarded calls, under '%s', callers get their function's own value or error",
   async (whenRedisDown) => {
     const redis = await ownRedis();
@@ -73,22 +77,25 @@ test.each(['local', 'allow', 'deny'])(
   },
 );
 
-test.each(['a{b}', '{}', '}x'])('on Cluster, %s names a breaker, a bulkhead and a subject of each', async (text) => {
-  const gear = await connect({ redis: await clusterUrl() });
-  const [circuit, slots] = [gear.breaker(text), gear.bulkhead(text, { maxConcurrent: 1 })];
-  await gear.ready();
-  const admin = createAdmin(gear);
-  for (const subject of [text, undefined]) {
-    const pick = (policy) => (subject ? policy.for(subject) : policy);
-    await (await pick(circuit).acquire()).failure();
-    expect(await pick(circuit).status()).toMatchObject({ state: 'closed', consecutiveFailures: 1, degraded: false });
-    expect(await admin.breakers.trip(text, { subject })).toMatchObject({ state: 'open' });
-    await pick(slots).acquire();
-    expect(await admin.bulkheads.get(text, { subject })).toMatchObject({ active: 1 });
-  }
-});
+test.concurrent.each(['a{b}', '{}', '}x'])(
+  'on Cluster, %s names a breaker, a bulkhead and a subject of each',
+  async (text) => {
+    const gear = await connect({ redis: await clusterUrl() });
+    const [circuit, slots] = [gear.breaker(text), gear.bulkhead(text, { maxConcurrent: 1 })];
+    await gear.ready();
+    const admin = createAdmin(gear);
+    for (const subject of [text, undefined]) {
+      const pick = (policy) => (subject ? policy.for(subject) : policy);
+      await (await pick(circuit).acquire()).failure();
+      expect(await pick(circuit).status()).toMatchObject({ state: 'closed', consecutiveFailures: 1, degraded: false });
+      expect(await admin.breakers.trip(text, { subject })).toMatchObject({ state: 'open' });
+      await pick(slots).acquire();
+      expect(await admin.bulkheads.get(text, { subject })).toMatchObject({ active: 1 });
+    }
+  },
+);
 
-test('a function that rejects 50 ms after its timeout of 50 ms is one fallback and one failure', async () => {
+test.concurrent('a function that rejects 50 ms after its timeout of 50 ms is one fallback and one failure', async () => {
   const circuit = (await connect()).breaker('db');
   const spare = vi.fn(() => 'spare');
   let work: Promise<unknown> | undefined;

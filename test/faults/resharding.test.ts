@@ -1,19 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import calculateSlot from 'cluster-key-slot';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { allowConcurrentTests, atTestEnd, poll } from '../support/concurrent.js';
 import { connect, recordEvents } from '../support/gear.js';
-import { startCluster, type TestCluster } from '../support/redis.js';
+import { ownCluster } from '../support/own.js';
 import { addMaster, beginSlotMove, moveSlot, ownerOf, removeMaster } from '../support/resharding.js';
 import { until } from '../support/until.js';
 import { yearly } from './traffic.js';
 
-const LIMIT = 1e6;
+allowConcurrentTests();
 
-let cluster: TestCluster;
-beforeAll(async () => {
-  cluster = await startCluster();
-});
-afterAll(() => cluster.close());
+const LIMIT = 1e6;
 
 const slotOf = (subject) => calculateSlot(`api:${subject}`);
 
@@ -25,10 +22,17 @@ function neighbourOf(subject) {
 }
 
 async function setUp() {
+  const cluster = await ownCluster();
   const gear = await connect({ redis: cluster.url });
   const limiter = gear.limiter('api', yearly(LIMIT));
   const used = async (subject) => LIMIT - (await limiter.peek(subject)).remaining;
-  return { limiter, used, outages: recordEvents(gear, 'degraded'), recoveries: recordEvents(gear, 'recovered') };
+  return {
+    cluster,
+    limiter,
+    used,
+    outages: recordEvents(gear, 'degraded'),
+    recoveries: recordEvents(gear, 'recovered'),
+  };
 }
 
 /** Keeps a few takes under way for each subject, until `stop`. */
@@ -49,7 +53,7 @@ function keepTaking(limiter, subjects) {
     await Promise.all(callers);
     return decisions;
   };
-  onTestFinished(stop);
+  atTestEnd(stop);
   return {
     stop,
     async goOn(subject) {
@@ -60,8 +64,8 @@ function keepTaking(limiter, subjects) {
   };
 }
 
-test('a master joins, takes a slot and leaves, with exact counts and no outage', async () => {
-  const { limiter, used, outages } = await setUp();
+test.concurrent('a master joins, takes a slot and leaves, with exact counts and no outage', async () => {
+  const { cluster, limiter, used, outages } = await setUp();
   const [moving, neighbour] = ['joining', neighbourOf('joining')];
   const newcomer = await addMaster(cluster);
   const traffic = keepTaking(limiter, [moving, neighbour]);
@@ -83,12 +87,12 @@ test('a master joins, takes a slot and leaves, with exact counts and no outage',
   expect(outages).toEqual([]);
   // On a loaded machine, a move may outlast the 2 s for which calls wait.
   expect(decisions.flat().filter(({ degraded, waitedMs }) => degraded && waitedMs < 2000)).toEqual([]);
-  const shared = decisions.map((made) => made.filter(({ degraded }) => !degraded).length);
-  expect([await used(moving), await used(neighbour)]).toEqual(shared);
+  // Those that did not wait it out are charged afterwards.
+  await poll(() => Promise.all([used(moving), used(neighbour)])).toEqual(decisions.map(({ length }) => length));
 });
 
-test('a slot that stays half moved holds up no other, and its calls follow whenRedisDown', async () => {
-  const { limiter, used, outages } = await setUp();
+test.concurrent('a slot that stays half moved holds up no other, and its calls follow whenRedisDown', async () => {
+  const { cluster, limiter, used, outages } = await setUp();
   const [moving, neighbour] = ['stuck', neighbourOf('stuck')];
   await limiter.take(moving);
   const source = await ownerOf(cluster, slotOf(moving));
@@ -107,12 +111,13 @@ test('a slot that stays half moved holds up no other, and its calls follow whenR
   expect(givenUp).toBe(5000);
 
   await move.finish();
-  expect(await used(moving)).toBe(1);
+  // What was admitted without Redis is charged once the slot is served again.
+  await poll(() => used(moving)).toBe(5001);
   expect(outages).toEqual([]);
 });
 
-test("an importing master that dies is one outage, in its own name, of the moving slot's calls alone", async () => {
-  const { limiter, outages, recoveries } = await setUp();
+test.concurrent("an importing master that dies is one outage, in its own name, of the moving slot's calls alone", async () => {
+  const { cluster, limiter, outages, recoveries } = await setUp();
   const [moving, neighbour] = ['dying', neighbourOf('dying')];
   const importer = await addMaster(cluster);
   const move = await beginSlotMove(cluster, slotOf(moving), importer);
@@ -128,5 +133,5 @@ test("an importing master that dies is one outage, in its own name, of the movin
 
   await move.from.command('CLUSTER', 'SETSLOT', slotOf(moving), 'STABLE');
   expect(await limiter.take(moving)).toMatchObject({ degraded: false });
-  await expect.poll(() => recoveries).toHaveLength(1);
+  await poll(() => recoveries).toHaveLength(1);
 });

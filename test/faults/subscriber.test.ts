@@ -3,27 +3,30 @@ import { type AddressInfo, createServer, connect as openSocket } from 'node:net'
 import { pipeline } from 'node:stream';
 import calculateSlot from 'cluster-key-slot';
 import { createAdmin } from 'switchgear/admin';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { allowConcurrentTests, atTestEnd, poll } from '../support/concurrent.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
-import { startCluster } from '../support/redis.js';
+import { ownCluster, ownRedis } from '../support/own.js';
 import { addMaster, moveSlot } from '../support/resharding.js';
 import { until } from '../support/until.js';
-import { ownRedis, yearly } from './traffic.js';
+import { yearly } from './traffic.js';
+
+allowConcurrentTests();
 
 /** Messages sent before a subscription is in place are lost, so `server` publishes until one is heard. */
 async function expectToHear(gear, namespace, server) {
   const heard = [];
   createAdmin(gear).events(({ type }) => heard.push(type));
   const publish = () => server.command('PUBLISH', `${namespace}:v1:events:0`, '{"type":"config"}');
-  await expect.poll(() => publish().then(() => heard)).toContain('config');
+  await poll(() => publish().then(() => heard)).toContain('config');
 }
 
-test('messages are heard from the new server after an endpoint is switched, while the old one still runs', async () => {
+test.concurrent('messages are heard from the new server after an endpoint is switched, while the old one still runs', async () => {
   const [old, next] = await Promise.all([ownRedis(), ownRedis()]);
   let { port } = old;
   const endpoint = createServer((client) => pipeline(client, openSocket(port, '127.0.0.1'), client, () => {}));
   await once(endpoint.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void endpoint.close());
+  atTestEnd(() => void endpoint.close());
   const namespace = uniqueNamespace();
   const gear = await connect({ namespace, redis: `redis://127.0.0.1:${(endpoint.address() as AddressInfo).port}` });
 
@@ -32,9 +35,8 @@ test('messages are heard from the new server after an endpoint is switched, whil
   await expectToHear(gear, namespace, next);
 });
 
-test('messages are heard after the master that delivered them has left the Cluster, while it still runs', async () => {
-  const cluster = await startCluster();
-  onTestFinished(cluster.close);
+test.concurrent('messages are heard after the master that delivered them has left the Cluster, while it still runs', async () => {
+  const cluster = await ownCluster();
   const [staying, slot] = [[...cluster.masters], calculateSlot('api:user')];
   const leaver = await addMaster(cluster);
   await moveSlot(cluster, slot, leaver);
@@ -55,7 +57,7 @@ test('messages are heard after the master that delivered them has left the Clust
   await expectToHear(gear, namespace, staying[0]);
 });
 
-test('a subscriber that cannot connect backs off, and subscribes once it can', async () => {
+test.concurrent('a subscriber that cannot connect backs off, and subscribes once it can', async () => {
   const redis = await ownRedis();
   const refusedAt = [];
   let connections = 0;
@@ -68,7 +70,7 @@ test('a subscriber that cannot connect backs off, and subscribes once it can', a
     }
   });
   await once(endpoint.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void endpoint.close());
+  atTestEnd(() => void endpoint.close());
   const namespace = uniqueNamespace();
   const gear = await connect({ namespace, redis: `redis://127.0.0.1:${(endpoint.address() as AddressInfo).port}` });
 

@@ -1,13 +1,17 @@
 import { readFileSync } from 'node:fs';
 import { Cluster, Redis } from 'ioredis';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { allowConcurrentTests, atTestEnd } from '../support/concurrent.js';
 import { uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { reservePort } from '../support/ports.js';
 import { spawnWorker } from '../support/process.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { certificateFor } from './managed/certificate.js';
-import { open, ownRedis, startTraffic, yearly } from './traffic.js';
+import { open, startTraffic, yearly } from './traffic.js';
+
+allowConcurrentTests();
 
 const host = '127.0.0.1';
 const UNDECRYPTABLE_RECORD = Buffer.concat([Buffer.from([0x17, 3, 3, 0, 32]), Buffer.alloc(32)]);
@@ -15,13 +19,13 @@ const UNDECRYPTABLE_RECORD = Buffer.concat([Buffer.from([0x17, 3, 3, 0, 32]), Bu
 async function tlsRedis() {
   const { file: cert, keyFile: key } = certificateFor(`IP:${host}`);
   const { port, release } = await reservePort();
-  onTestFinished(release);
+  atTestEnd(release);
   const files = ['--tls-cert-file', cert, '--tls-key-file', key];
   await ownRedis(['--tls-port', String(port), ...files, '--tls-auth-clients', 'no']);
   return { port, cert };
 }
 
-test('TLS, from a URL and from a client, and never to a server that is not trusted', async () => {
+test.concurrent('TLS, from a URL and from a client, and never to a server that is not trusted', async () => {
   const { port, cert } = await tlsRedis();
   const [url, namespace] = [`rediss://${host}:${port}`, uniqueNamespace()];
 
@@ -38,7 +42,7 @@ test('TLS, from a URL and from a client, and never to a server that is not trust
   expect(lines.join()).toMatch(/self.signed certificate/);
 });
 
-test.each([
+test.concurrent.each([
   ['a URL', (port) => `rediss://${host}:${port}`],
   ['a Cluster URL', (port) => `rediss+cluster://${host}:${port}`],
   ['a Sentinel URL', (port) => `rediss+sentinel://${host}:${port}/main`],
@@ -52,7 +56,7 @@ test.each([
   const thrown = [];
   const record = (error) => thrown.push(error.code);
   process.on('uncaughtExceptionMonitor', record);
-  onTestFinished(() => void process.off('uncaughtExceptionMonitor', record));
+  atTestEnd(() => void process.off('uncaughtExceptionMonitor', record));
 
   // The certificate is the first failure, and the record behind it the second.
   const proxy = await startProxy(`rediss://${host}:${(await tlsRedis()).port}`);

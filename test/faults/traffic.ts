@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSwitchgear, isRefusal } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
-import { expect, onTestFinished } from 'vitest';
-import { connectFleet, recordEvents } from '../support/gear.js';
+import { expect } from 'vitest';
+import { atTestEnd, poll } from '../support/concurrent.js';
+import { connectFleet, recordEvents, uniqueNamespace } from '../support/gear.js';
 import { until } from '../support/until.js';
 
 export { ownRedis } from '../support/own.js';
@@ -21,11 +22,12 @@ export function open(options) {
   const lines = [];
   const log = (fields, message) => lines.push(JSON.stringify([fields, message]));
   const gear = createSwitchgear({
-    ...options,
+    namespace: uniqueNamespace(),
     timeoutMs: 10_000,
+    ...options,
     logger: { debug: log, info: log, warn: log, error: log },
   });
-  onTestFinished(() => gear.close());
+  atTestEnd(() => gear.close());
   return { gear, lines };
 }
 
@@ -92,7 +94,7 @@ export async function startTraffic(options) {
       }),
     ),
   );
-  onTestFinished(async () => {
+  atTestEnd(async () => {
     running = false;
     await callers;
   });
@@ -131,7 +133,7 @@ export async function startTraffic(options) {
       expect(seen.shared).toBeLessThanOrEqual(QUOTA);
       expect(seen.mostHolders).toBeLessThanOrEqual(CAP);
       expect(seen.passedTrip).toBe(0);
-      await expect.poll(() => slots.status()).toMatchObject({ active: 0, queued: 0, degraded: false });
+      await poll(() => slots.status()).toMatchObject({ active: 0, queued: 0, degraded: false });
       return charges;
     },
   };

@@ -1,18 +1,17 @@
 import { existsSync } from 'node:fs';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import type { Echo } from './echo.worker.js';
 import { keysOf, rawRedis, uniqueNamespace } from './gear.js';
+import { ownRedis } from './own.js';
 import { isRunning, spawnWorker } from './process.js';
 import { startProxy } from './proxy.js';
-import { clusterUrl, startCluster, startRedis } from './redis.js';
-import { addMaster, moveSlot, ownerOf, removeMaster } from './resharding.js';
+import { clusterUrl } from './redis.js';
 
 const spawnEcho = (args?: unknown) => spawnWorker<Echo>(new URL('./echo.worker.ts', import.meta.url), args);
 
 describe('test servers', () => {
   test('a restart keeps the port and what the AOF holds', async () => {
-    const redis = await startRedis({ args: ['--appendonly', 'yes'] });
-    onTestFinished(redis.close);
+    const redis = await ownRedis(['--appendonly', 'yes']);
     await redis.command('SET', 'kept', 'yes');
     await redis.stop();
     await expect(redis.command('PING')).rejects.toThrow();
@@ -70,17 +69,4 @@ test('the proxy resets a client while its request is in transit, and delivers th
   expect(await rawRedis().get(key)).toBeNull();
   await deliver();
   expect(await rawRedis().get(key)).toBe('1');
-});
-
-test('a master joins a cluster, takes a slot with its keys, and leaves', async () => {
-  const cluster = await startCluster();
-  onTestFinished(cluster.close);
-  const slot = await cluster.masters[0].command('CLUSTER', 'KEYSLOT', 'key');
-  await (await ownerOf(cluster, slot)).command('SET', 'key', 'kept');
-  const joined = await addMaster(cluster);
-  await moveSlot(cluster, slot, joined);
-  expect(await joined.command('GET', 'key')).toBe('kept');
-  await removeMaster(cluster, joined);
-  expect(cluster.masters).toHaveLength(3);
-  expect(await (await ownerOf(cluster, slot)).command('GET', 'key')).toBe('kept');
 });

@@ -7,7 +7,8 @@ import { runDir } from '../../support/redis.js';
 export function certificateFor(names: string) {
   const dir = mkdtempSync(join(runDir(), 'tls-'));
   const [keyFile, file] = [join(dir, 'key.pem'), join(dir, 'cert.pem')];
-  const request = `req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=redis -addext subjectAltName=${names}`;
+  const newKey = '-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -pkeyopt ec_param_enc:named_curve';
+  const request = `req -x509 ${newKey} -nodes -days 2 -subj /CN=redis -addext subjectAltName=${names}`;
   execFileSync('openssl', [...request.split(' '), '-keyout', keyFile, '-out', file], { stdio: 'ignore' });
   return { file, keyFile, cert: readFileSync(file, 'utf8'), key: readFileSync(keyFile, 'utf8') };
 }

@@ -1,10 +1,13 @@
 import { expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../../support/concurrent.js';
 import { uniqueNamespace } from '../../support/gear.js';
 import { isRunning, spawnWorker } from '../../support/process.js';
 import { certificateFor } from './certificate.js';
 import { clusterPorts, sentinelPorts, singlePorts } from './stand-ins.js';
 
-test.each([
+allowConcurrentTests();
+
+test.concurrent.each([
   ['one server', 'redis://127.0.0.1:PORT/2', singlePorts],
   ['TLS', 'rediss://127.0.0.1:PORT', singlePorts],
   ['Sentinel', 'redis+sentinel://127.0.0.1:PORT/main', sentinelPorts],
@@ -17,6 +20,6 @@ test.each([
   expect(await worker.call('closeAtEveryStep', deployment)).toBeGreaterThan(10);
 
   worker.disconnect();
-  await expect.poll(() => isRunning(worker.pid), { timeout: 8000, interval: 100 }).toBe(false);
+  await poll(() => isRunning(worker.pid), { timeout: 8000, interval: 100 }).toBe(false);
   expect([await worker.exited, worker.output]).toEqual([{ code: 0, signal: null }, '']);
 });

@@ -1,8 +1,12 @@
 import { expect, test } from 'vitest';
-import { recordEvents, uniqueNamespace } from '../../support/gear.js';
+import { allowConcurrentTests } from '../../support/concurrent.js';
+import { recordEvents } from '../../support/gear.js';
+import { ownRedis } from '../../support/own.js';
 import { until } from '../../support/until.js';
-import { open, ownRedis, yearly } from '../traffic.js';
+import { open, yearly } from '../traffic.js';
 import { clusterPorts, oneShardCluster, ownGateway, singlePorts } from './stand-ins.js';
+
+allowConcurrentTests();
 
 const without = (...commands) => commands.flatMap((command) => ['--rename-command', command, '']);
 const lacking = async (...commands) => (await ownRedis(without(...commands))).url;
@@ -23,13 +27,13 @@ async function reportingOldVersion(scheme, targets) {
 }
 
 function start(redis) {
-  const { gear, lines } = open({ redis, namespace: uniqueNamespace() });
+  const { gear, lines } = open({ redis });
   const warnings = recordEvents(gear, 'warning');
   const warning = (pattern) => until(() => warnings.find(({ message }) => pattern.test(message)), pattern, 5000);
   return { gear, lines, warnings, warning };
 }
 
-test.each([
+test.concurrent.each([
   ['refuses TIME in scripts', refusingTime, /\bTIME\b/],
   ['has no TIME', () => lacking('TIME'), /\bTIME\b/],
   ['has no EVAL', () => lacking('EVAL'), /\bEVAL\b/],
@@ -63,7 +67,7 @@ test.each([
   10_000,
 );
 
-test('a command that only one policy needs is named, and the others stay shared', async () => {
+test.concurrent('a command that only one policy needs is named, and the others stay shared', async () => {
   const { gear, warning } = start(await lacking('ZMSCORE'));
   const permit = await gear.bulkhead('slots', { maxConcurrent: 1 }).acquire();
   await permit.release();
@@ -71,7 +75,7 @@ test('a command that only one policy needs is named, and the others stay shared'
   expect(await gear.limiter('api', yearly(1)).take('user')).toMatchObject({ degraded: false });
 });
 
-test.each([
+test.concurrent.each([
   ['has no SUBSCRIBE', () => lacking('SUBSCRIBE'), /subscribe/i],
   ['has no PUBLISH', () => lacking('PUBLISH'), /publish/i],
   [
@@ -92,7 +96,7 @@ test.each([
 });
 
 // Redis quotes the arguments of a command that it does not know, cut to 128 characters.
-test.each([
+test.concurrent.each([
   ['one server', 'redis://user:SECRET@HOST'],
   ['a Cluster', 'redis+cluster://:SECRET@HOST'],
   ['a sentinel', 'redis+sentinel://HOST/main?sentinelPassword=SECRET'],

@@ -2,9 +2,10 @@ import * as ioredis6 from 'ioredis';
 import * as ioredis5 from 'ioredis5';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../support/gear.js';
+import { ownRedis } from '../../support/own.js';
 import { startCluster } from '../../support/redis.js';
 import { until } from '../../support/until.js';
-import { ownRedis, yearly } from '../traffic.js';
+import { yearly } from '../traffic.js';
 import { certificateFor } from './certificate.js';
 import { clusterPorts, ownGateway, singlePorts, takeAcrossSlots } from './stand-ins.js';
 

@@ -1,8 +1,11 @@
 import { beforeAll, expect, test } from 'vitest';
+import { allowConcurrentTests } from '../../support/concurrent.js';
 import { uniqueNamespace } from '../../support/gear.js';
 import { spawnWorker } from '../../support/process.js';
 import { certificateFor } from './certificate.js';
 import { clusterPorts, ownGateway, sentinelPorts, singlePorts } from './stand-ins.js';
+
+allowConcurrentTests();
 
 let certificates: Record<string, ReturnType<typeof certificateFor>>;
 beforeAll(() => {
@@ -20,7 +23,7 @@ async function takeOrReason(url, targets, { trusted = true, ...options }) {
   return result;
 }
 
-test.each([
+test.concurrent.each([
   ['one server', 'rediss://localhost:PORT', singlePorts, false],
   ['a Cluster that announces names', 'rediss+cluster://localhost:PORT', clusterPorts, 'localhost'],
   ['a Cluster that announces addresses', 'rediss+cluster://localhost:PORT', clusterPorts, '127.0.0.1'],
@@ -43,12 +46,12 @@ const deployments = [
   ['Sentinel', 'rediss+sentinel://127.0.0.1:PORT/main', sentinelPorts],
 ];
 
-test.each(deployments)('a URL sets the server name for %s', async (_, url, targets) => {
+test.concurrent.each(deployments)('a URL sets the server name for %s', async (_, url, targets) => {
   const options = { tls: certificates.other, servername: 'other.test', announce: 'localhost' };
   expect(await takeOrReason(`${url}?servername=other.test`, targets, options)).toBe(20);
 });
 
-test.each(deployments)(
+test.concurrent.each(deployments)(
   'a certificate for another name is refused, as the reason says, by %s',
   async (_, url, targets) => {
     const reason = await takeOrReason(url.replace('127.0.0.1', 'localhost'), targets, { tls: certificates.other });
@@ -56,7 +59,7 @@ test.each(deployments)(
   },
 );
 
-test.each(deployments)(
+test.concurrent.each(deployments)(
   'a certificate that is not trusted is refused, as the reason says, by %s',
   async (_, url, targets) => {
     const options = { tls: certificates.localhost, trusted: false };

@@ -1,7 +1,9 @@
-import { expect, onTestFinished } from 'vitest';
+import { expect } from 'vitest';
+import { atTestEnd } from '../../support/concurrent.js';
+import { ownRedis } from '../../support/own.js';
 import { clusterUrl, redisUrl } from '../../support/redis.js';
 import { until } from '../../support/until.js';
-import { ownRedis, yearly } from '../traffic.js';
+import { yearly } from '../traffic.js';
 import { startGateway } from './gateway.js';
 
 const portsOf = (url: string) => [...url.matchAll(/:(\d+)/g)].map((match) => Number(match[1]));
@@ -19,7 +21,7 @@ export async function sentinelPorts() {
 /** A gateway that is closed when the test ends. */
 export async function ownGateway(targets, options) {
   const gateway = await startGateway(targets, options);
-  onTestFinished(gateway.close);
+  atTestEnd(gateway.close);
   return gateway;
 }
 
