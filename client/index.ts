@@ -52,7 +52,7 @@ export {
   type ResilientFetch,
   type ResilientFetchOptions,
   resilientFetch,
-} from './integrations/http/fetch.js';
+} from './integrations/http/fetch/resilient-fetch.js';
 export type {
   Algorithm,
   CalendarRule,

@@ -1,5 +1,10 @@
+// Counting requests by the client's address, which is the default subject of `rateLimit`.
+
 import { isIPv4 } from 'node:net';
 import ipaddr from 'ipaddr.js';
+import { ConfigError } from '../../core/errors.js';
+import { runtimeOf } from '../../fleet/runtime.js';
+import type { Limiter } from '../../limiter/types.js';
 
 const IPV4_AND_PORT = /^(?:::ffff:)?([\d.]+)(?::\d+)?$/i;
 const BRACKETS_AND_PORT = /^\[(.+)\](?::\d+)?$/;
@@ -20,4 +25,34 @@ export function addressSubject(address: string | null | undefined): string | und
   const parsed = ipaddr.IPv6.parse(host);
   if (parsed.isIPv4MappedAddress()) return parsed.toIPv4Address().toString();
   return `${ipaddr.IPv6.networkAddressFromCIDR(`${host}/${IPV6_PREFIX_BITS}`)}/${IPV6_PREFIX_BITS}`;
+}
+
+/** How a framework knows who is calling. */
+export interface Addressing<Request> {
+  address(request: Request): string | undefined;
+  /** The request has an `X-Forwarded-For` that played no part in `address`. */
+  ignoresForwarding(request: Request): boolean;
+  /** The framework's name for trusting a proxy. */
+  trustSetting: string;
+}
+
+const warnedOfProxy = new WeakSet<Limiter>();
+
+/** Gives a request's subject. It warns once if the application seems to be behind a proxy that it does not trust. */
+export function byAddress<Request>(
+  limiter: Limiter,
+  addressing: Addressing<Request> | undefined,
+): (request: Request) => string | undefined {
+  if (addressing === undefined) throw new ConfigError('subject', 'is required: a Request has no client address');
+  return (request) => {
+    if (!warnedOfProxy.has(limiter) && addressing.ignoresForwarding(request)) {
+      warnedOfProxy.add(limiter);
+      runtimeOf(limiter)?.events.warn(
+        'UNTRUSTED_PROXY',
+        `Limiter ${JSON.stringify(limiter.name)} ignored X-Forwarded-For from an untrusted address. ` +
+          `If that is your proxy, set ${addressing.trustSetting}, or all its clients share one limit.`,
+      );
+    }
+    return addressSubject(addressing.address(request));
+  };
 }

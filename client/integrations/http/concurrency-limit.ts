@@ -1,12 +1,13 @@
+// `concurrencyLimit` in no framework's terms: it gets a request a bulkhead's permit. The framework's code releases it.
+
 import { Type } from '@sinclair/typebox';
 import type { AcquireOptions, SubjectBulkhead } from '../../bulkhead/types.js';
 import { ConfigError } from '../../core/errors.js';
 import { Strict } from '../../core/options.js';
 import { validate } from '../../core/validate.js';
 import { CallbackSchema } from '../../policies/recovery.js';
-import type { Answer } from './answers.js';
-import { type FromRequest, hasMethod, rejectionFor } from './options.js';
-import { Passed } from './passed.js';
+import { type HttpAnswer, rejectionFor } from './answers.js';
+import { type FromRequest, hasMethod, PassedRequests } from './requests.js';
 
 /** The part of a bulkhead that `concurrencyLimit` uses. */
 export type PermitSource = Pick<SubjectBulkhead, 'acquire' | 'execute'>;
@@ -24,12 +25,12 @@ export interface CommonConcurrencyLimitOptions<Request, Context> {
 }
 
 /** Ends a permit. An adaptive cap judges the handler's result as it does any guarded function's. */
-export type Release = (result: { value: unknown } | { error: unknown }) => void;
+type Release = (result: { value: unknown } | { error: unknown }) => void;
 
-export type Admission =
+type RequestAdmission =
   | { outcome: 'admitted'; release: Release }
   | { outcome: 'skipped' }
-  | { outcome: 'rejected'; answer: Answer }
+  | { outcome: 'rejected'; answer: HttpAnswer }
   /** The client left while it waited. */
   | { outcome: 'abandoned' };
 
@@ -59,7 +60,7 @@ function hold(bulkhead: PermitSource, options: AcquireOptions): Promise<Release>
 /** Gives a function that waits for a request's permit, until `gone` says that the client has left. */
 export function concurrencyLimiter<Request extends object, Context>(
   options: CommonConcurrencyLimitOptions<Request, Context>,
-): (request: Request, context: Context, gone: AbortSignal) => Promise<Admission> {
+): (request: Request, context: Context, gone: AbortSignal) => Promise<RequestAdmission> {
   validate(OptionsSchema, options);
   const { bulkhead, priority, tenant, skip } = options;
   if (typeof bulkhead !== 'function') checkBulkhead(bulkhead);
@@ -76,7 +77,7 @@ export function concurrencyLimiter<Request extends object, Context>(
     };
   }
 
-  const passed = new Passed();
+  const passed = new PassedRequests();
   return async (request, context, gone) => {
     if (passed.has(request)) return { outcome: 'skipped' };
     if (skip !== undefined && (await skip(request, context))) return { outcome: 'skipped' };

@@ -1,11 +1,17 @@
+// `switchgear/express`: the middleware for Express.
+
 import type { ErrorRequestHandler, NextFunction, Request, RequestHandler, Response } from 'express';
-import { type Answer, errorAnswer, JSON_TYPE } from './answers.js';
+import type { Addressing } from './address.js';
+import { errorAnswer, type HttpAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
 import { concurrencyStep, isForwarded, isGivenUp, step } from './node.js';
-import { type Addressing, type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
+import { type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
 
-export * from './common.js';
+export { addressSubject } from './address.js';
+export type { HeaderDialect } from './headers.js';
+export type { HealthCheck, HealthOptions, Readiness } from './health.js';
+export { decisionOf } from './rate-limit.js';
 
 /** The options of `rateLimit`. `subject` defaults to `request.ip`. */
 export type RateLimitOptions = CommonRateLimitOptions<Request, Response>;
@@ -28,7 +34,7 @@ const addressing: Addressing<Request> = {
 
 const rawOf = (response: Response): Response => response;
 
-function send(response: Response, { status, headers, body }: Answer): void {
+function send(response: Response, { status, headers, body }: HttpAnswer): void {
   if (!response.headersSent) response.status(status).set(headers).type(JSON_TYPE).send(body);
 }
 

@@ -1,15 +1,21 @@
+// `switchgear/fastify`: the hooks, error handler and plugin for Fastify.
+
 import { subscribe } from 'node:diagnostics_channel';
 import type { ServerResponse } from 'node:http';
 import type { FastifyError, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
 import { validate } from '../../core/validate.js';
 import { CallbackSchema } from '../../policies/recovery.js';
-import { type Answer, errorAnswer, JSON_TYPE } from './answers.js';
+import type { Addressing } from './address.js';
+import { errorAnswer, type HttpAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes } from './health.js';
 import { concurrencyStep, handlerOf, isForwarded, isGivenUp, step } from './node.js';
-import { type Addressing, type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
+import { type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
 
-export * from './common.js';
+export { addressSubject } from './address.js';
+export type { HeaderDialect } from './headers.js';
+export type { HealthCheck, HealthOptions, Readiness } from './health.js';
+export { decisionOf } from './rate-limit.js';
 
 /** The options of `rateLimit`. `subject` defaults to `request.ip`. */
 export type RateLimitOptions<Request = FastifyRequest> = CommonRateLimitOptions<Request, FastifyReply>;
@@ -39,7 +45,7 @@ const addressing: Addressing<FastifyRequest> = {
 
 const rawOf = (reply: FastifyReply): ServerResponse => reply.raw;
 
-function send(reply: FastifyReply, { status, headers, body }: Answer): void {
+function send(reply: FastifyReply, { status, headers, body }: HttpAnswer): void {
   if (!reply.sent) reply.code(status).headers(headers).type(JSON_TYPE).send(body);
 }
 

@@ -1,3 +1,5 @@
+// Writes limiters' decisions as rate-limit headers.
+
 import { quotaOf } from '../../limiter/decision.js';
 import type { Decision, Limiter, RuleDecision } from '../../limiter/types.js';
 import { type HeaderFields, wholeSeconds } from './answers.js';
@@ -24,18 +26,19 @@ const UNSAFE_IN_NAME = /[^ -~]|["\\%]/gu;
 /** The headers for all the limits that a request has met, outermost first. */
 export function rateLimitHeaders(charges: readonly Charge[]): HeaderFields {
   const headers: HeaderFields = {};
-  addXRateLimit(headers, speaking('x-ratelimit', charges));
-  addDraft10(headers, speaking('draft-10', charges));
+  addXRateLimit(headers, chargesToShow('x-ratelimit', charges));
+  addDraft10(headers, chargesToShow('draft-10', charges));
   return headers;
 }
 
 /** Without Redis, a refusal's figures say nothing about the subject's usage. */
-function speaking(dialect: HeaderDialect, charges: readonly Charge[]): Charge[] {
+function chargesToShow(dialect: HeaderDialect, charges: readonly Charge[]): Charge[] {
   return charges.filter(
     ({ decision, dialects }) => decision.reason !== 'store-unavailable' && dialects.includes(dialect),
   );
 }
 
+/** A refusal sorts before any limit that allowed the request. */
 const room = ({ decision }: Charge): number => (decision.allowed ? decision.remaining : -1);
 
 /** This dialect has room for one limit: the one that refused, or else the one with least left. */

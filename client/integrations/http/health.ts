@@ -1,3 +1,5 @@
+// `healthChecks` in no framework's terms: the answers to liveness and readiness probes.
+
 import { Type } from '@sinclair/typebox';
 import { ConfigError, TimeoutError } from '../../core/errors.js';
 import { Duration, Strict } from '../../core/options.js';
@@ -7,7 +9,7 @@ import { MAX_TIMER_MS, validate } from '../../core/validate.js';
 import { discard } from '../../policies/discard.js';
 import { CallbackSchema } from '../../policies/recovery.js';
 import { timeout } from '../../policies/timeout.js';
-import type { Answer } from './answers.js';
+import type { HttpAnswer } from './answers.js';
 
 /** Asks whether a dependency is usable. It fails by throwing, or by giving `false` or a `Response` that is not 2xx. */
 export type HealthCheck = Guarded<unknown>;
@@ -35,7 +37,7 @@ export interface Readiness {
   checks: Record<string, { status: 'ok' | 'failed' | 'timeout'; required: boolean; durationMs: number }>;
 }
 
-export type Probe = () => Promise<Answer>;
+type Probe = () => Promise<HttpAnswer>;
 
 const Checks = Type.Optional(Type.Object({}));
 const Path = Type.Optional(Type.String({ pattern: '^/[\\w./~-]*$' }));
@@ -57,7 +59,7 @@ export function healthProbes(options: HealthOptions): Map<string, Probe> {
   const limit = timeout(timeoutMs);
 
   // The route is open to all, so requests that overlap share one run and cannot multiply load on a dependency.
-  let running: Promise<Answer> | undefined;
+  let running: Promise<HttpAnswer> | undefined;
   const ready: Probe = () => {
     running ??= readiness(checks, limit, onFailure)
       .then((report) => probeAnswer(report.status === 'down' ? 503 : 200, report))
@@ -95,32 +97,41 @@ function listChecks(options: HealthOptions): NamedCheck[] {
   return [...checks.values()];
 }
 
+type CheckResult = Readiness['checks'][string];
+
+async function runCheck(
+  { name, check, required }: NamedCheck,
+  limit: Policy,
+  onFailure: HealthOptions['onFailure'],
+): Promise<CheckResult> {
+  const startedAt = performance.now();
+  let status: CheckResult['status'] = 'ok';
+  try {
+    await limit.execute(async (context) => requirePass(await check(context)));
+  } catch (error) {
+    status = error instanceof TimeoutError ? 'timeout' : 'failed';
+    // A broken or slow logger must not change the result.
+    Promise.resolve()
+      .then(() => onFailure?.(name, error))
+      .catch(() => {});
+  }
+  return { status, required, durationMs: Math.round(performance.now() - startedAt) };
+}
+
+function overallStatus(results: CheckResult[]): Readiness['status'] {
+  const failed = results.filter(({ status }) => status !== 'ok');
+  if (failed.length === 0) return 'ok';
+  return failed.some(({ required }) => required) ? 'down' : 'degraded';
+}
+
 async function readiness(
   checks: NamedCheck[],
   limit: Policy,
   onFailure: HealthOptions['onFailure'],
 ): Promise<Readiness> {
-  const results = await Promise.all(
-    checks.map(async ({ name, check, required }) => {
-      const startedAt = performance.now();
-      const status = await limit
-        .execute(async (context) => requirePass(await check(context)))
-        .then(
-          () => 'ok' as const,
-          (error: unknown) => {
-            // A broken or slow logger must not change the result.
-            Promise.resolve()
-              .then(() => onFailure?.(name, error))
-              .catch(() => {});
-            return error instanceof TimeoutError ? ('timeout' as const) : ('failed' as const);
-          },
-        );
-      return [name, { status, required, durationMs: Math.round(performance.now() - startedAt) }] as const;
-    }),
-  );
-  const failed = results.map(([, result]) => result).filter(({ status }) => status !== 'ok');
-  const status = failed.some(({ required }) => required) ? 'down' : failed.length > 0 ? 'degraded' : 'ok';
-  return { status, checks: Object.fromEntries(results) };
+  const running = checks.map(async (each) => [each.name, await runCheck(each, limit, onFailure)] as const);
+  const results = Object.fromEntries(await Promise.all(running));
+  return { status: overallStatus(Object.values(results)), checks: results };
 }
 
 function requirePass(result: unknown): void {
@@ -130,6 +141,6 @@ function requirePass(result: unknown): void {
   if (!result.ok) throw new Error(`The check was answered with status ${result.status}`);
 }
 
-function probeAnswer(status: number, body: object): Answer {
+function probeAnswer(status: number, body: object): HttpAnswer {
   return { status, headers: { 'Cache-Control': 'no-store' }, body: JSON.stringify(body) };
 }

@@ -1,12 +1,14 @@
+// What the frameworks that run on Node's own response share: how a request is stopped, and how to tell that it has ended.
+
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import type { Http2ServerResponse } from 'node:http2';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream';
-import type { Answer } from './answers.js';
+import type { HttpAnswer } from './answers.js';
 import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';
 
 /** The `(request, response, next)` shape that Fastify's hooks and Express's middleware share. */
-export type Step<Request, Response> = (request: Request, response: Response, next: (error?: Error) => void) => void;
+type Step<Request, Response> = (request: Request, response: Response, next: (error?: Error) => void) => void;
 
 /**
  * Turns "may this request go on?" into a step. A request that may not is stopped by never calling `next`:
@@ -84,7 +86,7 @@ function sentResponse({ statusCode }: ServerResponse): object {
 export function concurrencyStep<Request extends object, Response>(
   options: CommonConcurrencyLimitOptions<Request, Response>,
   rawOf: (response: Response) => ServerResponse,
-  send: (response: Response, answer: Answer) => void,
+  send: (response: Response, answer: HttpAnswer) => void,
 ): (request: Request, response: Response) => Promise<boolean> {
   const admit = concurrencyLimiter(options);
   return async (request, response) => {

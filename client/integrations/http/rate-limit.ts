@@ -1,16 +1,16 @@
+// `rateLimit` in no framework's terms: it charges a request, and remembers the decision for the response's headers.
+
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../../core/errors.js';
 import { Strict } from '../../core/options.js';
 import { checkSubject, validate } from '../../core/validate.js';
-import { runtimeOf } from '../../fleet/runtime.js';
 import { receiptOf } from '../../limiter/decision.js';
 import type { Cost, Decision, Limiter, PeekOptions, Subject } from '../../limiter/types.js';
 import { CallbackSchema } from '../../policies/recovery.js';
-import { addressSubject } from './address.js';
-import { type Answer, type HeaderFields, refusalAnswer } from './answers.js';
+import { type Addressing, byAddress } from './address.js';
+import { type HeaderFields, type HttpAnswer, refusalAnswer, rejectionFor } from './answers.js';
 import { type Charge, DIALECTS, type HeaderDialect, rateLimitHeaders } from './headers.js';
-import { type FromRequest, hasMethod, rejectionFor } from './options.js';
-import { Passed } from './passed.js';
+import { type FromRequest, hasMethod, PassedRequests } from './requests.js';
 
 /** What a header or query field may turn out to be. Anything but one valid subject is answered with a 400. */
 export type FoundSubject = Subject | readonly string[] | null | undefined;
@@ -34,18 +34,9 @@ export interface CommonRateLimitOptions<Request, Context> {
   onRefused?: ((request: Request, context: Context, decision: Decision) => unknown) | undefined;
 }
 
-/** How a framework knows who is calling. */
-export interface Addressing<Request> {
-  address(request: Request): string | undefined;
-  /** The request has an `X-Forwarded-For` that played no part in `address`. */
-  ignoresForwarding(request: Request): boolean;
-  /** The framework's name for trusting a proxy. */
-  trustSetting: string;
-}
-
 /** Why a request goes no further. There is no decision when the limiter could not be asked. */
 export interface Rejection {
-  answer: Answer;
+  answer: HttpAnswer;
   decision?: Decision;
 }
 
@@ -64,8 +55,6 @@ const DialectsSchema = Type.Array(Type.Union(DIALECTS.map((dialect) => Type.Lite
 /** What each `rateLimit` on a request's way decided. It is kept on the request: a WeakMap slows garbage collection. */
 const CHARGES = Symbol.for('switchgear.charges');
 type Charged = { [CHARGES]?: Charge[] };
-
-const warnedOfProxy = new WeakSet<Limiter>();
 
 /** The decision that `limiter` took for this request in `rateLimit`, for `settle` or to show what is left. */
 export function decisionOf(request: object, limiter: Limiter): Decision | undefined {
@@ -96,7 +85,7 @@ function isShadowed(decision: Decision): boolean {
 export function rateLimiter<Request extends object, Context>(
   options: CommonRateLimitOptions<Request, Context>,
   addressing?: Addressing<Request>,
-  passed: Passed | null = new Passed(),
+  passed: PassedRequests | null = new PassedRequests(),
 ): (request: Request, context: Context) => Promise<Rejection | undefined> {
   validate(OptionsSchema, options);
   const { limiter, member, cost, limits, skip, headers = true } = options;
@@ -127,23 +116,5 @@ export function rateLimiter<Request extends object, Context>(
     }
     const code = decision.reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';
     return { answer: refusalAnswer({ code, retryAfterMs: decision.retryAfterMs }), decision };
-  };
-}
-
-function byAddress<Request>(
-  limiter: Limiter,
-  addressing: Addressing<Request> | undefined,
-): FromRequest<Request, unknown, FoundSubject> {
-  if (addressing === undefined) throw new ConfigError('subject', 'is required: a Request has no client address');
-  return (request) => {
-    if (!warnedOfProxy.has(limiter) && addressing.ignoresForwarding(request)) {
-      warnedOfProxy.add(limiter);
-      runtimeOf(limiter)?.events.warn(
-        'UNTRUSTED_PROXY',
-        `Limiter ${JSON.stringify(limiter.name)} ignored X-Forwarded-For from an untrusted address. ` +
-          `If that is your proxy, set ${addressing.trustSetting}, or all its clients share one limit.`,
-      );
-    }
-    return addressSubject(addressing.address(request));
   };
 }

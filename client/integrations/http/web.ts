@@ -1,18 +1,78 @@
+// `switchgear/web`: the middleware for Hono, Next.js, and any other function from a `Request` to a `Response`.
+
 import type { ServerResponse } from 'node:http';
 import { isResponse } from '../../core/responses.js';
+import { validate } from '../../core/validate.js';
 import type { Decision } from '../../limiter/types.js';
-import { type Answer, errorAnswer, type HeaderFields, JSON_TYPE } from './answers.js';
+import { CallbackSchema } from '../../policies/recovery.js';
+import {
+  CLIENT_CLOSED_REQUEST,
+  errorAnswer,
+  type HeaderFields,
+  type HttpAnswer,
+  JSON_TYPE,
+  withBody,
+} from './answers.js';
 import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
 import { isGivenUp } from './node.js';
-import type { FromRequest } from './options.js';
-import { Passed } from './passed.js';
 import { type CommonRateLimitOptions, type FoundSubject, headersOf, rateLimiter } from './rate-limit.js';
-import { type Handled, type HonoContext, type Middleware, middleware, wrapper } from './web-middleware.js';
-import { withBody } from './with-body.js';
+import type { FromRequest } from './requests.js';
+import { PassedRequests } from './requests.js';
 
-export * from './common.js';
-export type { Middleware };
+export { addressSubject } from './address.js';
+export type { HeaderDialect } from './headers.js';
+export type { HealthCheck, HealthOptions, Readiness } from './health.js';
+export { decisionOf } from './rate-limit.js';
+
+/** The part of Hono's context that the middleware uses. */
+interface HonoContext {
+  readonly req: { readonly raw: Request };
+  readonly error?: unknown;
+  get res(): Response;
+  set res(response: Response | undefined);
+}
+
+/** What a handler gives. Next.js middleware gives nothing to let the request go on. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` gives `void`.
+type Handled = Response | null | undefined | void;
+
+/** Hono middleware, which can also wrap any function from a `Request` to a `Response`. */
+export interface Middleware {
+  (context: HonoContext, next: () => Promise<void>): Promise<void>;
+  /** Guards a handler, such as a Next.js route's. Callbacks get the handler's second argument as their `context`. */
+  wrap<Incoming extends Request, Rest extends unknown[], Result extends Handled = Response>(
+    handler: (request: Incoming, ...rest: Rest) => Result | PromiseLike<Result>,
+  ): (request: Incoming, ...rest: Rest) => Promise<Response | Exclude<Result, Response>>;
+}
+
+/** Answers a request, with or without the help of `next`. */
+type Around<Context> = (request: Request, context: Context, next: () => Promise<Handled>) => Promise<Handled>;
+
+function wrapper<Context>(around: Around<Context>): Middleware['wrap'] {
+  return (handler) => {
+    validate(CallbackSchema, handler, 'handler');
+    // `around` gives a `Response`, or else what the handler gave.
+    return (request, ...rest) =>
+      around(request, rest[0] as Context, async () => handler(request, ...rest)) as Promise<never>;
+  };
+}
+
+function middleware<Context>(around: Around<Context>): Middleware {
+  const forHono = async (context: HonoContext, next: () => Promise<void>): Promise<void> => {
+    let inner: Response | undefined;
+    const response = await around(context.req.raw, context as Context, async () => {
+      await next();
+      inner = context.res;
+      return inner;
+    });
+    if (!response || response === inner) return;
+    // Hono lays the old response's headers over the new one's. A copy of the old response has them already.
+    if (inner !== undefined) context.res = undefined;
+    context.res = response;
+  };
+  return Object.assign(forHono, { wrap: wrapper(around) });
+}
 
 /** The options of `rateLimit`. `Context` is Hono's context, or a wrapped handler's second argument. */
 export interface RateLimitOptions<Context = unknown> extends CommonRateLimitOptions<Request, Context> {
@@ -25,10 +85,7 @@ export interface RateLimitOptions<Context = unknown> extends CommonRateLimitOpti
 /** The options of `concurrencyLimit`. */
 export type ConcurrencyLimitOptions<Context = unknown> = CommonConcurrencyLimitOptions<Request, Context>;
 
-/** The status that proxies log for a client that left before its answer. */
-const CLIENT_CLOSED_REQUEST = 499;
-
-function respond({ status, headers, body }: Answer): Response {
+function respond({ status, headers, body }: HttpAnswer): Response {
   return new Response(body, { status, headers: { ...headers, 'Content-Type': JSON_TYPE } });
 }
 
@@ -54,7 +111,7 @@ function withHeaders(response: Response, headers: HeaderFields): Response {
 
 /** Middleware that charges each request to a limiter, and answers 429 when it refuses. */
 export function rateLimit<Context = unknown>(options: RateLimitOptions<Context>): Middleware {
-  const passed = new Passed();
+  const passed = new PassedRequests();
   const charge = rateLimiter(options, undefined, passed);
   return middleware<Context>(async (request, context, next) => {
     const gone = goneSignal(request, context);

@@ -1,7 +1,9 @@
+// Finds the HTTP request and response behind a route or a GraphQL resolver, and answers refusals there as exceptions.
+
 import type { ServerResponse } from 'node:http';
 import { type ArgumentsHost, Catch, type ExceptionFilter, HttpException } from '@nestjs/common';
 import { BaseExceptionFilter, type HttpAdapterHost } from '@nestjs/core';
-import { type Answer, errorAnswer, type HeaderFields, JSON_TYPE } from '../http/answers.js';
+import { errorAnswer, type HeaderFields, type HttpAnswer, JSON_TYPE } from '../http/answers.js';
 
 /** Express's response or Fastify's reply. Middleware on Fastify has Node's own response, which has no `header`. */
 type PlatformResponse = ServerResponse & { raw?: ServerResponse; header?(name: string, value: string): unknown };
@@ -48,7 +50,7 @@ export function setHeaders(host: ArgumentsHost, headers: HeaderFields): void {
 }
 
 /** An `HttpException` has no headers, so they are set on the response. The route may have set another type. */
-export function exceptionFor({ status, headers, body }: Answer, host: ArgumentsHost, cause?: Error): HttpException {
+export function exceptionFor({ status, headers, body }: HttpAnswer, host: ArgumentsHost, cause?: Error): HttpException {
   const response = JSON.parse(body);
   const { code, message } = response.error;
   const exception = Object.assign(new HttpException(response, status, { cause }), { message });

@@ -1,7 +1,8 @@
+// `switchgear/nestjs`: the module, decorators and guards for NestJS.
+
 export { addressSubject } from '../http/address.js';
 export type { HeaderDialect } from '../http/headers.js';
 export { decisionOf } from '../http/rate-limit.js';
-export type { SwitchgearModuleOptions } from './declarations.js';
 export { toHttpException } from './exceptions.js';
 export {
   breakerToken,
@@ -12,6 +13,8 @@ export {
   InjectSwitchgear,
   limiterToken,
   SWITCHGEAR,
-} from './inject.js';
-export { SwitchgearModule, type SwitchgearModuleAsyncOptions } from './module.js';
+  SwitchgearModule,
+  type SwitchgearModuleAsyncOptions,
+  type SwitchgearModuleOptions,
+} from './module.js';
 export { globalRateLimit, type HttpRequest, RateLimit, type RateLimitOptions, SkipRateLimit } from './rate-limit.js';

@@ -1,3 +1,5 @@
+// `@RateLimit`, `@SkipRateLimit` and `globalRateLimit`: which limits apply to a route, and the guard that charges them.
+
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import {
@@ -15,11 +17,12 @@ import { APP_GUARD } from '@nestjs/core';
 import { ConfigError } from '../../core/errors.js';
 import { checkName } from '../../core/validate.js';
 import type { Decision, Limiter } from '../../limiter/types.js';
+import type { Addressing } from '../http/address.js';
+import { CLIENT_CLOSED_REQUEST } from '../http/answers.js';
 import { isForwarded, isGivenUp } from '../http/node.js';
-import { type Addressing, type CommonRateLimitOptions, headersOf, rateLimiter } from '../http/rate-limit.js';
-import { DECLARATIONS, type Declarations } from './declarations.js';
+import { type CommonRateLimitOptions, headersOf, rateLimiter } from '../http/rate-limit.js';
 import { exceptionFor, isGraphql, isNestedField, rawResponse, requestOf, setHeaders } from './exceptions.js';
-import { applies, WithSettings } from './scope.js';
+import { DECLARATIONS, type Declarations } from './module.js';
 
 /** What the requests of Express and Fastify have in common. */
 export interface HttpRequest {
@@ -35,8 +38,37 @@ export interface RateLimitOptions<Request = HttpRequest>
   onRefused?: ((request: Request, context: ExecutionContext, decision: Decision) => unknown) | undefined;
 }
 
-/** The status that proxies log for a client that left before its answer. */
-const CLIENT_CLOSED_REQUEST = 499;
+/** What one decorator says of a route or controller. Without a `guard` it skips. Without a `name`, it skips all. */
+interface Setting {
+  name?: string;
+  guard?: object;
+}
+
+const SETTINGS = 'switchgear:rate-limits';
+
+const settingsOf = (target: object): Setting[] => Reflect.getOwnMetadata(SETTINGS, target) ?? [];
+
+function WithSettings(...settings: Setting[]): ClassDecorator & MethodDecorator {
+  return (owner: object, _key?: string | symbol, descriptor?: PropertyDescriptor): void => {
+    const target = descriptor?.value ?? owner;
+    Reflect.defineMetadata(SETTINGS, [...settingsOf(target), ...settings], target);
+  };
+}
+
+/** Nearest first: the route, its controller, and the classes that the controller extends. */
+function* scopesOf(context: ExecutionContext): Generator<object> {
+  yield context.getHandler();
+  for (let type = context.getClass(); type !== null; type = Object.getPrototypeOf(type)) yield type;
+}
+
+/** Whether a guard charges this route. The nearest scope that limits by `name`, or skips it, decides. */
+function applies(guard: object, name: string, context: ExecutionContext): boolean {
+  for (const scope of scopesOf(context)) {
+    const settings = settingsOf(scope).filter((setting) => (setting.name ?? name) === name);
+    if (settings.length > 0) return settings.some((setting) => setting.guard === guard);
+  }
+  return true;
+}
 
 const addressing: Addressing<HttpRequest> = {
   address: (request) => request.ip,

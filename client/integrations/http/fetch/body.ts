@@ -1,45 +1,12 @@
-// `resilientFetch` with `until: 'body'`: the caller has the response while its call is still running.
+// Watches a response's body for `resilientFetch` with `until: 'body'`, whose call lasts until the body ends.
 
-import type { Context } from '../../core/context.js';
-import { onAbort, reportActivity } from '../../core/context.js';
-import { TimeoutError } from '../../core/errors.js';
-import type { Guarded, Policy } from '../../core/policy.js';
-import { adopt } from '../../policies/nesting.js';
-import { withBody } from './with-body.js';
-
-/**
- * Runs `attempt` through `policy`, and resolves at the headers of a good response. The policy's call goes on until the
- * body ends. Any other response ends the call at once, since a retry or fallback must judge it before the caller does.
- */
-export function executeUntilBody(
-  policy: Policy<Response>,
-  attempt: (context: Context) => Promise<Response>,
-  outer: Context,
-  idleMs: number,
-): Promise<Response> {
-  return new Promise((resolve, reject) => {
-    let handedOver: Promise<Response> | undefined;
-    const context = outer.with({ isAnswered: () => handedOver !== undefined });
-
-    const guarded: Guarded<Response> = async (given) => {
-      // A third-party policy cannot know that the caller has been answered, and gets the same outcome again.
-      if (handedOver) return handedOver;
-      const inner = adopt(given, context);
-      const response = await attempt(inner);
-      if (response.status >= 400 || !(response.body instanceof ReadableStream)) return response;
-      // Of attempts that a third-party policy runs side by side, the first to get this far is the caller's.
-      if (handedOver) return response.body.cancel().then(() => handedOver as Promise<Response>);
-      const body = new WatchedBody(response.body, inner, idleMs);
-      handedOver = body.ended.then(() => response);
-      resolve(withOriginOf(response, withBody(response, body.stream(call))));
-      return handedOver;
-    };
-    const call = policy.execute(guarded, context).then(resolve, reject);
-  });
-}
+import type { Context } from '../../../core/context.js';
+import { onAbort, reportActivity } from '../../../core/context.js';
+import { TimeoutError } from '../../../core/errors.js';
+import { withBody } from '../answers.js';
 
 /** Passes a body on as the caller reads it, and says how it ended. */
-class WatchedBody {
+export class WatchedBody {
   /** Rejects if the body broke, stalled or was aborted. A caller who stops reading is no fault of the dependency. */
   readonly ended: Promise<void>;
   readonly #reader: ReadableStreamDefaultReader<Uint8Array>;
@@ -51,11 +18,11 @@ class WatchedBody {
   #failure: { error: unknown } | undefined;
 
   constructor(
-    source: ReadableStream<Uint8Array>,
+    private readonly original: Response,
     private readonly context: Context,
     private readonly idleMs: number,
   ) {
-    this.#reader = source.getReader();
+    this.#reader = (original.body as ReadableStream<Uint8Array>).getReader();
     this.ended = new Promise((resolve, reject) => {
       this.#settle = { resolve, reject };
     });
@@ -66,8 +33,12 @@ class WatchedBody {
     this.#reader.closed.catch((error) => this.#fail(error));
   }
 
-  /** Its end waits for `call`, so that a breaker has counted this call before the caller makes the next. */
-  stream(call: Promise<unknown>): ReadableStream<Uint8Array> {
+  /** The response for the caller. Its body ends after `call`, so a breaker has counted this call before the next. */
+  response(call: Promise<unknown>): Response {
+    return withOriginOf(this.original, withBody(this.original, this.#stream(call)));
+  }
+
+  #stream(call: Promise<unknown>): ReadableStream<Uint8Array> {
     let isCancelled = false;
     return new ReadableStream(
       {
