@@ -22,7 +22,21 @@ async function failInTurn(workers, name, calls) {
 }
 
 test('8 processes share one threshold of 5, hear of the trip once each, and send one probe', async ({ annotate }) => {
-  const { workers } = await spawnFleet(8);
+  const { namespace, workers } = await spawnFleet(8);
+
+  // 6 failures at once are one transition, and one event in each process.
+  expect(sum(await onAll(workers.slice(0, 7), 'start', 'burst', 1))).toBe(7);
+  await onAll(workers.slice(0, 6), 'failRunning');
+
+  // A straggler would show a restart of the open period, which a frozen clock hides.
+  await onAll(workers, 'advance', 10_000);
+  await workers[6].call('failRunning');
+  for (const status of await onAll(workers, 'status', 'burst')) expect(status.retryAfterMs).toBe(20_000);
+  await expect.poll(() => onAll(workers, 'heard', 'burst')).toEqual(workers.map(() => ['open']));
+  const { breakers } = createAdmin(await connect({ namespace, clock: testClock() }));
+  expect((await breakers.get('burst')).history).toMatchObject([{ from: 'closed', to: 'open' }]);
+
+  // Under `strict`, exactly 5 failures reach the dependency.
   expect(await failInTurn(workers, 'strict', 40)).toBe(5);
 
   // Each of the other 7 holds a closed view. It may let one call through before the message comes: that call's
@@ -38,20 +52,6 @@ test('8 processes share one threshold of 5, hear of the trip once each, and send
   }
   await onAll(workers, 'advance', 30_000);
   expect(sum(await onAll(workers, 'start', 'cached', 10))).toBe(1);
-});
-
-test('6 failures at once on a threshold of 5 are one transition, and one event in each of 8 processes', async () => {
-  const { namespace, workers } = await spawnFleet(8);
-  expect(sum(await onAll(workers.slice(0, 7), 'start', 'burst', 1))).toBe(7);
-  await onAll(workers.slice(0, 6), 'failRunning');
-
-  // A straggler would show a restart of the open period, which a frozen clock hides.
-  await onAll(workers, 'advance', 10_000);
-  await workers[6].call('failRunning');
-  for (const status of await onAll(workers, 'status', 'burst')) expect(status.retryAfterMs).toBe(20_000);
-  await expect.poll(() => onAll(workers, 'heard', 'burst')).toEqual(workers.map(() => ['open']));
-  const { breakers } = createAdmin(await connect({ namespace, clock: testClock() }));
-  expect((await breakers.get('burst')).history).toMatchObject([{ from: 'closed', to: 'open' }]);
 });
 
 test('of 50 callers in 5 processes one probes, and if it is killed another does after probeTimeoutMs', async () => {

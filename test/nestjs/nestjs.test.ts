@@ -7,9 +7,11 @@ import { redisUrl } from '../support/redis.js';
 
 describe.each(Object.keys(PLATFORMS))('on %s', (platform) => {
   test.each(Object.keys(CHECKS))('%s', (name) => runCheck(name, platform, redisUrl()));
+});
 
+describe.concurrent.each(Object.keys(PLATFORMS))('on %s', (platform) => {
   // Each first request waits 2 s for a connection.
-  test.concurrent.each([
+  test.each([
     ['local', [200, 429]],
     ['allow', [200, 200]],
     ['deny', [503, 503]],
