@@ -1,31 +1,29 @@
+// `createAdmin`: every action that operators have, and the function that does it. Start reading here.
 import { Type } from '@sinclair/typebox';
 import { Strict } from '../../client/core/options.js';
 import { validate } from '../../client/core/validate.js';
 import type { Switchgear } from '../../client/gear.js';
-import { pipelineKind } from '../../client/named-pipeline.js';
 import { readAudit } from './audit.js';
-import { listHolds, listSubjects } from './breaker-subjects.js';
-import { breakerDetail, breakerInfo, breakers, command, getBreaker } from './breakers.js';
-import { bulkheadDetail, bulkheadInfo, bulkheads, getBulkhead, revoke } from './bulkheads.js';
-import { listBusySubjects } from './busy-subjects.js';
-import { type Entry, findEntry, listEntries, liveReplicas } from './catalog.js';
+import { breakerDetail, breakerInfo, breakers, commandBreaker, getBreaker } from './breakers.js';
+import { bulkheadDetail, bulkheadInfo, bulkheads, getBulkhead, listBusySubjects, revokePermit } from './bulkheads.js';
+import { listPolicies, type StoredPolicy } from './catalog.js';
+import { listHolds, listSubjects } from './circuits.js';
 import { type AdminContext, adminContextOf, runAction } from './context.js';
-import { outcomeUnknown } from './errors.js';
+import { changeControl, listControls } from './controls.js';
+import { failedAfterChange } from './errors.js';
 import { watch } from './events.js';
 import { exportAll } from './export.js';
 import { importAll } from './import.js';
-import { limiterInfo, limiters } from './limiters.js';
+import { getLimiter, limiterInfo, limiters, listTopSubjects } from './limiters.js';
 import { clearPatch, patch } from './patches.js';
-import { type AdminKind, countersOf } from './policy.js';
+import { type AdminKind, describePipeline } from './policy.js';
 import { listReplicas } from './replicas.js';
-import type { PipelineInfo } from './schemas.js';
-import { changeControl, clearUsage, getUsage, listControls } from './subjects.js';
-import { listTopSubjects } from './top.js';
 import type { Admin, AdminOptions, PolicyAdmin } from './types.js';
+import { clearUsage, getUsage } from './usage.js';
 
 const OptionsSchema = Strict({ actor: Type.Optional(Type.String()) });
 
-type Describe<Info> = (context: AdminContext, entry: Entry) => Info | Promise<Info>;
+type Describe<Info> = (context: AdminContext, policy: StoredPolicy) => Info | Promise<Info>;
 
 /** Operators' actions, over the client's connection. The client need not declare the policies it acts on. */
 export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin {
@@ -35,15 +33,15 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
     breakers: {
       ...policyAdmin(context, breakers, breakerInfo, breakerDetail),
       get: (name, options = {}) => run(() => getBreaker(context, name, options)),
-      trip: (name, options = {}) => run(() => command(context, 'trip', name, options)),
-      bypass: (name, options = {}) => run(() => command(context, 'bypass', name, options)),
-      reset: (name, options = {}) => run(() => command(context, 'reset', name, options)),
+      trip: (name, options = {}) => run(() => commandBreaker(context, 'trip', name, options)),
+      bypass: (name, options = {}) => run(() => commandBreaker(context, 'bypass', name, options)),
+      reset: (name, options = {}) => run(() => commandBreaker(context, 'reset', name, options)),
       holds: (name, query = {}) => run(() => listHolds(context, name, query)),
       subjects: (name, query = {}) => run(() => listSubjects(context, name, query)),
     },
     limiters: {
       ...policyAdmin(context, limiters, limiterInfo, limiterInfo),
-      get: (name) => run(async () => limiterInfo(context, await findEntry(context, 'limiter', name))),
+      get: (name) => run(() => getLimiter(context, name)),
       usage: (name, subject, options = {}) => run(() => getUsage(context, name, subject, options)),
       clearUsage: (name, subject, options = {}) => run(() => clearUsage(context, name, subject, options)),
       override: (name, subject, change) => run(() => changeControl(context, 'override', name, subject, change)),
@@ -58,10 +56,9 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
       ...policyAdmin(context, bulkheads, bulkheadInfo, bulkheadDetail),
       get: (name, options = {}) => run(() => getBulkhead(context, name, options)),
       subjects: (name, query = {}) => run(() => listBusySubjects(context, name, query)),
-      revoke: (name, id, options = {}) => run(() => revoke(context, name, id, options)),
+      revoke: (name, id, options = {}) => run(() => revokePermit(context, name, id, options)),
     },
-    pipelines: (query = {}) =>
-      run(() => listEntries(context, 'pipeline', query, (entry) => pipelineInfo(context, entry))),
+    pipelines: (query = {}) => run(() => listPolicies(context, 'pipeline', query, describePipeline)),
     replicas: () => run(() => listReplicas(context)),
     audit: (query = {}) => run(() => readAudit(context, query)),
     export: () => run(() => exportAll(context)),
@@ -70,33 +67,24 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
   };
 }
 
-function policyAdmin<Settings, Item, Detail>(
+/** The actions that every kind of policy has. */
+function policyAdmin<Info, Detail>(
   context: AdminContext,
-  adminKind: AdminKind<Settings>,
-  item: Describe<Item>,
+  kind: AdminKind,
+  info: Describe<Info>,
   detail: Describe<Detail>,
-): PolicyAdmin<Item, Detail> {
-  const afterwards = async (entry: Entry): Promise<Detail> => {
+): PolicyAdmin<Info, Detail> {
+  async function describeChanged(policy: StoredPolicy): Promise<Detail> {
     try {
-      return await detail(context, entry);
+      return await detail(context, policy);
     } catch (error) {
-      throw outcomeUnknown('The change was made, but Redis then failed', error);
+      throw failedAfterChange(error);
     }
-  };
+  }
   return {
-    list: (query = {}) =>
-      runAction(context, () => listEntries(context, adminKind.name, query, (entry) => item(context, entry))),
-    patch: (name, change) => runAction(context, () => patch(context, adminKind, name, change).then(afterwards)),
+    list: (query = {}) => runAction(context, () => listPolicies(context, kind.name, query, info)),
+    patch: (name, change) => runAction(context, () => patch(context, kind, name, change).then(describeChanged)),
     clearPatch: (name, options = {}) =>
-      runAction(context, () => clearPatch(context, adminKind, name, options).then(afterwards)),
-  };
-}
-
-function pipelineInfo({ runtime }: AdminContext, entry: Entry): PipelineInfo {
-  return {
-    name: entry.name,
-    replicas: liveReplicas(entry),
-    counters: countersOf(pipelineKind, entry),
-    now: runtime.now(),
+      runAction(context, () => clearPatch(context, kind, name, options).then(describeChanged)),
   };
 }

@@ -1,11 +1,12 @@
+// The audit log: every change runs inside `audited`, and `readAudit` pages through the records.
 import { ConfigError } from '../../client/core/errors.js';
 import { checkName, checkSubject, validate } from '../../client/core/validate.js';
 import { policyId } from '../../client/fleet/keys.js';
 import { RedisFailure } from '../../client/redis/call.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
 import type { AdminContext } from './context.js';
-import { outcomeUnknown, unavailable } from './errors.js';
-import { badCursor } from './ranges.js';
+import { failedAfterChange, outcomeUnknown, unavailable } from './errors.js';
+import { badCursor } from './indexes.js';
 import { AuditQuery, type AuditRecord, DEFAULT_PAGE_SIZE, type Page } from './schemas.js';
 
 const RECORDS_KEPT = 10_000;
@@ -14,69 +15,89 @@ const MAX_PENDING_MS = 60_000;
 /** How many records one script call looks through for a subject or an actor. */
 const RECORDS_SEARCHED = 1000;
 
-type Stored = Omit<AuditRecord, 'id'>;
+type StoredRecord = Omit<AuditRecord, 'id'>;
 
-/** One operator's change, already validated. */
-export interface Change<State> extends Pick<AuditRecord, 'action' | 'kind' | 'name'> {
+/** A change that an operator asks for. It has been checked already. */
+interface ChangeRequest extends Pick<AuditRecord, 'action' | 'kind' | 'name' | 'before'> {
   subject?: string | undefined;
-  /** What was asked for. */
   body: { reason?: string | undefined } & Record<string, unknown>;
-  /** Read again after `apply`, which may have met a newer state. */
-  readonly before: State;
-  apply(): Promise<unknown>;
-  /** Runs once the change is made, and gives the new state. */
-  conclude(): Promise<State>;
-  /** The part of a state that the change is about. */
-  summarise(state: State): Record<string, unknown>;
 }
 
-const auditKeys = ({ runtime }: AdminContext): [string, string] => [
-  runtime.keys.fleet('audit'),
-  runtime.keys.fleet('audit-index'),
-];
+/** The fields of its record that a change fills in as it goes. */
+type Progress = Pick<AuditRecord, 'outcome' | 'before' | 'after'>;
 
-/** Records, applies, then records the result. Without the first record, nothing is changed. */
-export async function audited<State>(context: AdminContext, change: Change<State>): Promise<State> {
-  const { action, kind, name, subject = null, body } = change;
+type Filter = [field: 'subject' | 'actor', value: string];
+
+function auditKeys({ runtime }: AdminContext): [log: string, index: string] {
+  return [runtime.keys.fleet('audit'), runtime.keys.fleet('audit-index')];
+}
+
+/**
+ * Writes a pending record, runs `change`, and then writes how it ended. If the first write fails, nothing is changed.
+ *
+ * If `change` has more to do after its write, it first sets `record.outcome` to `'applied'`, so that a later failure
+ * is not reported as a failed change. It sets `record.after`, and also `record.before` if it met a newer state.
+ */
+export async function audited<Result>(
+  context: AdminContext,
+  { action, kind, name, subject, body, before }: ChangeRequest,
+  change: (record: Progress) => Promise<Result>,
+): Promise<Result> {
   const { reason = null, ...request } = body;
-  if (reason !== null && /\p{Surrogate}/u.test(reason)) throw new ConfigError('reason', 'must be well-formed Unicode');
-  const policy = policyId(kind, name);
-  const record: Stored = {
-    ...{ at: context.runtime.now(), actor: context.actor, action, kind, name, subject, reason, request },
-    ...{ before: change.summarise(change.before), after: null, outcome: 'pending', error: null },
+  if (reason?.isWellFormed() === false) throw new ConfigError('reason', 'must be well-formed Unicode');
+  const record: StoredRecord = {
+    at: context.runtime.now(),
+    actor: context.actor,
+    action,
+    kind,
+    name,
+    subject: subject ?? null,
+    reason,
+    request,
+    before,
+    after: null,
+    outcome: 'pending',
+    error: null,
   };
-  const keys = auditKeys(context);
-  const [id] = await context.store.call(scripts.fleetAuditBegin, keys, RECORDS_KEPT, {
-    policy,
-    record: JSON.stringify(record),
-  });
-
+  const id = await beginRecord(context, record);
   try {
-    await change.apply();
+    const result = await change(record);
     record.outcome = 'applied';
-    record.before = change.summarise(change.before);
-    const after = await change.conclude();
-    record.after = change.summarise(after);
-    return after;
+    return result;
   } catch (error) {
     record.error = (error as Error).message;
-    if (record.outcome === 'applied') throw outcomeUnknown('The change was made, but Redis then failed', error);
+    if (record.outcome === 'applied') throw failedAfterChange(error);
     record.outcome = error instanceof RedisFailure && error.mayHaveRun ? 'unknown' : 'failed';
     throw record.outcome === 'unknown' ? outcomeUnknown('Redis did not answer the change', error) : unavailable(error);
   } finally {
-    await context.store
-      .call(scripts.fleetAuditEnd, [keys[0], context.runtime.fleetKeys.meta], 0, {
-        id,
-        policy,
-        record: JSON.stringify(record),
-      })
-      .then(([changes]) => context.runtime.heartbeat?.noteChanges(Number(changes)))
-      .catch((err) => context.runtime.events.log('warn', { err, id, ...record }, 'An audit record was left pending'));
+    await endRecord(context, id, record);
+  }
+}
+
+function recordArgs(record: StoredRecord): { policy: string; record: string } {
+  return { policy: policyId(record.kind, record.name), record: JSON.stringify(record) };
+}
+
+async function beginRecord(context: AdminContext, record: StoredRecord): Promise<unknown> {
+  const [id] = await context.store.call(scripts.fleetAuditBegin, auditKeys(context), RECORDS_KEPT, recordArgs(record));
+  return id;
+}
+
+/** Never rejects: the operator must hear how the change itself ended. */
+async function endRecord(context: AdminContext, id: unknown, record: StoredRecord): Promise<void> {
+  const { runtime, store } = context;
+  const [log] = auditKeys(context);
+  try {
+    const args = { id, ...recordArgs(record) };
+    const [changes] = await store.call(scripts.fleetAuditEnd, [log, runtime.fleetKeys.meta], 0, args);
+    runtime.heartbeat?.noteChanges(Number(changes));
+  } catch (err) {
+    runtime.events.log('warn', { err, id, ...record }, 'An audit record was left pending');
   }
 }
 
 export function parseRecord(id: unknown, text: unknown): AuditRecord {
-  return { id: Number(id), ...(JSON.parse(String(text)) as Stored) };
+  return { id: Number(id), ...(JSON.parse(String(text)) as StoredRecord) };
 }
 
 export async function readAudit(context: AdminContext, query: AuditQuery): Promise<Page<AuditRecord>> {
@@ -93,8 +114,6 @@ export async function readAudit(context: AdminContext, query: AuditQuery): Promi
   const items = found.slice(0, limit).map((record) => withTrueOutcome(record, now));
   return { items, nextCursor: found.length > limit ? String(items.at(-1)?.id) : null, now };
 }
-
-type Filter = [field: 'subject' | 'actor', value: string];
 
 /** Gives at least `wanted` records older than `cursor`, if there are so many. */
 async function findRecords(

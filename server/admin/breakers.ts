@@ -1,24 +1,22 @@
+// Operators' actions on a breaker. circuits.ts does the reading, and holds.ts the writing.
 import { type BreakerSettings, breakerKind } from '../../client/breaker/options.js';
 import { describeHold } from '../../client/breaker/record.js';
 import { ConfigError } from '../../client/core/errors.js';
-import { Strict } from '../../client/core/options.js';
 import { audited } from './audit.js';
-import * as circuits from './breaker-calls.js';
-import { applyCommand, applyToBreaker, concludeCommand, concludeForBreaker } from './breaker-holds.js';
-import { countSubjects } from './breaker-subjects.js';
-import { type Entry, findEntry } from './catalog.js';
-import type { AdminContext } from './context.js';
+import { findPolicy, type StoredPolicy } from './catalog.js';
+import { countSubjects, readAllSubjects, readCircuit } from './circuits.js';
+import { type AdminContext, splitOptions } from './context.js';
+import { finishBreakerCommand, finishCommand, sendBreakerCommand, sendCommand } from './holds.js';
 import { type AdminKind, describePolicy } from './policy.js';
-import { type BreakerChange, type BreakerDetail, type BreakerInfo, HoldBody, ResetBody } from './schemas.js';
-import { splitOptions } from './target.js';
+import { type BreakerChange, type BreakerDetail, type BreakerInfo, HoldBody, NoFields, ResetBody } from './schemas.js';
 
-/** How many of a breaker's open subjects are checked against their records: in a list of breakers, and for one. */
-const [LIST_SAMPLE, DETAIL_SAMPLE] = [8, 100];
-const HISTORY_LENGTH = 100;
+/** How much is read for a breaker in a list, and for one by itself. For `sampleSize`, see `countSubjects`. */
+const IN_A_LIST = { historyLength: 0, sampleSize: 8 };
+const IN_DETAIL = { historyLength: 100, sampleSize: 100 };
 
 export const breakers: AdminKind<BreakerSettings> = {
+  ...breakerKind,
   name: 'breaker',
-  kind: breakerKind,
   withDefaults({ settings: { rules, maxRetryAfterMs, strict, shadow, whenRedisDown } }) {
     const { openMs, maxOpenMs, probes, successesToClose, probeTimeoutMs, minimumReplicas, ...trip } = rules;
     const consistency = strict ? 'strict' : 'cached';
@@ -27,82 +25,83 @@ export const breakers: AdminKind<BreakerSettings> = {
   },
 };
 
-export async function breakerInfo(context: AdminContext, entry: Entry): Promise<BreakerInfo> {
-  const { history: _, ...info } = await describe(context, entry, undefined, 0, LIST_SAMPLE);
+export async function getBreaker(context: AdminContext, name: string, options: unknown): Promise<BreakerDetail> {
+  const [subject] = splitOptions(options, 'subject', NoFields);
+  return breakerDetail(context, await findPolicy(context, 'breaker', name), subject);
+}
+
+export async function breakerInfo(context: AdminContext, policy: StoredPolicy): Promise<BreakerInfo> {
+  const { history: _, ...info } = await breakerDetail(context, policy, undefined, IN_A_LIST);
   return info;
 }
 
-export function breakerDetail(context: AdminContext, entry: Entry, subject?: string): Promise<BreakerDetail> {
-  return describe(context, entry, subject, HISTORY_LENGTH, DETAIL_SAMPLE);
-}
-
-async function describe(
+export async function breakerDetail(
   context: AdminContext,
-  entry: Entry,
-  subject: string | undefined,
-  historyLength: number,
-  sampleSize: number,
+  policy: StoredPolicy,
+  subject?: string,
+  { historyLength, sampleSize } = IN_DETAIL,
 ): Promise<BreakerDetail> {
-  const { name } = entry;
-  const readingAll = circuits.inspectAll(context, name);
-  const [all, { status, stored, outage, history }, { open, held, tripped }] = await Promise.all([
-    readingAll,
+  const { name } = policy;
+  const readingAll = readAllSubjects(context, name);
+  const readingCircuit =
     subject === undefined
-      ? circuits.inspect(context, { name }, historyLength)
-      : readingAll.then((record) => circuits.inspect(context, { name, subject }, historyLength, record)),
+      ? readCircuit(context, { name }, { historyLength })
+      : readingAll.then((all) => readCircuit(context, { name, subject }, { historyLength, all }));
+  const [all, circuit, counts] = await Promise.all([
+    readingAll,
+    readingCircuit,
     countSubjects(context, name, sampleSize),
   ]);
-  const { degraded: _, ...state } = status;
+  const { degraded: _, ...status } = circuit.status;
   return {
-    ...state,
-    ...describePolicy(context, breakers, entry).info,
-    ...{ stored, outage, history },
-    openSubjects: all.hold?.type === 'bypass' ? tripped : open,
-    heldSubjects: held,
+    ...status,
+    ...describePolicy(context, breakers, policy).info,
+    stored: circuit.stored,
+    outage: circuit.outage,
+    history: circuit.history,
+    // While the breaker is bypassed, only a subject's own trip keeps it open.
+    openSubjects: all.hold?.type === 'bypass' ? counts.tripped : counts.open,
+    heldSubjects: counts.held,
     allSubjectsHold: describeHold(all.hold),
   };
 }
 
-export async function getBreaker(context: AdminContext, name: string, options: unknown): Promise<BreakerDetail> {
-  const [subject] = splitOptions(Strict({}), 'subject', options);
-  return breakerDetail(context, await findEntry(context, 'breaker', name), subject);
-}
-
-export async function command(
+/** Trips, bypasses or resets a breaker, or one of its subjects. */
+export async function commandBreaker(
   context: AdminContext,
   action: 'trip' | 'bypass' | 'reset',
   name: string,
   options: unknown,
 ): Promise<BreakerChange> {
-  const [subject, body] = splitOptions(action === 'reset' ? ResetBody : HoldBody, 'subject', options);
+  const [subject, body] = splitOptions(options, 'subject', action === 'reset' ? ResetBody : HoldBody);
   const { allSubjects = false, ...request } = body;
   if (allSubjects && subject !== undefined) throw new ConfigError('allSubjects', 'cannot be given with a subject');
-  const entry = await findEntry(context, 'breaker', name);
-  const change = { ...request, action, by: context.actor };
+  const command = { ...request, action, by: context.actor };
   const resetsSubjects = allSubjects && action === 'reset';
-  let before = await breakerDetail(context, entry, subject);
-  let result: Pick<BreakerChange, 'replacedHold' | 'clearedSubjectHolds'> = { replacedHold: null };
+  const summarise = ({ state, hold, openSubjects, heldSubjects }: BreakerDetail): Record<string, unknown> =>
+    resetsSubjects ? { state, hold, openSubjects, heldSubjects } : { state, hold };
 
-  const after = await audited(context, {
-    ...{ action, kind: 'breaker', name, subject, body },
-    get before() {
-      return before;
-    },
-    async apply() {
-      const replaced = await (subject === undefined
-        ? applyToBreaker(context, name, change)
-        : applyCommand(context, { name, subject }, change));
-      result = { replacedHold: replaced.hold };
-      if (replaced.hold || !before.hold?.allSubjects) before = { ...before, ...replaced };
-    },
-    async conclude() {
+  const policy = await findPolicy(context, 'breaker', name);
+  const before = await breakerDetail(context, policy, subject);
+  const change = { action, kind: 'breaker', name, subject, body, before: summarise(before) } as const;
+  return audited(context, change, async (record) => {
+    const replaced =
+      subject === undefined
+        ? await sendBreakerCommand(context, name, command)
+        : await sendCommand(context, { name, subject }, command);
+    record.outcome = 'applied';
+    // What the command found is newer than `before`, but leaves out a hold that the subject had from its breaker.
+    if (replaced.hold || !before.hold?.allSubjects) record.before = summarise({ ...before, ...replaced });
+
+    let clearedSubjectHolds: number | undefined;
+    if (subject === undefined) {
       const subjectsReset = resetsSubjects ? { action, reason: body.reason, by: context.actor } : undefined;
-      if (subject === undefined) result = { ...result, ...(await concludeForBreaker(context, name, subjectsReset)) };
-      else await concludeCommand(context, { name, subject });
-      return breakerDetail(context, entry, subject);
-    },
-    summarise: ({ state, hold, openSubjects, heldSubjects }) =>
-      resetsSubjects ? { state, hold, openSubjects, heldSubjects } : { state, hold },
+      clearedSubjectHolds = await finishBreakerCommand(context, name, subjectsReset);
+    } else {
+      await finishCommand(context, { name, subject });
+    }
+    const after = await breakerDetail(context, policy, subject);
+    record.after = summarise(after);
+    return { ...after, replacedHold: replaced.hold, ...(resetsSubjects && { clearedSubjectHolds }) };
   });
-  return { ...after, ...result };
 }

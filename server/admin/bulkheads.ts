@@ -1,73 +1,186 @@
+// Operators' actions on a bulkhead: how full it is, who holds its permits, which subjects are busy, and revoking.
+
+import { readReports } from '../../client/bulkhead/busy-reports.js';
+import { withinBounds } from '../../client/bulkhead/local/adaptive-cap.js';
 import { type BulkheadSettings, bulkheadKind } from '../../client/bulkhead/options.js';
-import { Strict } from '../../client/core/options.js';
-import { checkSubject } from '../../client/core/validate.js';
+import * as script from '../../client/bulkhead/script.js';
+import { checkSubject, validate } from '../../client/core/validate.js';
 import { audited } from './audit.js';
-import { inspectBulkhead, readLimit, revokePermit } from './bulkhead-calls.js';
-import { findBusySubjects } from './busy-subjects.js';
-import { type Entry, findEntry } from './catalog.js';
-import type { AdminContext } from './context.js';
+import { countReplicas, findPolicy, type StoredPolicy } from './catalog.js';
+import { type AdminContext, splitOptions } from './context.js';
 import { NotFoundError } from './errors.js';
 import { type AdminKind, describePolicy } from './policy.js';
-import { type BulkheadDetail, type BulkheadInfo, ChangeBody } from './schemas.js';
-import { splitOptions } from './target.js';
+import {
+  type BulkheadDetail,
+  type BulkheadInfo,
+  type BusySubject,
+  type BusySubjects,
+  BusySubjectsQuery,
+  ChangeBody,
+  DEFAULT_PAGE_SIZE,
+  NoFields,
+  type PermitInfo,
+} from './schemas.js';
 
-const MAX_PERMITS_SHOWN = 1000;
+const MAX_PERMITS_READ = 1000;
+const MAX_SUBJECTS_READ = 1000;
+
+/** A bulkhead itself, or one subject's. */
+interface BulkheadTarget {
+  name: string;
+  subject?: string | undefined;
+}
+
+interface Load {
+  active: number;
+  queued: number;
+}
+
+type SubjectLoad = Load & { subject: string };
+type SubjectCounts = Pick<BulkheadInfo, 'busySubjects' | 'queuedSubjects' | 'subjectsComplete'>;
 
 export const bulkheads: AdminKind<BulkheadSettings> = {
+  ...bulkheadKind,
   name: 'bulkhead',
-  kind: bulkheadKind,
   withDefaults: ({ settings: { queueSize: _, ...options } }) => options,
 };
 
-export async function bulkheadInfo(context: AdminContext, entry: Entry): Promise<BulkheadInfo> {
-  const { permits: _, ...info } = await bulkheadDetail(context, entry, undefined, 0);
+export async function getBulkhead(context: AdminContext, name: string, options: unknown): Promise<BulkheadDetail> {
+  const [subject] = splitOptions(options, 'subject', NoFields);
+  return bulkheadDetail(context, await findPolicy(context, 'bulkhead', name), subject);
+}
+
+export async function bulkheadInfo(context: AdminContext, policy: StoredPolicy): Promise<BulkheadInfo> {
+  const { permits: _, ...info } = await bulkheadDetail(context, policy, undefined, 0);
   return info;
 }
 
 export async function bulkheadDetail(
   context: AdminContext,
-  entry: Entry,
+  policy: StoredPolicy,
   subject?: string,
-  maxPermits = MAX_PERMITS_SHOWN,
+  maxPermits = MAX_PERMITS_READ,
 ): Promise<BulkheadDetail> {
-  const { info, settings } = describePolicy(context, bulkheads, entry);
-  const [{ active, queued, holders }, { counts }, limit] = await Promise.all([
-    inspectBulkhead(context, entry.name, subject, maxPermits),
-    findBusySubjects(context, entry),
-    settings ? readLimit(context, entry.name, subject, settings) : null,
+  const target = { name: policy.name, subject };
+  const { info, settings } = describePolicy(context, bulkheads, policy);
+  const [{ active, queued, permits }, { counts }, limit] = await Promise.all([
+    readLoad(context, target, maxPermits),
+    findBusySubjects(context, policy),
+    settings ? readCap(context, target, settings) : null,
   ]);
-  const labels = new Map(entry.declarations.flatMap(({ replicas }) => replicas.map(({ id, label }) => [id, label])));
-  const { maxConcurrent = null, maxQueue = null } = settings ?? {};
-  const permits = holders.map((holder) => ({ ...holder, replica: labels.get(holder.replica) ?? holder.replica }));
-  return { ...info, subject: subject ?? null, active, queued, limit, maxConcurrent, maxQueue, ...counts, permits };
+  const replicas = policy.declarations.flatMap((declaration) => declaration.replicas);
+  const labels = new Map(replicas.map(({ id, label }) => [id, label]));
+  return {
+    ...info,
+    subject: subject ?? null,
+    active,
+    queued,
+    limit,
+    maxConcurrent: settings?.maxConcurrent ?? null,
+    maxQueue: settings?.maxQueue ?? null,
+    ...counts,
+    permits: permits.map((permit) => ({ ...permit, replica: labels.get(permit.replica) ?? permit.replica })),
+  };
 }
 
-export async function getBulkhead(context: AdminContext, name: string, options: unknown): Promise<BulkheadDetail> {
-  const [subject] = splitOptions(Strict({}), 'subject', options);
-  return bulkheadDetail(context, await findEntry(context, 'bulkhead', name), subject);
+export async function listBusySubjects(
+  context: AdminContext,
+  name: string,
+  query: BusySubjectsQuery,
+): Promise<BusySubjects> {
+  const { limit = DEFAULT_PAGE_SIZE } = validate(BusySubjectsQuery, query);
+  const policy = await findPolicy(context, 'bulkhead', name);
+  const { busy, counts } = await findBusySubjects(context, policy);
+  const reads = busy.slice(0, limit).map(async ({ subject }): Promise<BusySubject> => {
+    const { active, queued, permits } = await readLoad(context, { name, subject }, MAX_PERMITS_READ);
+    const [oldest] = permits;
+    const oldestPermitAgeMs = oldest ? Math.max(0, context.runtime.now() - oldest.acquiredAt) : null;
+    return { subject, active, queued, oldestPermitAgeMs };
+  });
+  return {
+    items: busiestFirst(await Promise.all(reads)),
+    nextCursor: null,
+    ...counts,
+    replicas: countReplicas(policy.declarations),
+    now: context.runtime.now(),
+  };
 }
 
-export async function revoke(
+/** Frees a permit's place, and tells its holder. */
+export async function revokePermit(
   context: AdminContext,
   name: string,
   permitId: string,
   options: unknown,
 ): Promise<BulkheadDetail> {
-  const [subject, body] = splitOptions(ChangeBody, 'subject', options);
+  const [subject, body] = splitOptions(options, 'subject', ChangeBody);
   const id = checkSubject(permitId, 'id');
-  const entry = await findEntry(context, 'bulkhead', name);
-  return audited(context, {
-    ...{ action: 'revoke', kind: 'bulkhead', name, subject, body: { ...body, id } },
-    before: await bulkheadDetail(context, entry, subject),
-    async apply() {
-      if (await revokePermit(context, name, subject, id)) return;
-      throw new NotFoundError(`permit ${JSON.stringify(id)} held in bulkhead ${JSON.stringify(name)}`);
-    },
-    conclude: () => bulkheadDetail(context, entry, subject),
-    summarise: ({ active, queued, permits }) => ({
-      active,
-      queued,
-      permit: permits.find((held) => held.id === id) ?? null,
-    }),
+  const summarise = ({ active, queued, permits }: BulkheadDetail): Record<string, unknown> => ({
+    active,
+    queued,
+    permit: permits.find((permit) => permit.id === id) ?? null,
   });
+
+  const policy = await findPolicy(context, 'bulkhead', name);
+  const before = summarise(await bulkheadDetail(context, policy, subject));
+  const change = { action: 'revoke', kind: 'bulkhead', name, subject, body: { ...body, id }, before } as const;
+  return audited(context, change, async (record) => {
+    const wasHeld = await script.revoke(context.store, keyOf(context, { name, subject }), id);
+    if (!wasHeld) throw new NotFoundError(`permit ${JSON.stringify(id)} held in bulkhead ${JSON.stringify(name)}`);
+    record.outcome = 'applied';
+    const after = await bulkheadDetail(context, policy, subject);
+    record.after = summarise(after);
+    return after;
+  });
+}
+
+/** Asks Redis about the subjects that replicas have reported, and keeps those that are busy now. */
+async function findBusySubjects(
+  context: AdminContext,
+  { id, name }: StoredPolicy,
+): Promise<{ busy: SubjectLoad[]; counts: SubjectCounts }> {
+  const { subjects, complete } = await readReports(context, id);
+  const reads = subjects.slice(0, MAX_SUBJECTS_READ).map(async (subject) => {
+    const { active, queued } = await readLoad(context, { name, subject });
+    return { subject, active, queued };
+  });
+  const busy = busiestFirst(await Promise.all(reads));
+  const counts = {
+    busySubjects: busy.length,
+    queuedSubjects: busy.filter(({ queued }) => queued > 0).length,
+    subjectsComplete: complete && subjects.length <= MAX_SUBJECTS_READ,
+  };
+  return { busy, counts };
+}
+
+/** Leaves out the subjects that have no calls. */
+function busiestFirst<Item extends SubjectLoad>(items: Item[]): Item[] {
+  const calls = ({ active, queued }: Load): number => active + queued;
+  const busy = items.filter((item) => calls(item) > 0);
+  return busy.sort((a, b) => calls(b) - calls(a) || (a.subject < b.subject ? -1 : 1));
+}
+
+/** How full a bulkhead is, and up to `maxPermits` of its permits, oldest first. Their `replica` is an id. */
+export async function readLoad(
+  context: AdminContext,
+  target: BulkheadTarget,
+  maxPermits = 0,
+): Promise<Load & { permits: PermitInfo[] }> {
+  const { active, queued, holders } = await script.inspect(context.store, keyOf(context, target), maxPermits);
+  return { active, queued, permits: holders.sort((a, b) => a.acquiredAt - b.acquiredAt) };
+}
+
+/** The cap in force. Only an adaptive one needs a read. */
+export async function readCap(
+  context: AdminContext,
+  target: BulkheadTarget,
+  { adaptive, minConcurrent = 1, maxConcurrent }: BulkheadSettings,
+): Promise<number> {
+  if (!adaptive) return maxConcurrent;
+  const learned = await script.readCap(context.store, keyOf(context, target));
+  return withinBounds(learned, { minConcurrent, maxConcurrent });
+}
+
+function keyOf({ runtime }: AdminContext, { name, subject }: BulkheadTarget): string {
+  return runtime.keys.of('bulkhead', name, subject);
 }

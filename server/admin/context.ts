@@ -1,10 +1,11 @@
+// What every action works with, and the steps that they all begin with.
+import { type Static, type TObject, Type } from '@sinclair/typebox';
 import { ConfigError } from '../../client/core/errors.js';
-import { checkName } from '../../client/core/validate.js';
+import { checkName, checkSubject, validate } from '../../client/core/validate.js';
 import { type Connected, runtimeOf } from '../../client/fleet/runtime.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
 import { unavailable } from './errors.js';
 
-/** What every admin action works with. */
 export interface AdminContext extends Connected {
   /** Whom the audit log names. */
   readonly actor: string;
@@ -33,4 +34,18 @@ export function checkReady(context: AdminContext): Promise<void> {
   return runAction(context, async () => {
     await context.store.call(scripts.fleetProbe, [context.runtime.keys.fleet('probe')]);
   });
+}
+
+/** Checks an action's options, and splits them into the one field that HTTP carries in the query, and the body. */
+export function splitOptions<Body extends TObject>(
+  options: unknown,
+  field: 'subject' | 'member',
+  bodySchema: Body,
+): [value: string | undefined, body: Static<Body>] {
+  const schema = Type.Object(
+    { ...bodySchema.properties, [field]: Type.Optional(Type.Unknown()) },
+    { additionalProperties: false },
+  );
+  const { [field]: value, ...body } = validate(schema, options) as Record<string, unknown>;
+  return [value === undefined ? undefined : checkSubject(value, field), body];
 }

@@ -1,3 +1,4 @@
+// The errors of operators' actions. Each says whether anything may have been changed.
 import { recognizeAcrossCopies } from '../../client/core/copies.js';
 import { SwitchgearError } from '../../client/core/errors.js';
 import { RedisFailure } from '../../client/redis/call.js';
@@ -18,7 +19,7 @@ export class NotFoundError extends SwitchgearError {
 recognizeAcrossCopies({ NotFoundError });
 
 /** Redis answers in these cases, so an operator who looked for a network fault would find none. */
-const REFUSALS: [RegExp, string][] = [
+const CAUSES: [RegExp, string][] = [
   [/\bOOM\b/, 'it is out of memory'],
   [/\b(READONLY|MASTERDOWN)\b/, 'it is a read-only replica'],
   [/\bLOADING\b/, 'it is still loading its data'],
@@ -31,7 +32,7 @@ const REFUSALS: [RegExp, string][] = [
 
 /** Why Redis cannot serve: in plain words where there are some, and then as it was reported. */
 export function explain(reason: string): string {
-  const [, words] = REFUSALS.find(([pattern]) => pattern.test(reason)) ?? [];
+  const [, words] = CAUSES.find(([pattern]) => pattern.test(reason)) ?? [];
   return words ? `${words} (${reason})` : reason;
 }
 
@@ -44,6 +45,10 @@ export function unavailable(error: unknown): unknown {
 export function outcomeUnknown(what: string, cause: unknown): SwitchgearError {
   const why = cause instanceof RedisFailure ? `. The cause: ${explain(cause.message)}` : '';
   return new SwitchgearError('OUTCOME_UNKNOWN', `${what}: read the state before trying again${why}`, { cause });
+}
+
+export function failedAfterChange(cause: unknown): SwitchgearError {
+  return outcomeUnknown('The change was made, but Redis then failed', cause);
 }
 
 /** For a step that leads up to a change: whether or not it ran, the change itself was not sent. */

@@ -1,3 +1,4 @@
+// Turns the fleet's messages, and the client's own outages, into the events that operators watch.
 import { ConfigError } from '../../client/core/errors.js';
 import { contain } from '../../client/core/events.js';
 import type { Message } from '../../client/fleet/messages.js';

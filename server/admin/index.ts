@@ -1,3 +1,4 @@
+// `switchgear/admin`: operators' actions, for code. It loads no Fastify.
 export { createAdmin } from './admin.js';
 export { NotFoundError } from './errors.js';
 export type {

@@ -1,47 +1,111 @@
-import { periodLengthMs } from '../../client/limiter/calendar.js';
+// A limiter as a whole: its rules, and its heaviest subjects. For one subject, see usage.ts and controls.ts.
+import { validate } from '../../client/core/validate.js';
+import { HEAVIEST_OF_A_PERIOD, type Outcome, TOP_PERIOD_MS, TOP_WINDOW_MS } from '../../client/fleet/top-subjects.js';
+import { calendarOptions, periodLengthMs } from '../../client/limiter/calendar.js';
 import { type LimiterSettings, limiterKind } from '../../client/limiter/options.js';
-import type { Entry } from './catalog.js';
+import type { ResolvedRule } from '../../client/limiter/rules.js';
+import { scripts } from '../../client/redis/scripts.generated.js';
+import { countReplicas, findPolicy, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
-import { effectiveOptions } from './limiter-calls.js';
 import { type AdminKind, describePolicy } from './policy.js';
-import type { LimiterInfo } from './schemas.js';
+import { DEFAULT_TOP_SUBJECTS, type LimiterInfo, TopQuery, type TopSubjects } from './schemas.js';
 
+/** The options of a rule that a patch can change. */
 export const RULE_NUMBERS = ['limit', 'windowMs', 'burst', 'anchorDay'];
 
+/**
+ * A subject that is not among a period's first 128 has under 0.78% of its calls. So one with 1% of the window has over
+ * 0.22% in the periods where it is among them, and fewer than this many subjects can have that.
+ */
+const MAX_CANDIDATES = 512;
+
 export const limiters: AdminKind<LimiterSettings> = {
+  ...limiterKind,
   name: 'limiter',
-  kind: limiterKind,
-  withDefaults({ options, settings }) {
-    const { rules, own } = partsOf(settings);
-    return { ...('rules' in options ? { rules } : rules.default), ...own };
+  withDefaults({ options, settings: { ruleSet, consistency, shadow, whenRedisDown } }) {
+    const rules = Object.fromEntries(ruleSet.rules.map((rule) => [rule.name, optionsOfRule(rule)]));
+    const asDeclared = 'rules' in options ? { rules } : rules.default;
+    return { ...asDeclared, blockMs: ruleSet.blockMs, consistency, shadow, whenRedisDown };
   },
   /** `limit` and `rules.default.limit` are one option. */
-  locate(path, declaration) {
-    const [first = '', second] = path;
-    if (!('rules' in declaration)) return first === 'rules' && second === 'default' && path[2] ? path.slice(2) : path;
-    const onlyDefault = Object.keys(declaration.rules as object).join() === 'default';
-    return onlyDefault && RULE_NUMBERS.includes(first) ? ['rules', 'default', ...path] : path;
+  respell(path, declaration) {
+    const [first = '', second, third] = path;
+    if (!('rules' in declaration)) return first === 'rules' && second === 'default' && third ? path.slice(2) : path;
+    const hasOnlyDefault = Object.keys(declaration.rules as object).join() === 'default';
+    return hasOnlyDefault && RULE_NUMBERS.includes(first) ? ['rules', 'default', ...path] : path;
   },
 };
 
-function partsOf(settings: LimiterSettings): { rules: LimiterInfo['rules']; own: object } {
-  const { rules, blockMs, consistency, shadow, whenRedisDown, ...only } = effectiveOptions(settings);
+function optionsOfRule({ algorithm, limit, windowMs, capacity, aligned, perMember, calendar }: ResolvedRule): object {
+  if (calendar) return { algorithm, limit, ...calendarOptions(calendar), perMember };
+  const burst = algorithm === 'token-bucket' ? capacity : undefined;
+  return { algorithm, limit, windowMs, burst, align: aligned && 'clock', perMember };
+}
+
+export async function getLimiter(context: AdminContext, name: string): Promise<LimiterInfo> {
+  return limiterInfo(context, await findPolicy(context, 'limiter', name));
+}
+
+export function limiterInfo(context: AdminContext, policy: StoredPolicy): LimiterInfo {
+  const { info, settings } = describePolicy(context, limiters, policy);
+  const rules = (settings?.ruleSet.rules ?? []).map((rule) => {
+    const windowMs = rule.calendar ? periodLengthMs(rule.calendar, info.now) : rule.windowMs;
+    return [rule.name, { ...optionsOfRule(rule), windowMs }];
+  });
+  return { ...info, rules: Object.fromEntries(rules) };
+}
+
+export async function listTopSubjects(context: AdminContext, name: string, query: TopQuery): Promise<TopSubjects> {
+  const { by = 'refused', limit = DEFAULT_TOP_SUBJECTS } = validate(TopQuery, query);
+  const { id, declarations } = await findPolicy(context, 'limiter', name);
+  const now = context.runtime.now();
+  const firstPeriod = Math.floor((now - TOP_WINDOW_MS) / TOP_PERIOD_MS);
+  const lastPeriod = Math.floor(now / TOP_PERIOD_MS);
+  const periods = Array.from({ length: lastPeriod - firstPeriod + 1 }, (_, i) => firstPeriod + i);
+  const keysOf = (outcome: Outcome): string[] =>
+    periods.map((each) => context.runtime.fleetKeys.top(id, outcome, each));
+
+  const subjects = await findHeaviest(context, keysOf(by), limit);
+  const [allowed, refused, shadowRefused] = await Promise.all([
+    readCounts(context, keysOf('allowed'), subjects),
+    readCounts(context, keysOf('refused'), subjects),
+    readCounts(context, keysOf('shadowRefused'), subjects),
+  ]);
+  const items = subjects.map((subject, i) => ({
+    subject,
+    allowed: allowed[i] as number,
+    refused: refused[i] as number,
+    shadowRefused: shadowRefused[i] as number,
+  }));
+  // More counts may have arrived between the two reads.
+  items.sort((a, b) => b[by] - a[by]);
+
+  const counting = declarations.filter(({ options }) => (options as { topSubjects?: boolean }).topSubjects !== false);
   return {
-    rules: (rules ?? { default: only }) as LimiterInfo['rules'],
-    own: { blockMs, consistency, shadow, whenRedisDown },
+    items,
+    nextCursor: null,
+    by,
+    since: firstPeriod * TOP_PERIOD_MS,
+    replicas: countReplicas(declarations),
+    reporting: countReplicas(counting),
+    now,
   };
 }
 
-export function limiterInfo(context: AdminContext, entry: Entry): LimiterInfo {
-  const { info, settings } = describePolicy(context, limiters, entry);
-  return { ...info, rules: settings ? describeRules(settings, info.now) : {} };
+/** Finds the subjects that lead some period, then ranks those by their counts over all periods. */
+async function findHeaviest(context: AdminContext, keys: string[], limit: number): Promise<string[]> {
+  const [text] = await context.store.call(scripts.fleetReadHeaviest, keys, 0, HEAVIEST_OF_A_PERIOD);
+  const partialCounts = Object.entries<number>(JSON.parse(String(text))).sort(([, a], [, b]) => b - a);
+  const candidates = partialCounts.slice(0, MAX_CANDIDATES).map(([subject]) => subject);
+  candidates.sort();
+  const counts = await readCounts(context, keys, candidates);
+  const counted = candidates.map((subject, i) => ({ subject, count: counts[i] as number }));
+  counted.sort((a, b) => b.count - a.count);
+  return counted.slice(0, limit).map(({ subject }) => subject);
 }
 
-function describeRules(settings: LimiterSettings, now: number): LimiterInfo['rules'] {
-  const { rules } = partsOf(settings);
-  for (const { name, calendar } of settings.ruleSet.rules) {
-    const rule = rules[name];
-    if (rule && calendar) rule.windowMs = periodLengthMs(calendar, now);
-  }
-  return rules;
+/** Each subject's count over all periods, in order. */
+async function readCounts({ store }: AdminContext, keys: string[], subjects: string[]): Promise<number[]> {
+  if (subjects.length === 0) return [];
+  return (await store.call(scripts.fleetSumTop, keys, 0, subjects)) as number[];
 }

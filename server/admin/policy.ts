@@ -1,68 +1,55 @@
-import type { Static, TObject } from '@sinclair/typebox';
+// Works out what replicas run, as they do: a declaration with the patch on top, or without it if it does not fit.
+// It also gives the part of a response that is the same for every kind of policy. It reads nothing from Redis.
 import { ConfigError } from '../../client/core/errors.js';
 import type { PolicyKind } from '../../client/core/events.js';
 import { applyFields, type PatchField } from '../../client/fleet/patch.js';
 import type { Kind } from '../../client/fleet/registry.js';
-import { type Entry, liveReplicas } from './catalog.js';
+import { pipelineKind } from '../../client/named-pipeline.js';
+import { countReplicas, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
-import type { Declaration, policyProperties } from './schemas.js';
+import type { Declaration, PipelineInfo, PolicyInfo } from './schemas.js';
 
-/** A declaration with the patch on top, if it fits. */
+/** What the replicas of one declaration run. */
 export interface Running<Settings> {
   options: object;
   settings: Settings;
 }
 
-/** What the admin needs to know of breakers, limiters or bulkheads in general. */
-export interface AdminKind<Settings> {
+/** The SDK's own account of breakers, limiters or bulkheads, with what only operators need. */
+export interface AdminKind<Settings = unknown> extends Kind<Settings> {
   readonly name: PolicyKind;
-  readonly kind: Kind<Settings>;
-  /** The options with their defaults, in the form they were declared in. */
+  /** The options with their defaults, in the form that they were declared in. */
   withDefaults(running: Running<Settings>): object;
-  /** Where `path` is in this declaration, for options that have two spellings. */
-  locate?(path: string[], declaration: object): string[];
+  /** For options that have two spellings: the one that this declaration uses. */
+  respell?(path: string[], declaration: object): string[];
 }
 
-export type PolicyInfo = Static<TObject<typeof policyProperties>>;
-
-/** Why the fields do not fit the declaration, if they do not. */
-export function misfit(kind: Kind, declaration: object, fields: readonly PatchField[]): ConfigError | undefined {
+/** The result of `check`, or the `ConfigError` that it throws. */
+export function orConfigError<Result>(check: () => Result): Result | ConfigError {
   try {
-    kind.resolve(applyFields(declaration, fields));
-    return undefined;
+    return check();
   } catch (error) {
     if (error instanceof ConfigError) return error;
     throw error;
   }
 }
 
-function patchFit(
-  kind: Kind,
-  declaration: object,
-  fields: readonly PatchField[],
-): Pick<Declaration, 'patchIgnored' | 'patchProblem'> {
-  const problem = fields.length > 0 ? misfit(kind, declaration, fields) : undefined;
-  if (!problem) return { patchIgnored: false };
-  // The schema would complain of what an undeclared rule lacks, rather than of its name.
-  const { rules = {} } = declaration as { rules?: object };
-  const stray = fields.find(({ path: [first, rule = ''] }) => first === 'rules' && !Object.hasOwn(rules, rule));
-  return { patchIgnored: true, patchProblem: stray ? `no rule named ${stray.path[1]} is declared` : problem.message };
+/** Why the fields do not fit the declaration, if they do not. */
+export function patchError(kind: Kind, declaration: object, fields: readonly PatchField[]): ConfigError | undefined {
+  const result = orConfigError(() => kind.resolve(applyFields(declaration, fields)));
+  return result instanceof ConfigError ? result : undefined;
 }
 
-/** What each declaration's replicas run, commonest first. One that only a later release understands is left out. */
+/** One item for each declaration, commonest first. A declaration that this release cannot read is left out. */
 export function everyRunning<Settings>(
-  { kind }: AdminKind<Settings>,
-  { declarations, patch }: Entry,
+  kind: Kind<Settings>,
+  { declarations, patch }: StoredPolicy,
 ): Running<Settings>[] {
   return declarations.flatMap((declaration) => {
-    const fits = patch.length > 0 && !misfit(kind, declaration.options, patch);
-    const options = applyFields(declaration.options, fits ? patch : []);
-    try {
-      return [{ options, settings: kind.resolve(options) }];
-    } catch (error) {
-      if (error instanceof ConfigError) return [];
-      throw error;
-    }
+    const isPatched = patch.length > 0 && !patchError(kind, declaration.options, patch);
+    const options = isPatched ? applyFields(declaration.options, patch) : declaration.options;
+    const settings = orConfigError(() => kind.resolve(options));
+    return settings instanceof ConfigError ? [] : [{ options, settings }];
   });
 }
 
@@ -70,31 +57,54 @@ export function undeclared(field: string, kind: PolicyKind): ConfigError {
   return new ConfigError(field, `needs the ${kind}'s declaration, and no replica has declared it lately`);
 }
 
-export function countersOf(kind: Pick<Kind, 'counters'>, entry: Entry): Record<string, number> {
-  return { ...Object.fromEntries(kind.counters.map((counter) => [counter, 0])), ...entry.counters };
-}
-
-/** The part of a response that every kind has, and the settings that its state is to be read with. */
+/** The part of a response that every kind has, and the settings of the commonest declaration. */
 export function describePolicy<Settings>(
   context: AdminContext,
-  adminKind: AdminKind<Settings>,
-  entry: Entry,
+  kind: AdminKind<Settings>,
+  policy: StoredPolicy,
 ): { info: PolicyInfo; settings: Settings | undefined } {
-  const { name, declarations, patch } = entry;
-  const [running] = everyRunning(adminKind, entry);
+  const { name, declarations, patch } = policy;
+  const [running] = everyRunning(kind, policy);
   const fields = patch.map(({ path, ...field }) => ({ field: path.join('.'), ...field }));
   const info: PolicyInfo = {
     name,
-    options: running ? { ...adminKind.withDefaults(running) } : null,
+    options: running ? { ...kind.withDefaults(running) } : null,
     declarations: declarations.map(({ options, replicas }) => ({
       options: { ...options },
       replicas: replicas.map(({ label }) => label).sort(),
-      ...patchFit(adminKind.kind, options, patch),
+      ...describePatchFit(kind, options, patch),
     })),
-    replicas: liveReplicas(entry),
+    replicas: countReplicas(declarations),
     patch: patch.length > 0 ? { options: { ...applyFields({}, patch) }, fields } : null,
-    counters: countersOf(adminKind.kind, entry),
+    counters: countersOf(kind, policy),
     now: context.runtime.now(),
   };
   return { info, settings: running?.settings };
+}
+
+export function describePipeline({ runtime }: AdminContext, policy: StoredPolicy): PipelineInfo {
+  return {
+    name: policy.name,
+    replicas: countReplicas(policy.declarations),
+    counters: countersOf(pipelineKind, policy),
+    now: runtime.now(),
+  };
+}
+
+function describePatchFit(
+  kind: Kind,
+  declaration: object,
+  fields: readonly PatchField[],
+): Pick<Declaration, 'patchIgnored' | 'patchProblem'> {
+  const error = fields.length > 0 && patchError(kind, declaration, fields);
+  if (!error) return { patchIgnored: false };
+  // For a rule that is not declared, the error names a field that the rule lacks. The rule's name helps more.
+  const { rules = {} } = declaration as { rules?: object };
+  const stray = fields.find(({ path: [first, rule = ''] }) => first === 'rules' && !Object.hasOwn(rules, rule));
+  return { patchIgnored: true, patchProblem: stray ? `no rule named ${stray.path[1]} is declared` : error.message };
+}
+
+function countersOf(kind: Pick<Kind, 'counters'>, policy: StoredPolicy): Record<string, number> {
+  const zeros = Object.fromEntries(kind.counters.map((counter) => [counter, 0]));
+  return { ...zeros, ...policy.counters };
 }

@@ -7,15 +7,12 @@ import { policyId, type RegisteredKind } from '../../client/fleet/keys.js';
 import { POLICY_TTL_MS, readHashes } from '../../client/fleet/script.js';
 import { RedisFailure } from '../../client/redis/call.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
-import { inspect } from './breaker-calls.js';
 import { breakerInfo } from './breakers.js';
-import { inspectBulkhead, readLimit } from './bulkhead-calls.js';
-import { bulkheads } from './bulkheads.js';
-import { readEntry } from './catalog.js';
+import { bulkheads, readCap, readLoad } from './bulkheads.js';
+import { type Roster, readNames, readPolicy, readRoster } from './catalog.js';
+import { readCircuit } from './circuits.js';
 import type { AdminContext } from './context.js';
 import { everyRunning } from './policy.js';
-import { sweepRange } from './ranges.js';
-import { type Roster, readRoster } from './roster.js';
 import { MAX_PAGE_SIZE } from './schemas.js';
 
 const MAX_REMEMBERED_POLICIES = 100_000;
@@ -102,13 +99,13 @@ export class FleetReader {
       Promise.all(readings.map((reading) => read(reading).catch((error) => failed([reading], error))));
 
     const reads: Promise<unknown>[] = [];
-    if (kind === 'breaker') reads.push(each(page, (reading) => readCircuit(context, reading)));
-    if (kind === 'bulkhead') reads.push(each(page, (reading) => readLoad(context, reading)));
-    if (roster) reads.push(this.#readCounters(kind, page));
-    if (roster && kind === 'bulkhead') reads.push(each(page, (reading) => this.#readCap(reading, roster)));
+    if (kind === 'breaker') reads.push(each(page, (reading) => addCircuit(context, reading)));
+    if (kind === 'bulkhead') reads.push(each(page, (reading) => addLoad(context, reading)));
+    if (roster) reads.push(this.#addCounters(kind, page));
+    if (roster && kind === 'bulkhead') reads.push(each(page, (reading) => this.#addCap(reading, roster)));
     if (roster && kind === 'breaker') {
       const finding = findOpenIndexes(context, page);
-      reads.push(finding.then((found) => each(found, (reading) => readOpenSubjects(context, reading, roster))));
+      reads.push(finding.then((found) => each(found, (reading) => addOpenSubjects(context, reading, roster))));
     }
     await Promise.all(reads.map((read) => read.catch((error) => failed(page, error))));
   }
@@ -117,13 +114,14 @@ export class FleetReader {
    * A failover can lose the latest counts. Prometheus takes any fall for a restart from 0, and counts the whole total
    * again. So a total that fell is put back, in Redis too, where counting goes on from it for every admin server.
    */
-  async #readCounters(kind: RegisteredKind, page: Reading[]): Promise<void> {
+  async #addCounters(kind: RegisteredKind, page: Reading[]): Promise<void> {
     const { runtime, store } = this.context;
     const keys = page.map(({ name }) => runtime.fleetKeys.counters(policyId(kind, name)));
     const hashes = await readHashes(store, keys);
     const repairs: Promise<unknown>[] = [];
     for (const [index, reading] of page.entries()) {
-      const [key, stored] = [keys[index] as string, hashes[index] ?? new Map<string, string>()];
+      const key = keys[index] as string;
+      const stored = hashes[index] ?? new Map<string, string>();
       const fallen = [...(this.#reported.get(key) ?? [])].filter(
         ([counter, total]) => Number(stored.get(counter) ?? 0) < Number(total),
       );
@@ -142,28 +140,26 @@ export class FleetReader {
     await Promise.all(repairs);
   }
 
-  async #readCap(reading: Reading, roster: Roster): Promise<void> {
-    await this.#readLimits(reading, roster);
-    reading.cap = reading.limits && (await readLimit(this.context, reading.name, undefined, reading.limits));
+  async #addCap(reading: Reading, roster: Roster): Promise<void> {
+    await this.#addLimits(reading, roster);
+    reading.cap = reading.limits && (await readCap(this.context, { name: reading.name }, reading.limits));
   }
 
-  async #readLimits(reading: Reading, roster: Roster): Promise<void> {
+  async #addLimits(reading: Reading, roster: Roster): Promise<void> {
     const version = `${roster.dataId} ${roster.membership} ${roster.revision}`;
     if (version !== this.#limits.version) this.#limits = { version, byName: new Map() };
     const { byName } = this.#limits;
     reading.limits = byName.get(reading.name);
     if (reading.limits) return;
-    const entry = await readEntry(this.context, 'bulkhead', reading.name, roster);
-    reading.limits = entry && everyRunning(bulkheads, entry)[0]?.settings;
+    const policy = await readPolicy(this.context, 'bulkhead', reading.name, roster);
+    reading.limits = policy && everyRunning(bulkheads, policy)[0]?.settings;
     // A patch can lapse with no new revision.
-    if (entry?.patch.length === 0) byName.set(reading.name, reading.limits);
+    if (policy?.patch.length === 0) byName.set(reading.name, reading.limits);
   }
 
   async #readNames(kind: RegisteredKind): Promise<string[]> {
     const names: string[] = [];
-    for await (const page of sweepRange(this.context, this.context.runtime.fleetKeys.names, `${kind}:`)) {
-      names.push(...page.map(decodeURIComponent));
-    }
+    for await (const page of readNames(this.context, kind)) names.push(...page);
     this.#lastNames.set(kind, names);
     return names;
   }
@@ -173,8 +169,8 @@ function ifRedisFailed(error: unknown): undefined {
   if (!(error instanceof RedisFailure)) throw error;
 }
 
-async function readCircuit(context: AdminContext, reading: Reading): Promise<void> {
-  reading.circuit = (await inspect(context, { name: reading.name })).status;
+async function addCircuit(context: AdminContext, reading: Reading): Promise<void> {
+  reading.circuit = (await readCircuit(context, { name: reading.name })).status;
 }
 
 /** Gives the breakers whose indexes of open subjects are not empty. The others have none. */
@@ -187,11 +183,11 @@ async function findOpenIndexes({ runtime, store }: AdminContext, page: Reading[]
   return page.filter(({ openSubjects }) => openSubjects === undefined);
 }
 
-async function readOpenSubjects(context: AdminContext, reading: Reading, roster: Roster): Promise<void> {
-  const entry = await readEntry(context, 'breaker', reading.name, roster);
-  reading.openSubjects = entry && (await breakerInfo(context, entry)).openSubjects;
+async function addOpenSubjects(context: AdminContext, reading: Reading, roster: Roster): Promise<void> {
+  const policy = await readPolicy(context, 'breaker', reading.name, roster);
+  reading.openSubjects = policy && (await breakerInfo(context, policy)).openSubjects;
 }
 
-async function readLoad(context: AdminContext, reading: Reading): Promise<void> {
-  reading.load = await inspectBulkhead(context, reading.name, undefined, 0);
+async function addLoad(context: AdminContext, reading: Reading): Promise<void> {
+  reading.load = await readLoad(context, { name: reading.name });
 }

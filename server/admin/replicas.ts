@@ -1,78 +1,95 @@
+// Lists the fleet's replicas: the live ones, with where their declarations differ, and those that have vanished.
 import type { PolicyKind } from '../../client/core/events.js';
 import type { Runtime } from '../../client/fleet/runtime.js';
-import { REPLICA_TTL_MS } from '../../client/fleet/script.js';
-import { readEntry } from './catalog.js';
+import { type Profile, REPLICA_TTL_MS } from '../../client/fleet/script.js';
+import { scripts } from '../../client/redis/scripts.generated.js';
+import { type Roster, readPolicy, readRoster } from './catalog.js';
 import type { AdminContext } from './context.js';
-import { sweepRange } from './ranges.js';
-import { type Roster, readRoster, readVanished, type Vanished } from './roster.js';
-import type { ReplicaList, VanishedReplica } from './schemas.js';
+import { readAllPages } from './indexes.js';
+import type { ReplicaInfo, ReplicaList, VanishedReplica } from './schemas.js';
 
 const MAX_DIFFERENCES = 100;
+const MAX_VANISHED = 1000;
 
 interface PolicyRef {
   kind: PolicyKind;
   name: string;
 }
 
-/** By replica id. */
+/** By replica id: the policies that another replica declares differently. */
 type Differences = Map<string, PolicyRef[]>;
 
 /** Finding differences reads every policy, and they change only with the membership. */
-const lastFound = new WeakMap<Runtime, { membership: string; differences: Promise<Differences> }>();
+const differenceCache = new WeakMap<Runtime, { membership: string; differences: Promise<Differences> }>();
 
 export async function listReplicas(context: AdminContext): Promise<ReplicaList> {
-  const [roster, lapsed] = await Promise.all([readRoster(context), readVanished(context)]);
-  const differences = await differencesIn(context, roster);
-  const items = [...roster.replicas].map(
-    ([id, { label, startedAt, lapsesAt, revision, policies, ignoredPatches }]) => ({
-      ...{ id, label, startedAt, lastSeenAt: lapsesAt - REPLICA_TTL_MS, revision, policies },
-      ignoredPatches: ignoredPatches.map(parsePolicyId),
+  const [roster, lapsed] = await Promise.all([readRoster(context), readLapsed(context)]);
+  const differences = await cachedDifferences(context, roster);
+  const items = [...roster.replicas.values()].map(
+    ({ id, label, startedAt, lapsesAt, revision, policies, ignoredPatches }): ReplicaInfo => ({
+      id,
+      label,
+      startedAt,
+      lastSeenAt: lapsesAt - REPLICA_TTL_MS,
+      revision,
+      policies,
+      ignoredPatches: sharedPolicies(ignoredPatches),
       differences: differences.get(id) ?? [],
     }),
   );
   items.sort((a, b) => a.label.localeCompare(b.label, 'en', { numeric: true }) || a.startedAt - b.startedAt);
-  const vanished = [...lapsed].filter(([id]) => !roster.replicas.has(id)).map(describeVanished);
+  const vanished = lapsed.filter(({ id }) => !roster.replicas.has(id));
   vanished.sort((a, b) => b.lastSeenAt - a.lastSeenAt);
   const { revision, dataId, dataLostAt, redisNow } = roster;
   return { items, nextCursor: null, revision, vanished, dataId, dataLostAt, now: redisNow };
 }
 
-function describeVanished([id, { label, startedAt, lapsesAt, policyIds }]: [string, Vanished]): VanishedReplica {
-  const declared = policyIds?.filter(isShared).map(parsePolicyId) ?? null;
-  return { id, label, startedAt, lastSeenAt: lapsesAt - REPLICA_TTL_MS, declared };
+/** The replicas whose heartbeats have lapsed lately. Some may be live again. */
+async function readLapsed({ runtime, store }: AdminContext): Promise<VanishedReplica[]> {
+  const { replicas, profiles, vanished, vanishedProfiles, manifests } = runtime.fleetKeys;
+  const keys = [replicas, profiles, vanished, vanishedProfiles, manifests];
+  const reply = await store.call(scripts.fleetReadVanished, keys, 0, MAX_VANISHED);
+  // A replica that has lapsed twice is in the reply twice.
+  const byId = new Map<string, VanishedReplica>();
+  for (let i = 0; i < reply.length; i += 4) {
+    const [id, lapsedAt, profile, manifest] = reply.slice(i, i + 4) as [string, number, string, string];
+    const { label, startedAt }: Profile = JSON.parse(profile);
+    const declared = manifest ? sharedPolicies(manifest.split(' ')) : null;
+    byId.set(id, { id, label, startedAt, lastSeenAt: lapsedAt - REPLICA_TTL_MS, declared });
+  }
+  return [...byId.values()];
 }
 
-function isShared(policyId: string): boolean {
-  return !policyId.startsWith('pipeline:');
+/** Parses policy ids, and leaves out pipelines, which have no shared state. */
+function sharedPolicies(ids: string[]): PolicyRef[] {
+  return ids.flatMap((id) => {
+    const [kind, name] = id.split(':') as [PolicyKind | 'pipeline', string];
+    return kind === 'pipeline' ? [] : { kind, name: decodeURIComponent(name) };
+  });
 }
 
-function parsePolicyId(id: string): PolicyRef {
-  const [kind, name] = id.split(':') as [PolicyKind, string];
-  return { kind, name: decodeURIComponent(name) };
-}
-
-function differencesIn(context: AdminContext, roster: Roster): Promise<Differences> {
+function cachedDifferences(context: AdminContext, roster: Roster): Promise<Differences> {
   const membership = [roster.membership, ...[...roster.replicas.keys()].sort()].join();
-  const last = lastFound.get(context.runtime);
-  if (last?.membership === membership) return last.differences;
+  const cached = differenceCache.get(context.runtime);
+  if (cached?.membership === membership) return cached.differences;
   const differences = findDifferences(context, roster);
-  lastFound.set(context.runtime, { membership, differences });
-  differences.catch(() => lastFound.delete(context.runtime));
+  differenceCache.set(context.runtime, { membership, differences });
+  differences.catch(() => differenceCache.delete(context.runtime));
   return differences;
 }
 
 async function findDifferences(context: AdminContext, roster: Roster): Promise<Differences> {
   const differences: Differences = new Map([...roster.replicas.keys()].map((id) => [id, []]));
   if (roster.replicas.size < 2) return differences;
-  for await (const page of sweepRange(context, context.runtime.fleetKeys.names, '')) {
-    const policies = page.filter(isShared).map(parsePolicyId);
-    const entries = await Promise.all(policies.map(({ kind, name }) => readEntry(context, kind, name, roster)));
-    for (const [index, policy] of policies.entries()) {
-      const declarations = entries[index]?.declarations ?? [];
+  for await (const ids of readAllPages(context, context.runtime.fleetKeys.names)) {
+    const refs = sharedPolicies(ids);
+    const policies = await Promise.all(refs.map(({ kind, name }) => readPolicy(context, kind, name, roster)));
+    for (const [index, ref] of refs.entries()) {
+      const declarations = policies[index]?.declarations ?? [];
       if (declarations.length < 2) continue;
       for (const { id } of declarations.flatMap(({ replicas }) => replicas)) {
         const found = differences.get(id);
-        if (found && found.length < MAX_DIFFERENCES) found.push(policy);
+        if (found && found.length < MAX_DIFFERENCES) found.push(ref);
       }
     }
   }

@@ -6,6 +6,3 @@ export * from './schemas/common.js';
 export * from './schemas/export.js';
 export * from './schemas/fleet.js';
 export * from './schemas/limiter.js';
-export * from './schemas/policy.js';
-export * from './schemas/requests.js';
-export * from './schemas/top.js';

@@ -1,3 +1,4 @@
+// The public interface of `createAdmin`. Requests and responses are in schemas.ts.
 import type { Subject } from '../../client/limiter/types.js';
 import type {
   AdminEvent,

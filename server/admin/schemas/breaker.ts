@@ -1,6 +1,7 @@
+// Requests and responses about breakers.
 import { type Static, Type } from '@sinclair/typebox';
-import { Nullable, OneOf, Time } from './common.js';
-import { policyProperties } from './policy.js';
+import { Strict } from '../../../client/core/options.js';
+import { ChangeBody, Nullable, OneOf, PolicyInfo, Time, TimedBody } from './common.js';
 
 const State = OneOf('closed', 'open', 'half-open');
 const Text = Nullable(Type.String());
@@ -21,7 +22,7 @@ export type Hold = Static<typeof Hold>;
 const tripProperties = { at: Time, cause: Type.String(), replica: Text, error: Text };
 
 export const BreakerInfo = Type.Object({
-  ...policyProperties,
+  ...PolicyInfo.properties,
   subject: Text,
   state: State,
   hold: Nullable(Hold),
@@ -74,3 +75,25 @@ export const BreakerSubject = Type.Object({
 });
 /** A subject whose circuit is not closed, or is held. */
 export type BreakerSubject = Static<typeof BreakerSubject>;
+
+const breakerCommand = {
+  allSubjects: Type.Optional(
+    Type.Boolean({
+      description: 'Makes a reset close every subject and clear its hold. A hold always covers subjects',
+    }),
+  ),
+  expectedHold: Type.Optional(
+    Type.Union([Type.Null(), Type.Object({ type: OneOf('trip', 'bypass'), since: Time })], {
+      description:
+        'The hold that this change replaces, or null for none. If another is in force, the answer is CONFLICT',
+    }),
+  ),
+};
+
+export const HoldBody = Strict({ ...TimedBody.properties, ...breakerCommand });
+/** A trip or bypass. Without `forMs` it lasts until it is reset. */
+export type HoldBody = Static<typeof HoldBody>;
+
+export const ResetBody = Strict({ ...ChangeBody.properties, ...breakerCommand });
+/** A reset of a circuit, or of all of a breaker's subjects. */
+export type ResetBody = Static<typeof ResetBody>;

@@ -1,11 +1,10 @@
+// Requests and responses about bulkheads.
 import { type Static, Type } from '@sinclair/typebox';
 import { Count, Strict } from '../../../client/core/options.js';
-import { Nullable, Time } from './common.js';
-import { policyProperties } from './policy.js';
-import { MAX_PAGE_SIZE } from './requests.js';
+import { MAX_PAGE_SIZE, Nullable, PolicyInfo, Time } from './common.js';
 
 export const BulkheadInfo = Type.Object({
-  ...policyProperties,
+  ...PolicyInfo.properties,
   subject: Nullable(Type.String()),
   active: Type.Integer(),
   queued: Type.Integer(),

@@ -1,4 +1,6 @@
+// The parts that other schemas are made of, and the requests and responses that every kind of policy has.
 import { type Static, type TNull, type TSchema, type TUnion, type TUnsafe, Type } from '@sinclair/typebox';
+import { Count, Duration, Strict } from '../../../client/core/options.js';
 
 export function Nullable<Schema extends TSchema>(schema: Schema): TUnion<[Schema, TNull]> {
   return Type.Union([schema, Type.Null()]);
@@ -58,3 +60,72 @@ export const Identity = Type.Object({
 });
 /** `GET /v1/whoami`: the token's name and role, and the namespace the server looks after. */
 export type Identity = Static<typeof Identity>;
+
+export const DEFAULT_PAGE_SIZE = 100;
+export const MAX_PAGE_SIZE = 500;
+
+const paging = {
+  cursor: Type.Optional(Type.String({ maxLength: 8192 })),
+  limit: Type.Optional(Count(1, MAX_PAGE_SIZE)),
+};
+
+export const NoFields = Strict({});
+
+export const PageQuery = Strict(paging);
+/** Where a page starts, and its most items: 100 by default, 500 at most. */
+export type PageQuery = Static<typeof PageQuery>;
+
+export const ListQuery = Strict({ ...paging, prefix: Type.Optional(Type.String({ maxLength: 256 })) });
+/** A page of policies, or of those whose names start with `prefix`. */
+export type ListQuery = Static<typeof ListQuery>;
+
+export const ChangeBody = Strict({
+  reason: Type.Optional(Type.String({ maxLength: 1000, description: 'Kept in the audit log' })),
+});
+/** What every change takes. */
+export type ChangeBody = Static<typeof ChangeBody>;
+
+export const TimedBody = Strict({ ...ChangeBody.properties, forMs: Type.Optional(Duration()) });
+/** A trip, bypass or ban. Without `forMs` it lasts until it is cleared. */
+export type TimedBody = Static<typeof TimedBody>;
+
+export const PatchBody = Strict({ options: Options, ...TimedBody.properties });
+/** Numbers and `shadow`, nested as in the declaration. `null` takes one field out of the patch. */
+export type PatchBody = Static<typeof PatchBody>;
+
+export const Declaration = Type.Object({
+  options: Options,
+  replicas: Type.Array(Type.String(), { description: 'Labels of the live replicas that declare it' }),
+  patchIgnored: Type.Boolean({ description: 'The patch does not fit, so these replicas run without it' }),
+  patchProblem: Type.Optional(Type.String({ description: 'With patchIgnored: why the patch does not fit' })),
+});
+/** One distinct way in which a policy is declared. */
+export type Declaration = Static<typeof Declaration>;
+
+export const PatchedField = Type.Object({
+  field: Type.String({ description: 'A dotted path, such as trip.consecutiveFailures' }),
+  value: Type.Union([Type.Number(), Type.Boolean()]),
+  ...provenance,
+});
+/** One option that an operator has changed. */
+export type PatchedField = Static<typeof PatchedField>;
+
+export const LivePatch = Type.Object({ options: Options, fields: Type.Array(PatchedField) });
+/** An operator's changes: nested in `options`, and one by one in `fields`. */
+export type LivePatch = Static<typeof LivePatch>;
+
+export const PolicyInfo = Type.Object({
+  name: Type.String(),
+  options: Nullable(Options),
+  declarations: Type.Array(Declaration, { description: 'Commonest first; the last known if no replica is live' }),
+  replicas: Type.Integer({ description: 'How many live replicas declare it' }),
+  patch: Nullable(LivePatch),
+  counters: Type.Record(Type.String(), Type.Integer(), { description: "The fleet's running totals" }),
+  now: Time,
+});
+/** What is known of any policy. `options` is the commonest declaration, with defaults and the patch applied. */
+export type PolicyInfo = Static<typeof PolicyInfo>;
+
+export const PipelineInfo = Type.Pick(PolicyInfo, ['name', 'replicas', 'counters', 'now']);
+/** A named pipeline, whose counters are `retries`, `timeouts`, `fallbacks` and `sheds`. */
+export type PipelineInfo = Static<typeof PipelineInfo>;

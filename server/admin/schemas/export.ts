@@ -1,7 +1,7 @@
+// The export file, and what an import answers.
 import { type Static, Type } from '@sinclair/typebox';
 import { Count, LimitsSchema, Strict } from '../../../client/core/options.js';
-import { KindSchema, Nullable, OneOf, Time } from './common.js';
-import { ChangeBody } from './requests.js';
+import { ChangeBody, KindSchema, Nullable, OneOf, Time } from './common.js';
 
 /** Redis's JSON keeps 14 digits. */
 const Moment = Count(0, 1e14 - 1);

@@ -1,6 +1,8 @@
+// Replicas, the audit log and events.
 import { type Static, Type } from '@sinclair/typebox';
 import type { BreakerState } from '../../../client/core/events.js';
-import { KindSchema, Nullable, OneOf, Options, Time } from './common.js';
+import { Strict } from '../../../client/core/options.js';
+import { KindSchema, Nullable, OneOf, Options, PageQuery, Time } from './common.js';
 
 const PolicyRef = Type.Object({ kind: KindSchema, name: Type.String() });
 
@@ -41,6 +43,16 @@ export const ReplicaList = Type.Object({
 });
 /** Every live replica, by label. */
 export type ReplicaList = Static<typeof ReplicaList>;
+
+export const AuditQuery = Strict({
+  ...PageQuery.properties,
+  kind: Type.Optional(KindSchema),
+  name: Type.Optional(Type.String()),
+  subject: Type.Optional(Type.String()),
+  actor: Type.Optional(Type.String()),
+});
+/** A page of the audit log. `kind` and `name`, which go together, keep one policy's records. The filters match exactly. */
+export type AuditQuery = Static<typeof AuditQuery>;
 
 export const AuditRecord = Type.Object({
   id: Type.Integer(),

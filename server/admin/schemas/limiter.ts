@@ -1,7 +1,7 @@
+// Requests and responses about limiters.
 import { type Static, Type } from '@sinclair/typebox';
-import { LimitsSchema } from '../../../client/core/options.js';
-import { Nullable, OneOf, provenance, Time } from './common.js';
-import { policyProperties } from './policy.js';
+import { Count, LimitsSchema, Strict } from '../../../client/core/options.js';
+import { Nullable, OneOf, PolicyInfo, provenance, Time, TimedBody } from './common.js';
 
 const Rule = Type.Object({
   algorithm: OneOf('token-bucket', 'sliding-log', 'fixed-window'),
@@ -16,7 +16,7 @@ const Rule = Type.Object({
   perMember: Type.Optional(Type.Boolean()),
 });
 
-export const LimiterInfo = Type.Object({ ...policyProperties, rules: Type.Record(Type.String(), Rule) });
+export const LimiterInfo = Type.Object({ ...PolicyInfo.properties, rules: Type.Record(Type.String(), Rule) });
 /** A limiter. `rules` has the rules of `options` by name, whichever form it was declared in. */
 export type LimiterInfo = Static<typeof LimiterInfo>;
 
@@ -71,3 +71,38 @@ export const Usage = Type.Object({
  * `null` when no rule applies: no declaration is known, or every rule is `perMember` and no member was given.
  */
 export type Usage = Static<typeof Usage>;
+
+export const OverrideBody = Strict({ limits: LimitsSchema, ...TimedBody.properties });
+/** One subject's own limits, by rule name. It replaces the subject's earlier override. */
+export type OverrideBody = Static<typeof OverrideBody>;
+
+export const DEFAULT_TOP_SUBJECTS = 100;
+
+const Outcome = OneOf('refused', 'allowed', 'shadowRefused');
+
+export const TopQuery = Strict({ by: Type.Optional(Outcome), limit: Type.Optional(Count(1, DEFAULT_TOP_SUBJECTS)) });
+/** Which count to order by (`refused` by default), and the most subjects to list (100 by default, and at most). */
+export type TopQuery = Static<typeof TopQuery>;
+
+export const TopSubject = Type.Object({
+  subject: Type.String(),
+  allowed: Type.Integer(),
+  refused: Type.Integer(),
+  shadowRefused: Type.Integer(),
+});
+/** One subject's takes. A count may be too low, and is never too high. */
+export type TopSubject = Static<typeof TopSubject>;
+
+export const TopSubjects = Type.Object({
+  items: Type.Array(TopSubject),
+  nextCursor: Type.Null(),
+  by: Outcome,
+  since: Type.Integer({ description: 'When the counted period began: five minutes ago, or up to 10 s more' }),
+  replicas: Type.Integer({ description: 'How many live replicas declare the limiter' }),
+  reporting: Type.Integer({
+    description: 'How many of those count subjects. The others have topSubjects: false',
+  }),
+  now: Time,
+});
+/** A limiter's heaviest subjects, heaviest first. */
+export type TopSubjects = Static<typeof TopSubjects>;
