@@ -204,6 +204,8 @@ export class RedisNode {
       batch.deliver(reply, this);
     } else {
       if (sent.deadline !== EXPIRED) this.#backlog.halveWindow();
+      // Redis has the script now. A connection's first probe comes this way, and so finds out whether EVALSHA works.
+      batch.withSource = false;
       this.#resend(batch, 'calls keep reaching Redis after their deadline');
     }
     this.#sendAfter(sent);
@@ -390,7 +392,6 @@ export class RedisNode {
     const script = scripts.fleetProbe;
     return new Promise((resolve) => {
       const batch = new Batch(script, 0, true);
-      batch.withSource = true;
       batch.add({ script, keys, spec: '0', encode: () => 0, resolve: () => resolve(undefined), reject: resolve });
       this.enqueue(batch);
       this.flush();
