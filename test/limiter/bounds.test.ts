@@ -3,21 +3,14 @@ import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
 import { ownRedis, yearly } from '../faults/traffic.js';
 import { connect, recordEvents } from '../support/gear.js';
-import { startProxy } from '../support/proxy.js';
-import { until } from '../support/until.js';
+import { outageSwitch, startProxy } from '../support/proxy.js';
 
 async function setUp(options) {
   const proxy = await startProxy((await ownRedis()).url);
   const gear = await connect({ redis: proxy.url });
   const limiter = gear.limiter('api', options);
   await gear.ready();
-  const after = async (event, action) => {
-    const heard = recordEvents(gear, event);
-    action();
-    await until(() => heard.length > 0);
-  };
-  const cut = () => after('degraded', () => [proxy.blackHole(), proxy.dropConnections()]);
-  return { gear, limiter, cut, mend: () => after('recovered', () => proxy.restore()) };
+  return { gear, limiter, ...outageSwitch(proxy, gear) };
 }
 
 async function takeForEach(limiter, count) {

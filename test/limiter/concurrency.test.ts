@@ -13,20 +13,16 @@ function spawnReplicas(skews) {
 
 const slowRule = (algorithm, limit) => ({ algorithm, limit, windowMs: limit * HOUR });
 
-test('8 processes racing 10,000 takes at a limit of 1,000 admit exactly 1,000, for each algorithm', async () => {
-  const replicas = await spawnReplicas(Array(8).fill(0));
+test('8 processes racing 10,000 takes at a limit of 1,000 admit exactly 1,000, with clocks an hour slow and an hour fast', async () => {
+  const replicas = await spawnReplicas([-HOUR, HOUR, 0, 0, 0, 0, 0, 0]);
+  const [slow, fast] = replicas;
   for (const algorithm of ALGORITHMS) {
     const counts = await Promise.all(
       replicas.map((each) => each.call('take', algorithm, slowRule(algorithm, 1000), 1250)),
     );
     expect([algorithm, counts.reduce((sum, count) => sum + count)]).toEqual([algorithm, 1000]);
-  }
-});
 
-test('replicas an hour slow and an hour fast see the same limit', async () => {
-  const [slow, fast] = await spawnReplicas([-HOUR, HOUR]);
-  for (const algorithm of ALGORITHMS) {
-    const take = (replica) => replica.call('take', algorithm, { algorithm, limit: 5, windowMs: HOUR }, 3);
+    const take = (replica) => replica.call('take', `small-${algorithm}`, { algorithm, limit: 5, windowMs: HOUR }, 3);
     expect([await take(slow), await take(fast), await take(slow), await take(fast)]).toEqual([3, 2, 0, 0]);
   }
 });

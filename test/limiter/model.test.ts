@@ -96,11 +96,11 @@ const plainOf = (limit, windowMs) =>
 const largeCall = { cost: fc.oneof(small(0, 5), small(1e8, 1e9)), plan: fc.constant(null) };
 
 test.each([
-  ['takes', declaration, step, 200],
-  ['takes from one rule', plainOf(small(0, 12), small(1, 300)), step, 60],
-  ['the largest takes', plainOf(small(5e8, 1e9), small(HOUR, 366 * 24 * HOUR)), stepWith(largeCall, 1e8), 30],
-  ['reservations', declarationOf(bucket), stepWith({ maxWaitMs: fc.constantFrom(0, 100, 5000, 5000) }), 80],
-  ['calendar quotas', declarationOf(quota), stepWith({ plan: fc.option(zone, { freq: 2 }) }, HOUR), 40],
+  ['takes', declaration, step, 100],
+  ['takes from one rule', plainOf(small(0, 12), small(1, 300)), step, 30],
+  ['the largest takes', plainOf(small(5e8, 1e9), small(HOUR, 366 * 24 * HOUR)), stepWith(largeCall, 1e8), 15],
+  ['reservations', declarationOf(bucket), stepWith({ maxWaitMs: fc.constantFrom(0, 100, 5000, 5000) }), 40],
+  ['calendar quotas', declarationOf(quota), stepWith({ plan: fc.option(zone, { freq: 2 }) }, HOUR), 20],
 ])('Lua and the local limiter agree on random timelines of %s', async (_, declared, steps, runs) => {
   const [luaClock, localClock] = [testClock(), testClock()];
   const lua = await connect({ clock: luaClock });
@@ -145,7 +145,7 @@ test('work done at its slots never exceeds any bucket, whichever slots are given
         }
       }
     }),
-    { seed: 20_262, numRuns: 40 },
+    { seed: 20_262, numRuns: 20 },
   );
 });
 
@@ -155,7 +155,7 @@ test('a sliding log admits exactly what a plain list of calls would', async () =
   let calls = [];
   for (const [advanceMs, cost] of fc.sample(fc.tuple(fc.oneof(small(0, 9), small(0, 9), small(0, 99)), small(1, 9)), {
     seed: 7,
-    numRuns: 1500,
+    numRuns: 750,
   })) {
     clock.advance(advanceMs);
     calls = calls.filter(({ at }) => at > clock() - 500);

@@ -1,8 +1,8 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
-import { ownRedis } from '../faults/traffic.js';
-import { connect, connectFleet, rawRedis, recordEvents, testClock, uniqueNamespace } from '../support/gear.js';
-import { startProxy } from '../support/proxy.js';
+import { connect, connectFleet, rawRedis, testClock, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
+import { outageSwitch, startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { ALGORITHMS, admitted, HOUR } from './timeline.js';
 
@@ -14,18 +14,9 @@ async function fleetOf(count, options, given = {}) {
   const gears = await connectFleet(count, { redis: proxy.url, clock, namespace });
   const limiters = gears.map((gear) => gear.limiter('api', options));
   for (let round = 0; round < 2; round++) await Promise.all(gears.map((gear) => gear.ready()));
-  const after = async (event, action) => {
-    const heard = gears.map((gear) => recordEvents(gear, event));
-    action();
-    await until(() => heard.every((events) => events.length > 0));
-  };
-  const cut = () =>
-    after('degraded', () => {
-      proxy.blackHole();
-      proxy.dropConnections();
-    });
+  const { cut, mend: reconnect } = outageSwitch(proxy, ...gears);
   const mend = async () => {
-    await after('recovered', () => proxy.restore());
+    await reconnect();
     await Promise.all(gears.map((gear) => gear.flush()));
   };
   return { proxy, namespace, gears, limiters, limiter: limiters[0], clock, cut, mend };

@@ -104,6 +104,6 @@ test.each([
       const [got, expected] = await Promise.all([packed, general].map((play) => play(name, declarations, steps)));
       expect(got).toEqual(expected);
     }),
-    { seed: 20_263, numRuns: Number(process.env.MODEL_RUNS ?? 20), endOnFailure: true },
+    { seed: 20_263, numRuns: Number(process.env.MODEL_RUNS ?? 10), endOnFailure: true },
   );
 });

@@ -1,7 +1,7 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
 import { connect, rawRedis, recordEvents, testClock, uniqueNamespace } from '../support/gear.js';
-import { startProxy } from '../support/proxy.js';
+import { outageSwitch, startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { HOUR } from './timeline.js';
 
@@ -19,22 +19,13 @@ async function setUp(options) {
   await other.ready();
   await gear.ready();
   const admin = createAdmin(other);
-  const after = async (event, action) => {
-    const heard = recordEvents(gear, event);
-    await action();
+  /** Messages come in order, so the replica has had every earlier one once it hears of this trip. */
+  const messagesHeard = async () => {
+    const heard = recordEvents(gear, 'stateChange');
+    await admin.breakers.trip('marker');
     await until(() => heard.length > 0);
   };
-  return {
-    ...{ gear, proxy, clock, namespace, limiter, elsewhere, admin },
-    /** Messages come in order, so the replica has had every earlier one once it hears of this trip. */
-    messagesHeard: () => after('stateChange', () => admin.breakers.trip('marker')),
-    cut: () =>
-      after('degraded', () => {
-        proxy.blackHole();
-        proxy.dropConnections();
-      }),
-    mend: () => after('recovered', () => proxy.restore()),
-  };
+  return { gear, proxy, clock, namespace, limiter, elsewhere, admin, messagesHeard, ...outageSwitch(proxy, gear) };
 }
 
 /** Has Redis decide a take, and holds its reply back until `change` has been made and heard. */
@@ -98,10 +89,7 @@ test('a replica that starts after a ban or an override obeys it in an outage', a
   const gear = await connect({ redis: proxy.url, namespace });
   const limiter = gear.limiter('a/b', hourly);
   await gear.ready();
-  const degraded = recordEvents(gear, 'degraded');
-  proxy.blackHole();
-  proxy.dropConnections();
-  await until(() => degraded.length > 0);
+  await outageSwitch(proxy, gear).cut();
   const decisions = await Promise.all(banned.map((subject) => limiter.take(subject)));
   expect(decisions.filter(({ reason, degraded }) => reason === 'blocked' && degraded)).toHaveLength(250);
   expect(await limiter.take('partner')).toMatchObject({ allowed: true, limit: 3 });

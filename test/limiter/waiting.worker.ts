@@ -6,10 +6,10 @@ const gear = createSwitchgear({ ...workerArgs<{ redis: string; namespace: string
 const limiter = gear.limiter('api', { algorithm: 'token-bucket', limit: 1, windowMs: HOUR });
 
 serve({
-  /** Starts `count` takes at once that must all wait, and closes the client when they have stopped asking. */
-  async wait(count: number, subjects: number) {
-    const subject = (index) => `user-${index % subjects}`;
-    for (let from = 0; from < subjects; from += 1000) {
+  /** Starts `count` takes of as many subjects, which must all wait, and closes the client when they have stopped asking. */
+  async wait(count: number) {
+    const subject = (index) => `user-${index}`;
+    for (let from = 0; from < count; from += 1000) {
       await Promise.all(Array.from({ length: 1000 }, (_, index) => limiter.take(subject(from + index))));
     }
     const takes = Array.from({ length: count }, (_, index) => limiter.take(subject(index), { maxWaitMs: 2 * HOUR }));
