@@ -1,7 +1,7 @@
 // The keys, arguments and replies of the scripts in lua/bulkhead. The header of sync.lua describes them from its side.
 
 import type { Script, Values } from '../redis/call.js';
-import { int32, int48 } from '../redis/script-command.js';
+import { int16, int32, int48 } from '../redis/script-command.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
 import type { Sample } from './local/adaptive-cap.js';
@@ -122,25 +122,26 @@ export function decodeReply(reply: Values, at: number, { adaptive }: BulkheadSet
   return { active, queued, states, queueMovesInMs, promoted, displaced, learnedLimit, at };
 }
 
-// sync.lua itself, without fair order or an adaptive cap, takes its usual calls in bytes.
+// sync.lua itself, without fair order or an adaptive cap, takes its calls as bytes. See `CALL` there.
 
 export const PACKED_REPLY_BYTES = 4;
-const LEFT = -1;
+const NO_NUMBERS = '\0'.repeat(18);
 
-export function packArgs(args: SyncArgs, settings: BulkheadSettings): string {
+export function packArgs(args: SyncArgs, settings: BulkheadSettings, spec: string): string {
   const { release, hold, wait, acquire, limits = settings } = args;
-  if (hold.length + wait.length > 0) return int48(0) + int32(0) + int32(0);
-  const counts = int32(release.length + acquire.length * 2 ** 16);
-  let bytes = int48(settings.leaseMs) + int32(limits.maxConcurrent) + counts;
+  const onlyReleasesAndAcquires = hold.length + wait.length === 0 && release.length + acquire.length > 0;
+  if (!onlyReleasesAndAcquires) return `${NO_NUMBERS}[${spec},${encodeArgs(args, settings)}]\0`;
+
+  const sizes = int48(settings.leaseMs) + int32(limits.maxConcurrent) + int32(limits.queueSize);
+  let bytes = `${sizes}${int16(release.length)}${int16(acquire.length)}\0`;
   for (const { id } of release) bytes += `${id}\0`;
   for (const { id } of acquire) bytes += `${id}\0`;
   return bytes;
 }
 
-/** Gives nothing if the call was not a usual one. Its reply then comes as values. */
-export function unpackReply(bytes: Buffer, offset: number, at: number, { acquire }: SyncArgs): SyncReply | undefined {
+/** The answer to a usual call. That of any other comes as values. */
+export function unpackReply(bytes: Buffer, offset: number, at: number, { acquire }: SyncArgs): SyncReply {
   const active = bytes.readInt32LE(offset);
-  if (active === LEFT) return undefined;
   const states = GRANTED.repeat(acquire.length);
   return { active, queued: 0, states, queueMovesInMs: 0, promoted: NONE, displaced: NONE, learnedLimit: undefined, at };
 }

@@ -362,7 +362,7 @@ class SyncCall implements Call {
   onDelivered: (() => void) | undefined;
   /** As they were when `spec` was made. */
   protected readonly settings: BulkheadSettings;
-  #json: string | undefined;
+  #encoded: string | undefined;
 
   constructor(
     protected readonly sync: SemaphoreSync,
@@ -377,12 +377,16 @@ class SyncCall implements Call {
   }
 
   encode(): string {
-    if (this.#json === undefined) {
+    if (this.#encoded === undefined) {
       this.args = this.sync.takeArgs(this);
       this.sentAt = performance.now();
-      this.#json = encodeArgs(this.args, this.settings);
+      this.#encoded = this.encodeArgs();
     }
-    return this.#json;
+    return this.#encoded;
+  }
+
+  protected encodeArgs(): string {
+    return encodeArgs(this.args, this.settings);
   }
 
   resolve(values: Values, at: number): void {
@@ -397,13 +401,15 @@ class SyncCall implements Call {
 class PackedSyncCall extends SyncCall implements PackedCall {
   readonly replyBytes = PACKED_REPLY_BYTES;
 
-  pack(): string {
-    return packArgs(this.args, this.settings);
+  protected override encodeArgs(): string {
+    return packArgs(this.args, this.settings, this.spec);
   }
 
-  resolvePacked(bytes: Buffer, offset: number, at: number): boolean {
-    const reply = unpackReply(bytes, offset, at, this.args);
-    if (reply) this.sync.applyReply(this, reply);
-    return reply !== undefined;
+  pack(bytes: string): string {
+    return bytes;
+  }
+
+  resolvePacked(bytes: Buffer, offset: number, at: number): void {
+    this.sync.applyReply(this, unpackReply(bytes, offset, at, this.args));
   }
 }

@@ -1,12 +1,12 @@
 // The arguments and replies of the three scripts that take. script.ts has the others.
 import type { Call, PackedCall, Script, Values } from '../redis/call.js';
-import { int32, int48 } from '../redis/script-command.js';
+import { int16, int32, int48, utf8 } from '../redis/script-command.js';
 import { scripts } from '../redis/scripts.generated.js';
 import { costAt, type TakeRequest, type TakeResult, type TakeStatus } from './request.js';
 import type { ResolvedRule } from './rules.js';
 import { parseControl, refillMs, withOverride } from './rules.js';
 
-/** As lua/limiter/outcomes.lua numbers them. */
+/** As lua/limiter/take-one.lua numbers them. */
 const STATUSES: readonly TakeStatus[] = ['allowed', 'limited', 'too-costly', 'locked', 'banned'];
 
 const hasDetail = (rule: ResolvedRule): boolean => rule.algorithm === 'sliding-log' || rule.calendar !== undefined;
@@ -84,9 +84,11 @@ class TakeCall implements Call {
   }
 }
 
-/** As in lua/limiter/plain.lua, bucket-math.lua and window-math.lua. */
-const [REFUSED, LEFT] = [0, 1];
-const [BUCKET_BYTES, WINDOW_BYTES] = [28, 18];
+/** As in lua/limiter/take-bucket.lua, bucket-math.lua and window-math.lua. */
+const NO_BURST = -1;
+const REFUSED = 0;
+const BUCKET_BYTES = 28;
+const WINDOW_BYTES = 18;
 
 /** A call on its way through take-bucket.lua or take-window.lua. */
 class PlainTakeCall extends TakeCall implements PackedCall {
@@ -94,17 +96,18 @@ class PlainTakeCall extends TakeCall implements PackedCall {
     return this.script === scripts.limiterTakeBucket ? BUCKET_BYTES : WINDOW_BYTES;
   }
 
-  pack(): string {
+  pack(args: string | number): string {
     const { rules, blockMs } = this.request.ruleSet;
-    const { limit, windowMs, capacity, aligned, plan = '' } = rules[0] as ResolvedRule;
-    const args = this.encode();
-    const cost = typeof args === 'number' && blockMs === 0 && args <= capacity ? args : 0;
-    return `${int32(cost)}${int32(limit)}${int48(windowMs)}${int32(capacity)}${aligned ? '\x01' : '\0'}${plan}\0`;
+    const { name, algorithm, limit, windowMs, burst = NO_BURST, aligned, plan = '' } = rules[0] as ResolvedRule;
+    const cost = typeof args === 'number' ? args : 0;
+    const json = typeof args === 'number' ? '' : args;
+    const limits = int32(limit) + int48(windowMs) + int32(algorithm === 'token-bucket' ? burst : NO_BURST);
+    const nameBytes = name === 'default' ? '' : utf8(name);
+    const texts = `${plan}\0${int16(nameBytes.length)}${nameBytes}${json}\0`;
+    return int32(cost) + limits + (aligned ? '\x01' : '\0') + int48(blockMs) + texts;
   }
 
-  resolvePacked(reply: Buffer, offset: number, at: number): boolean {
-    const outcome = reply.readUInt32LE(offset);
-    if (outcome === LEFT) return false;
+  resolvePacked(reply: Buffer, offset: number, at: number): void {
     const { ruleSet, costs } = this.request;
     const rule = ruleSet.rules[0] as ResolvedRule;
     // When the bucket was last refilled, or the window began, counted from now.
@@ -113,12 +116,11 @@ class PlainTakeCall extends TakeCall implements PackedCall {
     const chargeId = reply.readUInt32LE(offset + this.replyBytes - 4);
     const credit = rule.algorithm === 'token-bucket' ? reply.readUIntLE(offset + 14, 5) : undefined;
     const resetMs = sinceMs + returnMs(rule, used, credit);
-    const refused = outcome === REFUSED;
+    const refused = reply.readUInt32LE(offset) === REFUSED;
     const waitMs = refused ? sinceMs + returnMs(rule, used + (costs as number) - rule.capacity, credit) : 0;
     const rules = [{ rule, used, resetMs, chargeId, detailMs: undefined, waitMs }];
     const status = refused ? 'limited' : 'allowed';
     this.onResult({ status, at, rules, blockedMs: 0, control: undefined, replacedIds: undefined, paddings: undefined });
-    return true;
   }
 }
 

@@ -1,3 +1,5 @@
+// Calls that share one run of a script: how they are written as one command, and how its reply is handed out.
+// lua/lib/batch.lua and packed.lua describe the two formats.
 import { performance } from '../core/timers.js';
 import { type Call, isPacked, type PackedCall, RedisFailure, type Script, type Values } from './call.js';
 import { int48, ScriptCommand } from './script-command.js';
@@ -17,6 +19,9 @@ export const redisNowOf = (reply: Reply): number => (Buffer.isBuffer(reply) ? re
 
 /** The two times that a packed reply starts with. */
 const TIMES_BYTES = 16;
+/** In a packed reply, this and a length go ahead of an answer that is in JSON. */
+const GENERAL = -1;
+const GENERAL_HEADER_BYTES = 8;
 
 /** Calls in a row that differ only in their keys. */
 interface Run {
@@ -25,7 +30,6 @@ interface Run {
   count: number;
 }
 
-/** Calls that share one script call. The wire format is described in lua/lib/batch.lua. */
 export class Batch {
   readonly calls: Call[] = [];
   /** When its oldest caller began to wait, on `performance.now()`. */
@@ -83,15 +87,13 @@ export class Batch {
       }
     }
     command[1] = String(command.length - 2);
-    command.push(toJson(runs));
-    const packed = isPacked(this.calls[0] as Call);
-    const bytes =
-      int48(deadline) +
-      int48(injectedNow ?? -1) +
-      (packed ? toBytes(runs) : '') +
-      channel +
-      String.fromCharCode(channel.length);
-    return new ScriptCommand(this.withSource ? 'eval' : 'evalsha', command, bytes, packed);
+
+    const name = this.withSource ? 'eval' : 'evalsha';
+    const times = int48(deadline) + int48(injectedNow ?? -1);
+    const channelBytes = channel + String.fromCharCode(channel.length);
+    return isPacked(this.calls[0] as Call)
+      ? new ScriptCommand(name, command, times + toBytes(runs) + channelBytes, undefined)
+      : new ScriptCommand(name, command, times + channelBytes, toJson(runs));
   }
 
   /** Hands each call its values. `errors` hears of a call's error before the call does. */
@@ -113,17 +115,22 @@ export class Batch {
   }
 
   #deliverPacked(reply: Buffer, errors: ReplyErrors): void {
-    const calls = this.calls as PackedCall[];
-    const { replyBytes } = calls[0] as PackedCall;
     const now = reply.readDoubleLE(8);
-    const end = TIMES_BYTES + calls.length * replyBytes;
-    const left: (Values | string)[] = end < reply.length ? JSON.parse(reply.toString('utf8', end)) : [];
     let offset = TIMES_BYTES;
-    for (const call of calls) {
-      if (!answerPacked(call, reply, offset, now)) answer(call, left.shift() as Values | string, now, errors);
-      offset += replyBytes;
+    let publishError: string | undefined;
+    for (const call of this.calls as PackedCall[]) {
+      if (reply.readInt32LE(offset) === GENERAL) {
+        const start = offset + GENERAL_HEADER_BYTES;
+        offset = start + reply.readUInt32LE(offset + 4);
+        const json: [Values | string, string?] = JSON.parse(reply.toString('utf8', start, offset));
+        answer(call, json[0], now, errors);
+        publishError = json[1];
+      } else {
+        answerPacked(call, reply, offset, now);
+        offset += call.replyBytes;
+      }
     }
-    if (left.length > 0) errors.onPublishError(String(left[0]));
+    if (publishError !== undefined) errors.onPublishError(publishError);
   }
 
   reject(error: Error): void {
@@ -150,8 +157,8 @@ function toJson(runs: readonly Run[]): string {
 
 function toBytes(runs: readonly Run[]): string {
   let bytes = '';
-  for (const { first, count } of runs) {
-    bytes += String.fromCharCode(count, first.keys.length) + (first as PackedCall).pack();
+  for (const { first, args, count } of runs) {
+    bytes += String.fromCharCode(count, first.keys.length) + (first as PackedCall).pack(args);
   }
   return bytes;
 }
@@ -171,12 +178,10 @@ function answer(call: Call, values: Values | string, now: number, errors: ReplyE
   }
 }
 
-/** False if the call's answer is among the reply's JSON. */
-function answerPacked(call: PackedCall, reply: Buffer, offset: number, now: number): boolean {
+function answerPacked(call: PackedCall, reply: Buffer, offset: number, now: number): void {
   try {
-    return call.resolvePacked(reply, offset, now);
+    call.resolvePacked(reply, offset, now);
   } catch (error) {
     call.reject(error as Error);
-    return true;
   }
 }

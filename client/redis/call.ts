@@ -1,6 +1,7 @@
+// What a policy hands to the store: a call to a script, and the error that it gets if Redis gives no answer.
 import { recognizeAcrossCopies } from '../core/copies.js';
 
-/** A Lua script, as the build expands it. */
+/** A Lua script, as the build bundles it. */
 export interface Script {
   readonly id: number;
   readonly name: string;
@@ -28,14 +29,14 @@ export interface Call {
   reject(error: Error): void;
 }
 
-/** A call to a script that takes its usual calls, and answers them, in bytes. See lua/lib/packed.lua. */
+/** A call to a script that takes its calls as bytes. See lua/lib/packed.lua. */
 export interface PackedCall extends Call {
-  /** The size of its part of the reply. */
+  /** The size of the answer to a usual call. */
   readonly replyBytes: number;
-  /** What `spec` and `encode` say, with a character for each byte. */
-  pack(): string;
-  /** In place of `resolve`. It returns false, and does nothing, if the call's answer is among the reply's JSON. */
-  resolvePacked(reply: Buffer, offset: number, now: number): boolean;
+  /** All that is sent of the call but its keys, with a character for each byte. `args` is what `encode` returned. */
+  pack(args: string | number): string;
+  /** In place of `resolve`, if the script answered it as a usual call. */
+  resolvePacked(reply: Buffer, offset: number, now: number): void;
 }
 
 export const isPacked = (call: Call): call is PackedCall => 'replyBytes' in call;

@@ -13,32 +13,59 @@
 -- Reply  active, queued, a letter for each id in hold, wait and acquire. Then, if anyone is or was waiting: ms until
 --        the queue may move with no release (0 if it is empty), and the ids of this replica's that were promoted
 --
--- The usual call is decided here, in the frame of lib/packed.lua: it renews nothing, and the bulkhead has only live
--- holders with this replica's leaseMs, and room for every new request. Any other is left to fifo.lua.
+-- The calls come as bytes: see lib/packed.lua. The usual call is decided here: it renews nothing, and the bulkhead has
+-- only live holders with this replica's leaseMs, and room for every new request. Any other goes to fifo.lua.
 --
 -- Bytes  CALL, then the ids to release and to acquire, each ending in a zero byte
--- Reply  active, once every request has been granted, or LEFT
+-- Reply  to the usual call: active, once every request has been granted
 
---#include lib/packed
+--#include lib/clock
 --#include lib/ttl
 --#include bulkhead/bands
 
--- the frame's two bytes, lease_ms (0 for a call that is to be left), max_concurrent, releases, acquires
-local CALL = '<xxI6I4I2I2'
-local ACTIVE, LEFT = '<i4', -1
+-- lib/packed.lua's two bytes, lease_ms, max_concurrent, max_queue, releases, acquires, JSON or ''.
+-- A call that does more than release and acquire has only the JSON: a list of its spec and its arguments.
+local CALL = '<xxI6I4I4I2I2s'
 
 if redis_now >= deadline then return { redis_now } end
 
--- The arguments of a ZREM and of a ZADD. Every call reuses the tables, since growing one is slow.
-local released, entries, offset = { '' }, { '', 'longest', '', '' }, after_times
-for index = 1, #KEYS do
-  local key, lease_ms, max_concurrent, releases, acquires, active = KEYS[index]
-  lease_ms, max_concurrent, releases, acquires, offset = unpack_struct(CALL, runs, offset)
-  for i = 1, releases do released[i], offset = unpack_struct('s', runs, offset) end
-  for i = 1, acquires do entries[2 * i + 2], offset = unpack_struct('s', runs, offset) end
+local now, calls = injected_now or redis_now, ARGV[1]
+local sync
 
-  local members
-  if lease_ms > 0 and not (left and left[key]) then
+-- The answer of the general code to the call whose bytes are at `offset`.
+local function general_answer(key, offset)
+  if not sync then
+    --#include lib/packed
+    --#include bulkhead/fifo
+    local handle = sync_in(FIFO)
+    sync = function(...) return answer(handle, ...) end
+  end
+  local lease_ms, max_concurrent, max_queue, releases, acquires, json, next_id = unpack_struct(CALL, calls, offset)
+  if json ~= '' then return sync({ key }, unpack(cjson.decode(json))) end
+
+  local ids = {}
+  for i = 1, releases + acquires do ids[i], next_id = unpack_struct('s', calls, next_id) end
+  local replica = string.match(ids[1], '^[^-]*')
+  local spec = { replica = replica, maxConcurrent = max_concurrent, maxQueue = max_queue, leaseMs = lease_ms }
+  local args = {
+    release = releases > 0 and { unpack(ids, 1, releases) } or nil,
+    acquire = acquires > 0 and { unpack(ids, releases + 1) } or nil,
+  }
+  return sync({ key }, spec, args)
+end
+
+local reply = { pack('<dd', redis_now, now), nil }
+-- The arguments of a ZREM and of a ZADD. Every call reuses the tables, since growing one is slow.
+local released, entries = { '' }, { '', 'longest', '', '' }
+local call_offset = after_times
+for index = 1, #KEYS do
+  local key = KEYS[index]
+  local lease_ms, max_concurrent, _, releases, acquires, json, offset = unpack_struct(CALL, calls, call_offset)
+  for i = 1, releases do released[i], offset = unpack_struct('s', calls, offset) end
+  for i = 1, acquires do entries[2 * i + 2], offset = unpack_struct('s', calls, offset) end
+
+  local members, active
+  if json == '' then
     local removed = releases > 0 and redis.pcall('ZREM', key, unpack(released, 1, releases))
     members = type(removed) ~= 'table' and redis.pcall('ZCARD', key)
   end
@@ -64,17 +91,7 @@ for index = 1, #KEYS do
     end
   end
 
-  if not active then
-    left = left or {}
-    left[#left + 1], left[key] = index, true
-  end
-  size = size + 1
-  reply[size] = pack(ACTIVE, active or LEFT)
-end
-
-if left then
-  --#include lib/left-calls
-  --#include bulkhead/fifo
-  run_left(sync_in(FIFO))
+  reply[index + 1] = active and pack('<i4', active) or general_answer(key, call_offset)
+  call_offset = offset
 end
 return table.concat(reply)

@@ -1,10 +1,10 @@
 -- The frame of every script but those of packed.lua: many calls, one reading of the clock, one deadline.
 --
 -- KEYS     the keys of every call, in call order
--- ARGV[1]  JSON array of four entries for each run of calls that differ only in their keys:
+-- ARGV[2]  JSON array of four entries for each run of calls that differ only in their keys:
 --          how many calls, the keys of each, their arguments, and their spec (settings that many calls share)
 --          or minus the index of an earlier entry that holds it
--- ARGV[2]  two times of six bytes each, the namespace's channel, and a byte for its length. The times are:
+-- ARGV[1]  two times of six bytes each, the namespace's channel, and a byte for its length. The times are:
 --          the deadline, in Redis time: from then on the callers may have been answered without Redis
 --          the injected clock's time, or -1 to decide on Redis's own
 --
@@ -26,7 +26,7 @@ local function call_error(raised)
   return message
 end
 
--- The calls, keys of each, arguments and spec of one run in ARGV[1].
+-- The calls, keys of each, arguments and spec of one run in ARGV[2].
 local function read_run(runs, run)
   local spec = runs[4 * run]
   if type(spec) == 'number' and spec < 0 then spec = runs[-spec] end
@@ -38,7 +38,7 @@ end
 local function run_batch(handle)
   if redis_now >= deadline then return { redis_now } end
 
-  local now, runs, pcall, unpack = injected_now or redis_now, cjson.decode(ARGV[1]), pcall, unpack
+  local now, runs, pcall, unpack = injected_now or redis_now, cjson.decode(ARGV[2]), pcall, unpack
   local reply, size, last_key = { redis_now, now }, 2, 0
   for run = 1, #runs / 4 do
     local call_count, key_count, args, spec = read_run(runs, run)

@@ -3,7 +3,7 @@
 local time = redis.call('TIME')
 local seconds, microseconds = time[1] + 0, time[2] + 0
 local redis_now = seconds * 1000 + (microseconds - microseconds % 1000) / 1000
-local deadline, injected_now = struct.unpack('<i6i6', ARGV[2])
+local deadline, injected_now, after_times = struct.unpack('<i6i6', ARGV[1])
 
 -- Redis expires keys on its own clock, which an injected one does not move. So under an injected clock, keys live at
 -- least an hour.
@@ -22,5 +22,8 @@ return {
   redis_now_us = seconds * 1000000 + microseconds,
   -- The callers may have been answered without Redis by now, so the script must change nothing.
   past_deadline = redis_now >= deadline,
+  min_ttl_ms = min_ttl_ms,
   ttl_ms = ttl_ms,
+  -- Where ARGV[1] goes on after the two times.
+  after_times = after_times,
 }

@@ -1,8 +1,8 @@
--- Exact arithmetic on products that are too large for Lua's numbers.
+-- Exact division of a product that is too large for Lua's numbers, which are doubles.
 
 local LIMB = 2 ^ 15
 
--- Quotient and remainder of (a * b + c) / d, exact although Lua's numbers are doubles.
+-- Quotient and remainder of (a * b + c) / d.
 -- Needs a < 2^36, b < 2^31, d < 2^36 and |c| < 2^36, or a < 2^35 with b < 2^32.
 local function muldiv(a, b, c, d)
   local carried = 0

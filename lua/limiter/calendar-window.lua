@@ -1,17 +1,19 @@
 -- A counter that starts again each day, week or month of a time zone. Lua knows no zones, so the caller sends
--- `rule.bounds`: when the periods around its idea of the time begin. See periods.lua.
+-- `rule.bounds`: when the periods around its idea of the time begin. See rules.lua.
 --
 -- start, finish  the period that is being counted. It runs to its end, even if the subject's zone changes.
 --                If that leaves less than half a period before the next one begins, the two are joined
 -- used           units spent in it; above the limit is debt, which ends with the period
 
---#include limiter/algorithms
+local charge_ids = require('limiter.charge-id')
+local strings = require('limiter.strings')
 
 -- expiry, start, finish, used, charge id
 local CALENDAR = '<I4i6i6I6I4'
 
-local calendar = { size = 26, keep = keep_string }
+local calendar = { size = 26, keep = strings.keep }
 
+-- When the period that `now` is in starts and finishes, and when the next one finishes.
 local function period_at(bounds, now)
   for i = 2, #bounds do
     if now < bounds[i] then return bounds[i - 1], bounds[i], bounds[i + 1] end
@@ -19,19 +21,22 @@ local function period_at(bounds, now)
 end
 
 function calendar.load(key, rule, now)
-  local packed = get_string(key)
+  local packed = strings.get(key)
   local expiry, start, finish, used, charge_id = 0, nil, nil, nil, nil
-  if packed then expiry, start, finish, used, charge_id = unpack_struct(CALENDAR, packed) end
+  if packed then expiry, start, finish, used, charge_id = struct.unpack(CALENDAR, packed) end
+
   local over = not packed or now >= finish
   local rebased = not over and start > now + (finish - start)
   if over or rebased then
-    local last_finish, next_finish = finish, nil
+    local last_finish = finish
+    local next_finish
     start, finish, next_finish = period_at(rule.bounds, now)
     if packed and over and finish - last_finish < rule.windowMs / 2 then start, finish = last_finish, next_finish end
   end
-  if over then used, charge_id = 0, new_charge_id() end
+  if over then used, charge_id = 0, charge_ids.new() end
   return {
-    key = key, expiry = expiry, rebased = rebased, used = used, charge_id = charge_id, start = start, finish = finish,
+    algorithm = calendar, key = key, used = used, charge_id = charge_id,
+    expiry = expiry, rebased = rebased, start = start, finish = finish,
   }
 end
 
@@ -51,12 +56,14 @@ end
 function calendar.charge(state, rule, cost, now)
   state.used = state.used + cost
   -- The key outlives its period by as long as a remainder can be joined.
-  local expiry = extend_expiry(state.key, state.expiry, state.finish - now + rule.windowMs / 2)
-  local value = pack(CALENDAR, expiry, state.start, state.finish, state.used, state.charge_id)
-  set_string(state.key, value, rule.plan)
+  local expiry = strings.extend_expiry(state.key, state.expiry, state.finish - now + rule.windowMs / 2)
+  local value = struct.pack(CALENDAR, expiry, state.start, state.finish, state.used, state.charge_id)
+  strings.set(state.key, value, rule.plan)
   return calendar.reset_ms(state, rule, now)
 end
 
 function calendar.refund(state, rule, amount, correction, now)
   if correction.chargeId == state.charge_id then calendar.charge(state, rule, -math.min(amount, state.used), now) end
 end
+
+return calendar

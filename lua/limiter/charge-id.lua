@@ -1,18 +1,19 @@
--- A refund applies only while the stored charge id is that of its take.
+-- Charge ids. A take is told the id of the state that it charged, and its refund applies only while the state still
+-- has that id. So a refund never reaches a later window, or a bucket that has been full since.
 
---#include lib/clock
-
--- A bucket whose debt is held by reservations has a charge id from a range that new_charge_id never reaches.
--- The id lasts until the bucket is full again, and every release keeps it when it writes the bucket.
-local FIRST_RESERVED_ID, RESERVED_IDS = 4100000000, 100000000
-
--- The most that a bucket can store as missing.
-local MAX_USED = 2 ^ 32 - 1
+local clock = require('lib.clock')
 
 -- Starts from the microsecond, so ids do not repeat for an hour. They fit 32 bits.
-local last_charge_id = seconds % 4000 * 1000000 + microseconds
+local last_id = clock.redis_now_us % 4000000000
 
-local function new_charge_id()
-  last_charge_id = last_charge_id + 1
-  return last_charge_id
+local function new()
+  last_id = last_id + 1
+  return last_id
 end
+
+return {
+  new = new,
+  -- A bucket whose debt is held by reservations has an id from this one up, which `new` never reaches.
+  -- It keeps such an id until it is full again.
+  FIRST_RESERVED = 4100000000,
+}

@@ -3,21 +3,23 @@
 --
 -- Keys   as for take
 -- Spec   as for take
--- Args   member?; periods?; charges, oldest first: index (of the rule, from 0), amount, endsAt (when it stops counting),
---        reserved (it includes reservations)
+-- Args   member?; periods?; charges, oldest first: index (of the rule, from 0), amount,
+--        endsAt (when it stops counting), reserved (it includes reservations)
 -- Reply  for each charge: used, reset (ms) and charge id, all 0 if it was dropped.
 --        Nothing, if `periods` does not include the present
 
---#include lib/batch
---#include limiter/algorithms
---#include limiter/apply-control
---#include limiter/members
---#include limiter/periods
+local batch = require('lib.batch')
+local algorithms = require('limiter.algorithms')
+local members = require('limiter.members')
+local reserved_bucket = require('limiter.reserved-bucket')
+local resolve_rules = require('limiter.rules').resolve
+local string_buffer = require('limiter.string-buffer')
+local strings = require('limiter.strings')
 
 -- A quota keeps the true count. A bucket forgives what is above twice its capacity, and a log entry holds three bytes.
 local function most_used(rule, charge)
   if rule.calendar then return math.huge end
-  if rule.algorithm == 'fixed-window' or charge.reserved then return MAX_USED end
+  if rule.algorithm == 'fixed-window' or charge.reserved then return reserved_bucket.MAX_USED end
   return 2 * rule.capacity
 end
 
@@ -36,28 +38,28 @@ end
 
 local function charge_late(keys, spec, args, now)
   local control_key, _, members_key = unpack(keys, #spec.rules + 1)
-  local rules = apply_control(spec.rules, get_string(control_key), now)
-  if args.periods and not set_periods(rules, args.periods, now) then return {} end
+  local rules = resolve_rules(spec.rules, strings.get(control_key), args.periods, now)
+  if not rules then return {} end
   -- A key that cannot be read must fail the call before anything is written.
-  for i, rule in ipairs(rules) do algorithm_of(rule).load(keys[i], rule, now) end
+  for i, rule in ipairs(rules) do algorithms.load(keys[i], rule, now) end
 
   local values = {}
   for i, charge in ipairs(args.charges) do
     local rule = rules[charge.index + 1]
-    local state = rule.code.load(keys[charge.index + 1], rule, now, KEEP_DEBT)
+    local state = algorithms.load(keys[charge.index + 1], rule, now, algorithms.KEEP_DEBT)
     local amount = math.min(charge.amount, most_used(rule, charge) - state.used)
     local used, reset_ms, charge_id = 0, 0, 0
     if now < charge.endsAt and amount > 0 then
-      if charge.reserved then state.charge_id = FIRST_RESERVED_ID + new_charge_id() % RESERVED_IDS end
-      rule.code.charge(state, rule, amount, backdate(state, rule, charge, now))
-      used, reset_ms, charge_id = state.used, rule.code.reset_ms(state, rule, now), state.charge_id
-      if rule.perMember then index_member(members_key, args.member, reset_ms) end
+      if charge.reserved then state.charge_id = reserved_bucket.new_id() end
+      state.algorithm.charge(state, rule, amount, backdate(state, rule, charge, now))
+      used, reset_ms, charge_id = state.used, state.algorithm.reset_ms(state, rule, now), state.charge_id
+      if rule.perMember then members.add(members_key, args.member, reset_ms) end
     end
     values[3 * i - 2], values[3 * i - 1], values[3 * i] = used, reset_ms, charge_id
   end
   return values
 end
 
-local reply = run_batch(charge_late)
---#include limiter/save-strings
+local reply = batch.run(charge_late)
+string_buffer.save()
 return reply

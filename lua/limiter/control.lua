@@ -5,10 +5,11 @@
 --        A value that is being restored brings its own `at` and `expiresAt`.
 -- Reply  what was in force before, and what is now, as JSON
 
---#include lib/ttl
---#include lib/publish
---#include limiter/in-force
+local batch = require('lib.batch')
+local clock = require('lib.clock')
+local in_force = require('limiter.rules').in_force
 
+-- The key lives as long as the last of its parts.
 local function save(key, control, text, now)
   local expires_at = now
   for _, part in pairs(control) do expires_at = math.max(expires_at, part.expiresAt or math.huge) end
@@ -17,11 +18,11 @@ local function save(key, control, text, now)
   elseif expires_at == math.huge then
     redis.call('SET', key, text)
   else
-    redis.call('SET', key, text, 'PX', ttl_ms(expires_at - now))
+    redis.call('SET', key, text, 'PX', clock.ttl_ms(expires_at - now))
   end
 end
 
-return run_batch(function(keys, _, args, now)
+local function read_or_change(keys, _, args, now)
   local key = keys[1]
   local found = cjson.decode(redis.call('GET', key) or '{}')
   local control = { override = in_force(found.override, now), ban = in_force(found.ban, now) }
@@ -29,10 +30,15 @@ return run_batch(function(keys, _, args, now)
   if not args.part then return { before, before } end
 
   local value = args.value
-  if value then value.at, value.expiresAt = value.at or now, args.forMs and now + args.forMs or value.expiresAt end
+  if value then
+    value.at = value.at or now
+    if args.forMs then value.expiresAt = now + args.forMs end
+  end
   control[args.part] = in_force(value, now)
   local after = cjson.encode(control)
   save(key, control, after, now)
-  publish({ type = 'limiter', name = args.name, subject = args.subject, control = control, at = now })
+  batch.publish({ type = 'limiter', name = args.name, subject = args.subject, control = control, at = now })
   return { before, after }
-end)
+end
+
+return batch.run(read_or_change)

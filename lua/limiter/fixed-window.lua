@@ -1,13 +1,16 @@
--- A fixed window. Its state has the fields that window-math.lua describes.
+-- A fixed window, as an algorithm of algorithms.lua. Its state has the fields that window-math.lua describes.
 
---#include limiter/algorithms
---#include limiter/window-math
+local strings = require('limiter.strings')
+local window_math = require('limiter.window-math')
 
-local window = { size = WINDOW_SIZE, keep = keep_string }
+local window = { size = window_math.SIZE, keep = strings.keep }
 
 function window.load(key, rule, now)
-  local expiry, start, used, charge_id, rebased = read_window(get_string(key), rule.windowMs, rule.aligned, now)
-  return { key = key, expiry = expiry, rebased = rebased, used = used, charge_id = charge_id, start = start }
+  local expiry, start, used, charge_id, rebased = window_math.read(strings.get(key), rule.windowMs, rule.aligned, now)
+  return {
+    algorithm = window, key = key, used = used, charge_id = charge_id,
+    expiry = expiry, rebased = rebased, start = start,
+  }
 end
 
 function window.wait_ms(state, rule, _, now)
@@ -20,11 +23,14 @@ end
 
 function window.charge(state, rule, cost, now)
   state.used = state.used + cost
-  local expiry = extend_expiry(state.key, state.expiry, state.start + rule.windowMs - now)
-  set_string(state.key, pack(WINDOW, expiry, state.start, state.used, state.charge_id), rule.plan)
+  local expiry = strings.extend_expiry(state.key, state.expiry, state.start + rule.windowMs - now)
+  local value = struct.pack(window_math.FORMAT, expiry, state.start, state.used, state.charge_id)
+  strings.set(state.key, value, rule.plan)
   return window.reset_ms(state, rule, now)
 end
 
 function window.refund(state, rule, amount, correction, now)
   if correction.chargeId == state.charge_id then window.charge(state, rule, -math.min(amount, state.used), now) end
 end
+
+return window

@@ -4,13 +4,15 @@
 -- Spec   rules
 -- Args   periods?
 -- Reply  1 if any member has keys, or else 0; when the last lockout ends, or 0;
---        then for each rule: used, and the plan of its last charge or ''. Nothing, if `periods` does not include the present
+--        then for each rule: used, and the plan of its last charge or ''.
+--        Nothing, if `periods` does not include the present
 
---#include lib/batch
---#include limiter/algorithms
---#include limiter/apply-control
---#include limiter/lock
---#include limiter/periods
+local batch = require('lib.batch')
+local algorithms = require('limiter.algorithms')
+local lock = require('limiter.lock')
+local reserved_bucket = require('limiter.reserved-bucket')
+local resolve_rules = require('limiter.rules').resolve
+local strings = require('limiter.strings')
 
 -- The plan that `with_plan` put after a value, unless the value has been charged without one since.
 local function plan_of_string(packed, size)
@@ -18,26 +20,30 @@ local function plan_of_string(packed, size)
   if packed:sub(size + 1, size + #state) == state then return packed:match('^(%Z*)%z', size + #state + 1) end
 end
 
-local function last_plan(key, rule)
+local function last_plan(state, rule)
+  local size = state.algorithm.size
   if rule.algorithm == 'sliding-log' then
-    local newest = redis_call('LINDEX', key, '-1')
-    return newest and newest:match('^(%Z*)%z', rule.code.size + 1)
+    local newest = redis.call('LINDEX', state.key, '-1')
+    return newest and newest:match('^(%Z*)%z', size + 1)
   end
-  local packed = get_string(key)
+  local packed = strings.get(state.key)
   if not packed then return end
-  local size, pace_size = rule.code.size, rule.code.pace_size
-  return plan_of_string(packed, size) or pace_size and plan_of_string(packed, size + pace_size)
+  local may_have_pace = rule.algorithm == 'token-bucket'
+  return plan_of_string(packed, size) or may_have_pace and plan_of_string(packed, size + reserved_bucket.PACE_SIZE)
 end
 
-return run_batch(function(keys, spec, args, now)
+local function inspect(keys, spec, args, now)
   local control_key, subject_lock, members_key, member_lock = unpack(keys, #spec.rules + 1)
-  local rules = apply_control(spec.rules, get_string(control_key), now)
-  if args.periods and not set_periods(rules, args.periods, now) then return {} end
+  local rules = resolve_rules(spec.rules, strings.get(control_key), args.periods, now)
+  if not rules then return {} end
 
-  local values = { redis_call('EXISTS', members_key), math.max(locked_until(subject_lock), locked_until(member_lock)) }
+  local values = { redis.call('EXISTS', members_key), math.max(lock.ends_at(subject_lock), lock.ends_at(member_lock)) }
   for i, rule in ipairs(rules) do
-    table.insert(values, algorithm_of(rule).load(keys[i], rule, now, KEEP_DEBT).used)
-    table.insert(values, last_plan(keys[i], rule) or '')
+    local state = algorithms.load(keys[i], rule, now, algorithms.KEEP_DEBT)
+    table.insert(values, state.used)
+    table.insert(values, last_plan(state, rule) or '')
   end
   return values
-end)
+end
+
+return batch.run(inspect)

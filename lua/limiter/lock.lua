@@ -1,24 +1,28 @@
 -- A lockout, of a subject or of one member.
 
---#include limiter/strings
+local strings = require('limiter.strings')
 
 -- expiry, when the lockout ends
 local LOCK = '<I4i6'
 
-local function lock(key, block_ms, now)
-  set_string(key, pack(LOCK, extend_expiry(key, 0, block_ms), now + block_ms))
+-- Returns its length.
+local function start(key, block_ms, now)
+  strings.set(key, struct.pack(LOCK, strings.extend_expiry(key, 0, block_ms), now + block_ms))
   return block_ms
 end
 
 -- 0 if there has been none.
-local function locked_until(key)
-  local packed = get_string(key)
-  return packed and select(2, unpack_struct(LOCK, packed)) or 0
+local function ends_at(key)
+  local packed = strings.get(key)
+  return packed and select(2, struct.unpack(LOCK, packed)) or 0
 end
 
--- A lock far longer than blockMs means that the clock has stepped back, or that blockMs was lowered.
-local function locked_ms(key, block_ms, peek, now)
-  local left_ms = get_string(key) and locked_until(key) - now or 0
-  if left_ms <= 2 * block_ms then return math.max(left_ms, 0) end
-  return peek and block_ms or lock(key, block_ms, now)
+-- The time left, or 0. A lockout far longer than `block_ms` starts again: the clock has stepped back, or blockMs
+-- was lowered.
+local function left_ms(key, block_ms, peek, now)
+  local ms = strings.get(key) and ends_at(key) - now or 0
+  if ms <= 2 * block_ms then return math.max(ms, 0) end
+  return peek and block_ms or start(key, block_ms, now)
 end
+
+return { start = start, ends_at = ends_at, left_ms = left_ms }

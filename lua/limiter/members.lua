@@ -1,9 +1,17 @@
---#include limiter/keep
+-- The list of a subject's members, which lets a reset of the subject find their keys.
 
--- Lists a member for as long as its keys live, so that a reset of the subject can find them.
-local function index_member(members_key, member, ms)
-  redis_call('ZADD', members_key, 'GT', redis_now + ttl_ms(ms), member)
-  local lapsed = math.min(redis_call('ZCOUNT', members_key, '-inf', redis_now), 16)
-  if lapsed > 0 then redis_call('ZREMRANGEBYRANK', members_key, 0, lapsed - 1) end
-  keep_at_least(members_key, ms)
+local clock = require('lib.clock')
+local ttl = require('limiter.ttl')
+
+-- Each call removes up to this many members whose keys have expired.
+local MAX_REMOVED = 16
+
+-- Lists a member whose keys live for `ms` more.
+local function add(members_key, member, ms)
+  redis.call('ZADD', members_key, 'GT', clock.redis_now + clock.ttl_ms(ms), member)
+  local lapsed = math.min(redis.call('ZCOUNT', members_key, '-inf', clock.redis_now), MAX_REMOVED)
+  if lapsed > 0 then redis.call('ZREMRANGEBYRANK', members_key, 0, lapsed - 1) end
+  ttl.keep_at_least(members_key, ms)
 end
+
+return { add = add }

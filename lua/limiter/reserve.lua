@@ -1,13 +1,14 @@
 -- Reservations on token buckets. A reservation is charged at once, into debt, and its slot is the time when every
 -- bucket has room for it. Later callers wait for that debt too, which is what keeps the order.
 
---#include limiter/charge-id
+local bucket_math = require('limiter.bucket-math')
+local reserved_bucket = require('limiter.reserved-bucket')
 
 -- The `used` and `credit` to add a reservation's cost to. A bucket that would be full before the slot must not earn
 -- the cost back before it is spent, so it is set to become full exactly at the slot.
 local function usage_before_slot(state, rule, delay_ms, now)
-  if rule.code.reset_ms(state, rule, now) >= delay_ms then return state.used, state.credit end
-  local tokens, part = rule.code.refilled(now + delay_ms - state.at, 0, rule.limit, rule.windowMs)
+  if state.algorithm.reset_ms(state, rule, now) >= delay_ms then return state.used, state.credit end
+  local tokens, part = bucket_math.refilled(now + delay_ms - state.at, 0, rule.limit, rule.windowMs)
   if part == 0 then return tokens, 0 end
   return tokens + 1, rule.windowMs - part
 end
@@ -15,11 +16,12 @@ end
 -- Prepares the buckets to be charged, and returns the charge id that each had, and then the padding that each got from
 -- usage_before_slot, in 1/windowMs of a token. Returns nothing, and changes nothing, if the slot is too far off.
 -- The new ids hold back the refunds of earlier charges: see gaps.lua.
-local function reserve(states, rules, costs, waits, max_delay_ms, now)
+local function prepare(states, rules, costs, waits, max_delay_ms, now)
   local delay_ms = math.max(unpack(waits, 1, #rules))
   if delay_ms > max_delay_ms then return end
   for i, rule in ipairs(rules) do
-    if costs[i] > 0 and usage_before_slot(states[i], rule, delay_ms, now) + costs[i] > MAX_USED then return end
+    local used = costs[i] > 0 and usage_before_slot(states[i], rule, delay_ms, now) + costs[i] or 0
+    if used > reserved_bucket.MAX_USED then return end
   end
 
   local replaced_ids, paddings = {}, {}
@@ -30,8 +32,10 @@ local function reserve(states, rules, costs, waits, max_delay_ms, now)
       local used, credit = usage_before_slot(state, rule, delay_ms, now)
       paddings[i] = (used - state.used) * rule.windowMs - (credit - state.credit)
       state.used, state.credit = used, credit
-      state.charge_id = FIRST_RESERVED_ID + new_charge_id() % RESERVED_IDS
+      state.charge_id = reserved_bucket.new_id()
     end
   end
   return replaced_ids, paddings
 end
+
+return { prepare = prepare }

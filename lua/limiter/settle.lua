@@ -3,47 +3,51 @@
 --
 -- Keys   as for take, then gaps
 -- Spec   as for take
--- Args   member?; periods?; corrections, by rule: change (actual less estimated cost), and of the take: at, used, resetMs,
---        windowMs, chargeId; for a bucket's refund, refundMs; and replacedId if it was a reservation that is given back whole
+-- Args   member?, periods?, and corrections, one for each rule:
+--          change                                 the actual cost less the estimate
+--          at, used, resetMs, windowMs, chargeId  as the take answered
+--          refundMs?                              of a bucket's refund: the refill time that it stands for
+--          replacedId?                            of a reservation that is given back whole: the id to go back to
 -- Reply  1, or nothing if `periods` does not include the present
 
---#include lib/batch
---#include limiter/algorithms
---#include limiter/apply-control
---#include limiter/gaps
---#include limiter/members
---#include limiter/periods
+local batch = require('lib.batch')
+local algorithms = require('limiter.algorithms')
+local charge_ids = require('limiter.charge-id')
+local resolve_rules = require('limiter.rules').resolve
+local string_buffer = require('limiter.string-buffer')
+local strings = require('limiter.strings')
 
 -- Reservations may have filled the room for debt, so a reserved bucket takes up to a capacity from each overrun.
 local function room_for_debt(state, rule)
   local room = 2 * rule.capacity - state.used
-  if state.charge_id < FIRST_RESERVED_ID then return room end
-  return math.max(room, math.min(rule.capacity, MAX_USED - state.used))
+  if state.charge_id < charge_ids.FIRST_RESERVED then return room end
+  local storable = require('limiter.reserved-bucket').MAX_USED - state.used
+  return math.max(room, math.min(rule.capacity, storable))
 end
 
 local function settle(keys, spec, args, now)
   local control_key, _, members_key = unpack(keys, #spec.rules + 1)
-  local rules = apply_control(spec.rules, get_string(control_key), now)
-  if args.periods and not set_periods(rules, args.periods, now) then return {} end
+  local rules = resolve_rules(spec.rules, strings.get(control_key), args.periods, now)
+  if not rules then return {} end
 
   local states = {}
-  for i, rule in ipairs(rules) do states[i] = algorithm_of(rule).load(keys[i], rule, now, KEEP_DEBT) end
+  for i, rule in ipairs(rules) do states[i] = algorithms.load(keys[i], rule, now, algorithms.KEEP_DEBT) end
 
   for i, rule in ipairs(rules) do
     local state, correction = states[i], args.corrections[i]
     local overrun = math.min(correction.change, room_for_debt(state, rule))
-    if correction.refundMs and state.charge_id >= FIRST_RESERVED_ID then
-      refund_reserved(state, rule, correction, keys[#keys], now)
+    if correction.refundMs and state.charge_id >= charge_ids.FIRST_RESERVED then
+      require('limiter.gaps').refund(state, rule, correction, keys[#keys], now)
     elseif correction.change < 0 then
-      rule.code.refund(state, rule, -correction.change, correction, now)
+      state.algorithm.refund(state, rule, -correction.change, correction, now)
     elseif overrun > 0 then
-      local reset_ms = rule.code.charge(state, rule, overrun, now)
-      if rule.perMember then index_member(members_key, args.member, reset_ms) end
+      local reset_ms = state.algorithm.charge(state, rule, overrun, now)
+      if rule.perMember then require('limiter.members').add(members_key, args.member, reset_ms) end
     end
   end
   return { 1 }
 end
 
-local reply = run_batch(settle)
---#include limiter/save-strings
+local reply = batch.run(settle)
+string_buffer.save()
 return reply

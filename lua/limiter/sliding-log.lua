@@ -1,12 +1,15 @@
 -- A list with one entry a call, oldest first: its time, a running total of costs, its own cost, and a charge id.
 -- With running totals, usage is a subtraction and a wait is a search, so no decision walks the log.
 --
--- first   index of the oldest entry that still counts; those before it go at the next charge
--- base    the running total before that entry
--- newest  time of the last entry
--- stale   the next charge replaces every entry
+-- first       index of the oldest entry that still counts; those before it go at the next charge
+-- first_at    that entry's time, if there is one
+-- first_cost  its cost
+-- base        the running total before it
+-- newest      time of the last entry
+-- stale       the next charge replaces every entry
 
---#include limiter/algorithms
+local clock = require('lib.clock')
+local charge_ids = require('limiter.charge-id')
 
 local ENTRY = '<i6I4I3I2'
 -- Totals wrap. Differences between them are far smaller than this, so they stay exact.
@@ -20,8 +23,8 @@ local log = { size = 15 }
 
 -- `index` may be text, which saves Redis converting it.
 local function entry_at(key, index)
-  local packed = redis_call('LINDEX', key, index)
-  if packed then return unpack_struct(ENTRY, packed) end
+  local packed = redis.call('LINDEX', key, index)
+  if packed then return struct.unpack(ENTRY, packed) end
 end
 
 -- The first index from `low` on whose entry passes `test(time, total)`, or the log's length.
@@ -41,10 +44,13 @@ local function search(key, low, test)
 end
 
 function log.load(key, rule, now)
-  local charge_id = new_charge_id() % CHARGE_IDS
+  local charge_id = charge_ids.new() % CHARGE_IDS
   local newest, total = entry_at(key, '-1')
   if not newest or newest <= now - rule.windowMs then
-    return { key = key, charge_id = charge_id, used = 0, first = 0, first_at = now, base = 0, newest = now, stale = newest }
+    return {
+      algorithm = log, key = key, used = 0, charge_id = charge_id,
+      first = 0, base = 0, newest = now, stale = newest,
+    }
   end
 
   local rebased = newest > now + rule.windowMs
@@ -59,13 +65,13 @@ function log.load(key, rule, now)
   -- After a step back, everything that counted becomes one entry, made now.
   if rebased then first, base, newest, at = 0, 0, now, now end
   return {
-    key = key, charge_id = charge_id, used = used, rebased = rebased, stale = rebased,
+    algorithm = log, key = key, used = used, charge_id = charge_id, rebased = rebased, stale = rebased,
     first = first, first_at = at, first_cost = cost, base = base, newest = newest,
   }
 end
 
 function log.keep(state, ms)
-  keep_at_least(state.key, ms)
+  require('limiter.ttl').keep_at_least(state.key, ms)
 end
 
 function log.reset_ms(state, rule, now)
@@ -74,7 +80,7 @@ end
 
 -- The time until the oldest entry that counts leaves the window.
 function log.detail(state, rule, now)
-  return state.used > 0 and state.first_at + rule.windowMs - now or 0
+  return state.used > 0 and (state.first_at or now) + rule.windowMs - now or 0
 end
 
 function log.wait_ms(state, rule, excess, now)
@@ -94,39 +100,45 @@ end
 local last_ttl_ms, ttl_text
 
 function log.charge(state, rule, cost, now)
-  state.used, state.newest = state.used + cost, now > state.newest and now or state.newest
+  state.used = state.used + cost
+  if now > state.newest then state.newest = now end
   local entry_cost = state.stale and state.used or cost
   local total = (state.base + state.used) % TOTALS
-  local entry = pack(ENTRY, state.newest, total, entry_cost, state.charge_id)
-  redis_call('RPUSH', state.key, rule.plan and entry .. rule.plan .. '\0' or entry)
-  if state.stale or state.first > 0 then redis_call('LTRIM', state.key, state.stale and -1 or state.first, -1) end
+  local entry = struct.pack(ENTRY, state.newest, total, entry_cost, state.charge_id)
+  redis.call('RPUSH', state.key, rule.plan and entry .. rule.plan .. '\0' or entry)
+  if state.stale or state.first > 0 then redis.call('LTRIM', state.key, state.stale and -1 or state.first, -1) end
+
   local reset_ms = state.newest + rule.windowMs - now
-  if reset_ms ~= last_ttl_ms then last_ttl_ms, ttl_text = reset_ms, string.format('%d', ttl_ms(reset_ms)) end
-  redis_call('PEXPIRE', state.key, ttl_text)
+  if reset_ms ~= last_ttl_ms then last_ttl_ms, ttl_text = reset_ms, string.format('%d', clock.ttl_ms(reset_ms)) end
+  redis.call('PEXPIRE', state.key, ttl_text)
   return reset_ms
 end
 
 -- Lowers the cost of the charge's own entry, if it still counts, and with it the total of every later one.
-function log.refund(state, rule, amount, correction)
+function log.refund(state, _, amount, correction)
   if state.stale or state.used == 0 then return end
   local charged_at = correction.at + correction.resetMs - correction.windowMs
   local from = search(state.key, state.first, function(time) return time >= charged_at end)
   if entry_at(state.key, from + MAX_REWRITE) then return end
+
   local rewritten, refunded = {}, nil
-  for _, packed in ipairs(redis_call('LRANGE', state.key, from, -1)) do
-    local at, total, cost, charge_id = unpack_struct(ENTRY, packed)
+  for _, packed in ipairs(redis.call('LRANGE', state.key, from, -1)) do
+    local at, total, cost, charge_id = struct.unpack(ENTRY, packed)
     if not refunded and at ~= charged_at then return end
     if not refunded and charge_id == correction.chargeId then
       refunded = math.min(amount, cost)
       cost = cost - refunded
     end
     total = (total - (refunded or 0)) % TOTALS
-    if cost > 0 then rewritten[#rewritten + 1] = pack(ENTRY, at, total, cost, charge_id) .. packed:sub(log.size + 1) end
+    local plan = packed:sub(log.size + 1)
+    if cost > 0 then rewritten[#rewritten + 1] = struct.pack(ENTRY, at, total, cost, charge_id) .. plan end
   end
   if not refunded then return end
 
-  local ttl = redis_call('PTTL', state.key)
-  if from == 0 then redis_call('DEL', state.key) else redis_call('LTRIM', state.key, 0, from - 1) end
-  if #rewritten > 0 then redis_call('RPUSH', state.key, unpack(rewritten)) end
-  redis_call('PEXPIRE', state.key, ttl_ms(ttl))
+  local ttl = redis.call('PTTL', state.key)
+  if from == 0 then redis.call('DEL', state.key) else redis.call('LTRIM', state.key, 0, from - 1) end
+  if #rewritten > 0 then redis.call('RPUSH', state.key, unpack(rewritten)) end
+  redis.call('PEXPIRE', state.key, clock.ttl_ms(ttl))
 end
+
+return log

@@ -12,13 +12,12 @@
 --        Then, for a reservation that must wait, the charge id that each rule had before it, and each rule's padding.
 --        Nothing, if `periods` does not include the present
 
---#include limiter/algorithms
---#include limiter/apply-control
---#include limiter/lock
---#include limiter/members
---#include limiter/outcomes
---#include limiter/periods
+local algorithms = require('limiter.algorithms')
+local strings = require('limiter.strings')
 
+-- How a take ends.
+local ALLOWED, LIMITED, TOO_COSTLY, LOCKED, BANNED = 0, 1, 2, 3, 4
+-- A wait that does not end.
 local NEVER = -1
 
 -- By rule, for the call in hand. They are shared between calls, since a new table costs as much as a rule's arithmetic.
@@ -39,12 +38,12 @@ local function measure(keys, rules, costs, now)
   local outcome = ALLOWED
   for i = 1, #rules do
     local rule, cost = rules[i], costs[i]
-    local state = algorithm_of(rule).load(keys[i], rule, now)
+    local state = algorithms.load(keys[i], rule, now)
     local excess, wait_ms = state.used + cost - rule.capacity, 0
     if cost > rule.capacity then
       outcome, wait_ms = TOO_COSTLY, NEVER
     elseif excess > 0 then
-      outcome, wait_ms = math.max(outcome, LIMITED), rule.code.wait_ms(state, rule, excess, now)
+      outcome, wait_ms = math.max(outcome, LIMITED), state.algorithm.wait_ms(state, rule, excess, now)
     end
     states[i], waits[i] = state, wait_ms
   end
@@ -71,18 +70,27 @@ local function charge_rules(rules, args, allowed, now)
   local values, size, member_ms = { nil, nil, nil, nil }, 0, 0
   for i = 1, #rules do
     local rule, state, cost = rules[i], states[i], args.costs[i]
-    local algorithm, reset_ms = rule.code, nil
+    local algorithm = state.algorithm
+    local reset_ms
     if args.peek then
       reset_ms = algorithm.reset_ms(state, rule, now)
     elseif allowed and cost > 0 then
       reset_ms = algorithm.charge(state, rule, cost, now)
+    elseif state.rebased then
+      reset_ms = algorithm.charge(state, rule, 0, now)
     else
-      reset_ms = finish_without_charge(state, rule, now)
+      -- Under longer limits, the state must outlive its old TTL.
+      reset_ms = algorithm.reset_ms(state, rule, now)
+      if reset_ms > 0 then algorithm.keep(state, reset_ms) end
     end
     if rule.perMember and reset_ms > member_ms then member_ms = reset_ms end
+
     values[size + 1], values[size + 2], values[size + 3] = state.used, reset_ms, state.charge_id
     size = size + 3
-    if algorithm.detail then values[size + 1], size = algorithm.detail(state, rule, now), size + 1 end
+    if algorithm.detail then
+      size = size + 1
+      values[size] = algorithm.detail(state, rule, now)
+    end
   end
   return values, member_ms
 end
@@ -94,44 +102,52 @@ end
 
 local function take(keys, spec, args, now)
   if type(args) == 'number' then args = expand_cost(spec, args) end
-  local rule_count, block_ms, peek, member = #spec.rules, spec.blockMs, args.peek, args.member
-  local control_key, subject_lock, members_key, member_lock = unpack(keys, rule_count + 1)
-  local control = get_string(control_key)
-  local rules, ban = apply_control(spec.rules, control, now)
-  if args.periods and not set_periods(rules, args.periods, now) then return {} end
+  local rules, block_ms, peek, member = spec.rules, spec.blockMs, args.peek, args.member
+  local control_key, subject_lock, members_key, member_lock = unpack(keys, #rules + 1)
 
-  local outcome, blocked_ms, replaced_ids, paddings = measure(keys, rules, args.costs, now), 0, nil, nil
+  local control, ban = strings.get(control_key), nil
+  if control or args.periods then
+    rules, ban = require('limiter.rules').resolve(rules, control, args.periods, now)
+    if not rules then return {} end
+  end
+
+  -- A ban or a lockout refuses the call, whatever the rules say.
+  local outcome, blocked_ms = measure(keys, rules, args.costs, now), 0
   if ban then
     outcome, blocked_ms = BANNED, ban.expiresAt and ban.expiresAt - now or NEVER
   elseif block_ms then
-    blocked_ms = locked_ms(subject_lock, block_ms, peek, now)
-    if member then blocked_ms = math.max(blocked_ms, locked_ms(member_lock, block_ms, peek, now)) end
+    local lock = require('limiter.lock')
+    blocked_ms = lock.left_ms(subject_lock, block_ms, peek, now)
+    if member then blocked_ms = math.max(blocked_ms, lock.left_ms(member_lock, block_ms, peek, now)) end
     if blocked_ms > 0 then outcome = LOCKED end
   end
 
+  -- A call that is over the limit may reserve a later slot. If it does not, it may start a lockout.
+  local replaced_ids, paddings
   if outcome == LIMITED and args.maxDelayMs then
-    --#include limiter/reserve
-    replaced_ids, paddings = reserve(states, rules, args.costs, waits, args.maxDelayMs, now)
+    replaced_ids, paddings = require('limiter.reserve').prepare(states, rules, args.costs, waits, args.maxDelayMs, now)
     if replaced_ids then outcome = ALLOWED end
   end
-
   if outcome == LIMITED and block_ms and not peek then
     local lock_key = lock_for(rules, args.maxWaitMs or 0, subject_lock, member_lock)
-    if lock_key then blocked_ms = lock(lock_key, block_ms, now) end
+    if lock_key then blocked_ms = require('limiter.lock').start(lock_key, block_ms, now) end
   end
 
   local values, member_ms = charge_rules(rules, args, outcome == ALLOWED, now)
-  if member and not peek and not ban and math.max(member_ms, blocked_ms) > 0 then
-    index_member(members_key, member, math.max(member_ms, blocked_ms))
+  if member and not peek and not ban then
+    local listed_ms = math.max(member_ms, blocked_ms)
+    if listed_ms > 0 then require('limiter.members').add(members_key, member, listed_ms) end
   end
 
   if outcome ~= ALLOWED or control or replaced_ids then
     append(values, { outcome, blocked_ms, control or '' }, 3)
-    append(values, waits, rule_count)
-    if replaced_ids then
-      append(values, replaced_ids, rule_count)
-      append(values, paddings, rule_count)
-    end
+    append(values, waits, #rules)
+  end
+  if replaced_ids then
+    append(values, replaced_ids, #rules)
+    append(values, paddings, #rules)
   end
   return values
 end
+
+return { take = take }

@@ -1,8 +1,9 @@
 -- Takes, peeks and reservations, for any limiter. take-one.lua has a call's keys, arguments and reply.
 
---#include lib/batch
---#include limiter/take-one
+local batch = require('lib.batch')
+local string_buffer = require('limiter.string-buffer')
+local take_one = require('limiter.take-one')
 
-local reply = run_batch(take)
---#include limiter/save-strings
+local reply = batch.run(take_one.take)
+string_buffer.save()
 return reply

@@ -1,14 +1,20 @@
--- A token bucket. Its state has the fields that bucket-math.lua describes.
+-- A token bucket, as an algorithm of algorithms.lua. Its state has the fields that bucket-math.lua describes.
 
---#include limiter/algorithms
---#include limiter/bucket-math
+local bucket_math = require('limiter.bucket-math')
+local charge_ids = require('limiter.charge-id')
+local strings = require('limiter.strings')
 
-local bucket = { size = BUCKET_SIZE, pace_size = PACE_SIZE, keep = keep_string, refilled = refilled }
+local FORMAT, refill_ms = bucket_math.FORMAT, bucket_math.refill_ms
+
+local bucket = { size = bucket_math.SIZE, keep = strings.keep }
 
 function bucket.load(key, rule, now, keeps_debt)
   local expiry, at, used, credit, charge_id, rebased =
-    read_bucket(get_string(key), rule.limit, rule.windowMs, rule.capacity, keeps_debt, now)
-  return { key = key, expiry = expiry, rebased = rebased, used = used, charge_id = charge_id, at = at, credit = credit }
+    bucket_math.read(strings.get(key), rule.limit, rule.windowMs, rule.capacity, keeps_debt, now)
+  return {
+    algorithm = bucket, key = key, used = used, charge_id = charge_id,
+    expiry = expiry, rebased = rebased, at = at, credit = credit,
+  }
 end
 
 function bucket.wait_ms(state, rule, tokens, now)
@@ -22,10 +28,12 @@ end
 function bucket.charge(state, rule, cost, now)
   state.used = state.used + cost
   local reset_ms = bucket.reset_ms(state, rule, now)
-  local expiry = extend_expiry(state.key, state.expiry, reset_ms)
-  local value = pack(BUCKET, expiry, state.at, state.used, state.credit, rule.windowMs, state.charge_id)
-  if state.charge_id >= FIRST_RESERVED_ID then value = value .. pack(PACE, state.charge_id, rule.limit, rule.capacity) end
-  set_string(state.key, value, rule.plan)
+  local expiry = strings.extend_expiry(state.key, state.expiry, reset_ms)
+  local value = struct.pack(FORMAT, expiry, state.at, state.used, state.credit, rule.windowMs, state.charge_id)
+  if state.charge_id >= charge_ids.FIRST_RESERVED then
+    value = value .. require('limiter.reserved-bucket').pack_pace(state.charge_id, rule)
+  end
+  strings.set(state.key, value, rule.plan)
   return reset_ms
 end
 
@@ -33,15 +41,9 @@ end
 -- them. So a refund is at most the usage at the time of the charge, less what has refilled since.
 function bucket.refund(state, rule, amount, correction, now)
   if correction.chargeId ~= state.charge_id then return end
-  local owed = correction.used - refilled(math.max(0, now - correction.at), 0, rule.limit, rule.windowMs)
+  local owed = correction.used - bucket_math.refilled(math.max(0, now - correction.at), 0, rule.limit, rule.windowMs)
   amount = math.min(amount, owed, state.used)
   if amount > 0 then bucket.charge(state, rule, -amount, now) end
 end
 
--- Gives back what would flow back in `ms`, which need not be whole.
-function bucket.refund_ms(state, rule, ms, now)
-  local credit = state.credit + math.floor(ms * rule.limit + 0.5)
-  state.credit = math.fmod(credit, rule.windowMs)
-  local tokens = math.floor((credit - state.credit) / rule.windowMs + 0.5)
-  bucket.charge(state, rule, -math.min(tokens, state.used), now)
-end
+return bucket
