@@ -1,10 +1,13 @@
 import type { BulkheadOptions } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect, connectFleet, keysOf, rawRedis, testClock, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { startProxy } from '../support/proxy.js';
-import { startRedis } from '../support/redis.js';
 import { callLog, fair, lossOf, proxiedAndDirect, settlesAt } from './support.js';
+
+allowConcurrentTests();
 
 async function twoReplicas(limits: BulkheadOptions, ofOther: Partial<BulkheadOptions> = {}) {
   const shared = { namespace: uniqueNamespace(), clock: testClock() };
@@ -14,7 +17,7 @@ async function twoReplicas(limits: BulkheadOptions, ofOther: Partial<BulkheadOpt
   return { ...replicas, ...callLog(), key, members };
 }
 
-describe('when Redis is down', () => {
+describe.concurrent('when Redis is down', () => {
   test("'local' keeps the order within its share, and Redis takes it over again", async () => {
     const { slots, other, proxy, cut, log, enter, release, granted } = await twoReplicas({
       maxConcurrent: 4,
@@ -43,7 +46,7 @@ describe('when Redis is down', () => {
     await enter(slots, 'free');
     await enter(slots, 'paid', { priority: 1 });
     await cut();
-    await expect.poll(() => log).toEqual(answers);
+    await poll(() => log).toEqual(answers);
     proxy.restore();
     await settlesAt(slots, 1, whenRedisDown === 'allow' ? 2 : 0);
     if (whenRedisDown === 'allow') await Promise.all(answers.map(release));
@@ -52,7 +55,7 @@ describe('when Redis is down', () => {
   });
 });
 
-test('a call whose reply is lost leaves nothing in the index', async () => {
+test.concurrent('a call whose reply is lost leaves nothing in the index', async () => {
   const { slots, other, proxy, members } = await twoReplicas({ maxConcurrent: 1, whenRedisDown: 'deny' });
   await other.acquire();
   const before = await members();
@@ -66,9 +69,8 @@ test('a call whose reply is lost leaves nothing in the index', async () => {
   expect(await members()).toEqual(before);
 });
 
-test('with no messages, a replica still learns which of its waiters were promoted and displaced', async () => {
-  const redis = await startRedis();
-  onTestFinished(() => redis.close());
+test.concurrent('with no messages, a replica still learns which of its waiters were promoted and displaced', async () => {
+  const redis = await ownRedis();
   const gears = await connectFleet(2, { redis: redis.url });
   const [slots, other] = gears.map((gear) => gear.bulkhead('b', { ...fair, maxConcurrent: 1, maxQueue: 3 }));
   await redis.command('ACL', 'SETUSER', 'default', '-publish');
@@ -78,10 +80,10 @@ test('with no messages, a replica still learns which of its waiters were promote
     await enter(slots, name, { priority });
   await enter(other, 'displacing', { priority: 1 });
   await held.release();
-  await expect.poll(() => log.toSorted()).toEqual(['newest BULKHEAD_FULL', 'paid']);
+  await poll(() => log.toSorted()).toEqual(['newest BULKHEAD_FULL', 'paid']);
 });
 
-test.each(['fair', 'fifo'] as const)(
+test.concurrent.each(['fair', 'fifo'] as const)(
   "a dead replica's holders and waiters stop counting, when a %s replica finds them",
   async (order) => {
     const limits = { maxConcurrent: 2 };
@@ -107,7 +109,7 @@ test.each(['fair', 'fifo'] as const)(
   },
 );
 
-test('a revoked permit goes to the next in turn, and stops counting against its tenant', async () => {
+test.concurrent('a revoked permit goes to the next in turn, and stops counting against its tenant', async () => {
   const { slots, other, direct, log, enter, release, granted } = await twoReplicas({ maxConcurrent: 1 });
   const held = await slots.acquire({ tenant: 'a' });
   await enter(other, 'b', { tenant: 'b' });
@@ -120,7 +122,7 @@ test('a revoked permit goes to the next in turn, and stops counting against its 
   expect(log).toEqual(['paid', 'a']);
 });
 
-test('after Redis loses its data, holders and waiters come back with their tenants and priorities', async () => {
+test.concurrent('after Redis loses its data, holders and waiters come back with their tenants and priorities', async () => {
   const { slots, key, log, enter, release, granted } = await twoReplicas({ maxConcurrent: 2 });
   for (const name of ['a1', 'a2', 'a3', 'a4']) await enter(slots, name, { tenant: 'a' });
   await enter(slots, 'b1', { tenant: 'b' });
@@ -133,7 +135,7 @@ test('after Redis loses its data, holders and waiters come back with their tenan
   expect(log).toEqual(['a1', 'a2', 'paid', 'b1', 'a3']);
 });
 
-describe('beside a replica that is first in, first out', () => {
+describe.concurrent('beside a replica that is first in, first out', () => {
   test('its waiter is not starved by higher priorities, and fair order returns once it is served', async () => {
     const { slots, other, log, enter, release, granted } = await twoReplicas({ maxConcurrent: 1 }, { order: 'fifo' });
     await enter(slots, 'holder');

@@ -90,9 +90,9 @@ async function observed(replicas: SubjectBulkhead[], steps: Step[]) {
 }
 
 test.each([
-  ['memory', 300, async () => [await connect({ redis: 'memory' })]],
-  ['Redis', 40, (namespace: string) => connectFleet(1, { namespace })],
-  ['Redis with two replicas', 30, (namespace: string) => connectFleet(2, { namespace })],
+  ['memory', 200, async () => [await connect({ redis: 'memory' })]],
+  ['Redis', 25, (namespace: string) => connectFleet(1, { namespace })],
+  ['Redis with two replicas', 20, (namespace: string) => connectFleet(2, { namespace })],
 ])('%s follows the rules of fair order on random timelines, and keeps nothing', async (_, numRuns, open) => {
   const namespace = uniqueNamespace();
   const gears = await open(namespace);

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type AcquireOptions, pipeline, retry, timeout } from 'switchgear';
 import { concurrencyLimit } from 'switchgear/web';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { connect, connectFleet, rawRedis, recordEvents, stores } from '../support/gear.js';
-import { startRedis } from '../support/redis.js';
+import { ownRedis } from '../support/own.js';
 import { callLog, fair, settlesAt } from './support.js';
 
 describe.each(stores)('on $name', ({ connect }) => {
@@ -140,8 +140,7 @@ test.each([
   ['a tenant each', (n: number) => ({ tenant: n })],
   ['one tenant and a priority each', (n: number) => ({ tenant: 'one', priority: -n })],
 ])('decisions take no more commands with 10,000 waiters than with 1,000, given %s', async (_, claimOf) => {
-  const redis = await startRedis();
-  onTestFinished(() => redis.close());
+  const redis = await ownRedis();
   const gears = await connectFleet(2, { redis: redis.url });
 
   /** The commands of three script calls: a refusal, a displacement and a hand-over. */

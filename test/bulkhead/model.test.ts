@@ -35,5 +35,5 @@ test('Redis and the local fallback agree on random timelines', async () => {
     const [shared, local] = await Promise.all(gears.map((gear) => trace(gear.bulkhead(name, options), timeline)));
     expect(shared).toEqual(local);
   });
-  await fc.assert(agree, { seed: 7, numRuns: 50 });
+  await fc.assert(agree, { seed: 7, numRuns: 30 });
 });

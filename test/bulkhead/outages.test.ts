@@ -2,10 +2,13 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import type { BulkheadOptions } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect, connectFleet, rawRedis, testClock, uniqueNamespace } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { callLog, full, lossOf, proxiedAndDirect, settlesAt } from './support.js';
+
+allowConcurrentTests();
 
 async function behindProxy(limits: BulkheadOptions, clientOptions = {}) {
   // No renewal falls within a test.
@@ -13,7 +16,7 @@ async function behindProxy(limits: BulkheadOptions, clientOptions = {}) {
   return proxiedAndDirect(await startProxy(), { namespace: uniqueNamespace(), ...clientOptions }, options);
 }
 
-describe('during an outage', () => {
+describe.concurrent('during an outage', () => {
   test('each of two replicas has half of the cap and of the queue, rounded up', async () => {
     const { slots, cut } = await behindProxy({ maxConcurrent: 5, maxQueue: 3 });
     await cut();
@@ -111,7 +114,7 @@ describe('during an outage', () => {
     running.shift()();
     await until(() => running.length >= 2, 'the job that takes its place');
     proxy.restore();
-    for (const replica of replicas) await expect.poll(() => replica.status()).toMatchObject({ degraded: false });
+    for (const replica of replicas) await poll(() => replica.status()).toMatchObject({ degraded: false });
     await settlesAt(replicas[0], 2, 5);
     for (let left = 7; left > 0; left--) {
       await until(() => running.length >= Math.min(2, left), 'the next job');
@@ -131,7 +134,7 @@ describe('during an outage', () => {
   });
 });
 
-describe('on recovery', () => {
+describe.concurrent('on recovery', () => {
   test('releases are delivered, and the permits that the local fallback granted are registered', async () => {
     const { proxy, slots, cut } = await behindProxy({ maxConcurrent: 4, maxQueue: 0 });
     const before = await Promise.all([slots.acquire(), slots.acquire()]);
@@ -150,7 +153,7 @@ describe('on recovery', () => {
     await cut();
     const running = await slots.acquire();
     proxy.restore();
-    await expect.poll(() => slots.status()).toMatchObject({ degraded: false });
+    await poll(() => slots.status()).toMatchObject({ degraded: false });
     await held.release();
     expect(await Promise.race([waiter, other.status()])).toMatchObject({ active: 1, queued: 1 });
     await running.release();
@@ -221,7 +224,7 @@ describe('on recovery', () => {
   });
 });
 
-describe('lost on the way', () => {
+describe.concurrent('lost on the way', () => {
   test("'deny' refuses a call whose reply was lost, and its grant is released", async () => {
     const { proxy, slots } = await behindProxy({ maxConcurrent: 2, whenRedisDown: 'deny' });
     await slots.status();

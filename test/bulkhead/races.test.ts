@@ -1,18 +1,15 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect, keysOf, recordEvents, testClock, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { startProxy } from '../support/proxy.js';
-import { startRedis } from '../support/redis.js';
 import { settlesAt } from './support.js';
 
-async function ownRedis() {
-  const redis = await startRedis();
-  onTestFinished(() => redis.close());
-  return redis;
-}
+allowConcurrentTests();
 
-test('an acquire that passes the release before it, which is resent, is not refused', async () => {
+test.concurrent('an acquire that passes the release before it, which is resent, is not refused', async () => {
   const [redis, namespace] = [await ownRedis(), uniqueNamespace()];
   const proxy = await startProxy(redis.url);
   const gears = await Promise.all([proxy, redis].map(({ url }) => connect({ redis: url, namespace })));
@@ -24,14 +21,14 @@ test('an acquire that passes the release before it, which is resent, is not refu
   proxy.delay(300, 'replies');
   void held.release();
   // The release has met NOSCRIPT and its sender has yet to hear, when the other client loads the script again.
-  await expect.poll(() => redis.command('INFO', 'errorstats')).toContain('NOSCRIPT');
+  await poll(() => redis.command('INFO', 'errorstats')).toContain('NOSCRIPT');
   await other.status();
   expect(await slots.acquire()).toMatchObject({ degraded: false });
   proxy.restore();
   await settlesAt(other, 2, 0);
 });
 
-test.each([5, 350])(
+test.concurrent.each([5, 350])(
   '3 clients racing aborts, renewals and resends keep to a cap of %i, and leave nothing',
   async (cap) => {
     const [redis, namespace, clock] = [await ownRedis(), uniqueNamespace(), testClock()];

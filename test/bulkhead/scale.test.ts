@@ -1,10 +1,11 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { createAdmin } from 'switchgear/admin';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { connect, connectFleet, keysOf, rawRedis, testClock, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { spawnWorker } from '../support/process.js';
 import { startProxy } from '../support/proxy.js';
-import { redisUrl, startRedis } from '../support/redis.js';
+import { redisUrl } from '../support/redis.js';
 import type { Replica } from './replica.worker.js';
 import { settlesAt } from './support.js';
 
@@ -37,8 +38,7 @@ test('idle subjects hold no memory, and no key', async () => {
 });
 
 test('2,000 subjects with a waiter each send few polls between renewals', async () => {
-  const redis = await startRedis();
-  onTestFinished(() => redis.close());
+  const redis = await ownRedis();
   const gears = await connectFleet(2, { redis: redis.url });
   const [holder, waiter] = gears.map((gear) => gear.bulkhead('b', { maxConcurrent: 1, ...patient }));
   const subjects = Array.from({ length: 2000 }, (_, n) => n);

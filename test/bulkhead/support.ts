@@ -1,14 +1,14 @@
 import type { AcquireOptions, BulkheadPermit, SubjectBulkhead } from 'switchgear';
-import { expect } from 'vitest';
+import { poll } from '../support/concurrent.js';
 import { connect } from '../support/gear.js';
 
 export const full = { code: 'BULKHEAD_FULL' };
 
 export const settlesAt = (bulkhead: SubjectBulkhead, active: number, queued: number) =>
-  expect.poll(() => bulkhead.status()).toMatchObject({ active, queued, degraded: false });
+  poll(() => bulkhead.status()).toMatchObject({ active, queued, degraded: false });
 
 export const lossOf = async ({ signal }: { signal: AbortSignal }) => {
-  await expect.poll(() => signal.aborted).toBe(true);
+  await poll(() => signal.aborted).toBe(true);
   return signal.reason.reason;
 };
 
@@ -48,7 +48,7 @@ export function callLog() {
     await bulkhead.status();
   }
   const granted = async (name: string) => {
-    await expect.poll(() => log, { interval: 5 }).toContain(name);
+    await poll(() => log, { interval: 5 }).toContain(name);
     return permits[name];
   };
   const release = async (name: string) => (await granted(name)).release();

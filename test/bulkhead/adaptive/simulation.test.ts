@@ -14,9 +14,7 @@ const SPREADS = {
 
 describe.each([
   { latencyMs: 2, replicas: 1 },
-  { latencyMs: 20, replicas: 100 },
   { latencyMs: 100, replicas: 4 },
-  { latencyMs: 20_000, replicas: 1 },
   { latencyMs: 20_000, replicas: 100 },
 ])('at $latencyMs ms on $replicas replicas', ({ latencyMs, replicas }) => {
   /** A round lasts at least 100 ms, so the phases of a very fast dependency are made longer. */

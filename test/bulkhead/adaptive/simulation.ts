@@ -43,7 +43,10 @@ class Timeline {
 
   after(ms: number, run: () => void) {
     const at = this.now + ms;
-    this.#events.splice(this.#events.findLastIndex((event) => event.at > at) + 1, 0, { at, run });
+    const events = this.#events;
+    let index = events.length;
+    for (; index > 0 && events[index - 1].at <= at; index--) events[index] = events[index - 1];
+    events[index] = { at, run };
   }
 
   runUntil(endMs: number) {
@@ -75,9 +78,10 @@ export function simulate({ seed, latencyMs, replicas, duration, dependency, call
   const waiters = Array.from({ length: callers }, (_, index) => fleet[index % replicas]);
   const backlog: (() => void)[] = [];
   let [permits, running, pausedUntil] = [0, 0, 0];
+  let limit = limitOf(cap, BOUNDS);
 
   function promote(releaser?: Replica) {
-    while (permits < limitOf(cap, BOUNDS) && waiters.length > 0) {
+    while (permits < limit && waiters.length > 0) {
       const replica = waiters.shift() as Replica;
       permits++;
       // Another replica's waiter gets a message, and then asks.
@@ -94,6 +98,7 @@ export function simulate({ seed, latencyMs, replicas, duration, dependency, call
     timeline.after(ROUND_TRIP_MS, () => send(replica));
     timeline.after(ROUND_TRIP_MS / 2, () => {
       observe(cap, BOUNDS, sample, permits, Math.floor(timeline.now));
+      limit = limitOf(cap, BOUNDS);
       permits -= released;
       for (let n = 0; n < released; n++) waiters.push(replica);
       promote(replica);
@@ -105,19 +110,18 @@ export function simulate({ seed, latencyMs, replicas, duration, dependency, call
     const startedAt = timeline.now;
     const end = (refused: boolean) => {
       const ms = timeline.now - startedAt;
-      ended.push({ at: time(), latency: ms / latencyMs, refused, limit: limitOf(cap, BOUNDS) });
+      ended.push({ at: time(), latency: ms / latencyMs, refused, limit });
       const { unsent } = replica;
       if (refused && dependency.pause) {
-        unsent.pause = { ms: dependency.pause * latencyMs, limit: limitOf(cap, BOUNDS) };
+        unsent.pause = { ms: dependency.pause * latencyMs, limit };
         pausedUntil = timeline.now + unsent.pause.ms;
       }
       if (refused) unsent.overloads++;
-      else
-        [unsent.count, unsent.sumMs, unsent.sumSquares] = [
-          unsent.count + 1,
-          unsent.sumMs + ms,
-          unsent.sumSquares + ms * ms,
-        ];
+      else {
+        unsent.count++;
+        unsent.sumMs += ms;
+        unsent.sumSquares += ms * ms;
+      }
       if (!replica.sending) send(replica);
     };
     const serve = () => {
@@ -145,7 +149,8 @@ export function simulate({ seed, latencyMs, replicas, duration, dependency, call
 /** The calls that ended between two times. `throughput` counts successes in each unloaded latency. */
 export function summarise(all: readonly Ended[], from: number, to: number) {
   const calls = all.filter(({ at }) => at >= from && at < to);
-  const latencies = calls.flatMap(({ refused, latency }) => (refused ? [] : [latency])).sort((a, b) => a - b);
+  const successes = calls.filter(({ refused }) => !refused);
+  const latencies = new Float64Array(successes.map(({ latency }) => latency)).sort();
   return {
     throughput: latencies.length / (to - from),
     refusedShare: 1 - latencies.length / calls.length,
