@@ -4,14 +4,16 @@
 -- Args   id, policy, record (JSON)
 -- Reply  the number of operators' changes, by which a heartbeat can tell that Redis has since lost this one
 
---#include lib/publish
---#include fleet/audit
+local batch = require('lib.batch')
+local audit = require('fleet.audit')
 
-return run_batch(function(keys, _, args)
+local function audit_end(keys, _, args)
   local audit_key, meta_key = unpack(keys)
 
   -- Had Redis lost its data meanwhile, the id could be free, or another change's.
-  if load_record(audit_key, args.id) == args.policy then store_record(audit_key, args.id, args.policy, args.record) end
-  publish({ type = 'audit', id = args.id, record = args.record })
+  if audit.read(audit_key, args.id) == args.policy then audit.write(audit_key, args.id, args.policy, args.record) end
+  batch.publish({ type = 'audit', id = args.id, record = args.record })
   return { redis.call('HINCRBY', meta_key, 'changes', 1) }
-end)
+end
+
+return batch.run(audit_end)

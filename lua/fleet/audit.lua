@@ -6,14 +6,20 @@ local function index_entry(policy, id)
   return policy .. ':' .. string.format('%0' .. ID_DIGITS .. '.0f', id)
 end
 
-local function store_record(audit_key, id, policy, record)
+local function id_of(entry)
+  return tonumber(entry:sub(-ID_DIGITS))
+end
+
+local function write(audit_key, id, policy, record)
   redis.call('HSET', audit_key, id, policy .. ' ' .. record)
 end
 
 -- Returns the policy and the record, or nothing.
-local function load_record(audit_key, id)
+local function read(audit_key, id)
   local stored = redis.call('HGET', audit_key, id)
   if not stored then return end
   local space = stored:find(' ', 1, true)
   return stored:sub(1, space - 1), stored:sub(space + 1)
 end
+
+return { index_entry = index_entry, id_of = id_of, write = write, read = read }

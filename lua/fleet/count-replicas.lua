@@ -7,7 +7,9 @@
 -- Args   id (the caller's), policies (in the order of their keys)
 -- Reply  for each policy: the count, then 1 if it is exact, or 0 if it may include replicas that have gone
 
---#include fleet/membership
+local batch = require('lib.batch')
+local clock = require('lib.clock')
+local membership = require('fleet.membership')
 
 -- The pause between two prunings of a policy grows with its declarers, so pruning takes a fixed part of Redis's time.
 local PAUSE_MS_PER_DECLARER = 5
@@ -30,13 +32,14 @@ local function prune(declarations_key, replicas_key, caller)
   return left
 end
 
-return run_batch(function(keys, _, args)
+local function count_replicas(keys, _, args)
   local meta_key, replicas_key = keys[1], keys[2]
+  local redis_now = clock.redis_now
 
   local fields = {}
   for i, policy in ipairs(args.policies) do fields[i] = 'pruned:' .. policy end
   local last_prunings = redis.call('HMGET', meta_key, unpack(fields))
-  local membership = redis.call('HGET', meta_key, 'membership') or '0'
+  local version = redis.call('HGET', meta_key, 'membership') or '0'
   local fleet_size = redis.call('ZCARD', replicas_key)
   local declarers_read = 0
 
@@ -44,16 +47,16 @@ return run_batch(function(keys, _, args)
     local declarers = redis.pcall('HLEN', declarations_key)
     -- A foreign value in one policy's key must not hold up the others. Registering the policy reports it.
     if type(declarers) ~= 'number' then return 0, true end
-    if declarers <= SMALL_FLEET then return prune(declarations_key, replicas_key, args.id), true end
+    if declarers <= membership.SMALL_FLEET then return prune(declarations_key, replicas_key, args.id), true end
 
-    local pruned_membership, pruned_at = string.match(last_pruning or '', '^(%d+) (%d+)')
-    if pruned_membership == membership then return declarers, true end
+    local pruned_version, pruned_at = string.match(last_pruning or '', '^(%d+) (%d+)')
+    if pruned_version == version then return declarers, true end
     local pausing = pruned_at and math.abs(redis_now - pruned_at) < declarers * PAUSE_MS_PER_DECLARER
     if pausing or declarers_read >= MAX_DECLARERS_READ then return math.min(declarers, fleet_size), false end
 
     declarers_read = declarers_read + declarers
     local left = prune(declarations_key, replicas_key, args.id)
-    redis.call('HSET', meta_key, field, membership .. ' ' .. redis_now)
+    redis.call('HSET', meta_key, field, version .. ' ' .. redis_now)
     return left, true
   end
 
@@ -63,4 +66,6 @@ return run_batch(function(keys, _, args)
     reply[2 * i - 1], reply[2 * i] = declarers, exact and 1 or 0
   end
   return reply
-end)
+end
+
+return batch.run(count_replicas)

@@ -4,13 +4,17 @@
 -- Args   the replica's id
 -- Reply  nothing
 
---#include fleet/membership
---#include fleet/vanished
+local batch = require('lib.batch')
+local clock = require('lib.clock')
+local membership = require('fleet.membership')
+local vanished = require('fleet.vanished')
 
-return run_batch(function(keys, _, id)
+local function leave(keys, _, id)
   local meta_key, replicas_key, profiles_key, vanished_key, vanished_profiles_key, manifests_key = unpack(keys)
-  remove_replica(meta_key, replicas_key, profiles_key, id)
-  forget_vanished(vanished_key, vanished_profiles_key, id)
+  membership.remove_replica(meta_key, replicas_key, profiles_key, id, clock.redis_now)
+  vanished.forget(vanished_key, vanished_profiles_key, id)
   redis.call('HDEL', manifests_key, id)
   return {}
-end)
+end
+
+return batch.run(leave)

@@ -4,14 +4,18 @@
 -- Args   policy, mark, set (false to remove), expiresAt (absent for never)
 -- Reply  nothing
 
---#include lib/batch
---#include fleet/marks
+local batch = require('lib.batch')
+local clock = require('lib.clock')
+local marks = require('fleet.marks')
 
-return run_batch(function(keys, _, args)
+local function mark(key_list, _, args)
+  local keys = marks.name_keys(key_list)
   if args.set then
-    set_mark(keys, args.policy, args.mark, args.expiresAt)
+    marks.set(keys, args.policy, args.mark, args.expiresAt, clock.redis_now)
   else
-    remove_mark(keys, args.mark)
+    marks.remove(keys, args.mark)
   end
   return {}
-end)
+end
+
+return batch.run(mark)

@@ -3,9 +3,11 @@
 -- Keys   a scratch key in a slot of that node, or none if it serves no slot
 -- Reply  nothing
 
---#include lib/batch
+local batch = require('lib.batch')
 
-return run_batch(function(keys)
+local function probe(keys)
   if keys[1] then redis.call('SET', keys[1], '1', 'PX', '1000') end
   return {}
-end)
+end
+
+return batch.run(probe)

@@ -5,9 +5,9 @@
 -- Args   the totals, as text, by counter
 -- Reply  nothing
 
---#include lib/batch
+local batch = require('lib.batch')
 
-return run_batch(function(keys, spec, totals)
+local function raise_counters(keys, spec, totals)
   local counters_key = keys[1]
 
   for counter, total in pairs(totals) do
@@ -16,4 +16,6 @@ return run_batch(function(keys, spec, totals)
   end
   redis.call('PEXPIRE', counters_key, spec.policyTtlMs)
   return {}
-end)
+end
+
+return batch.run(raise_counters)

@@ -5,8 +5,8 @@
 --        texts (a record must contain each of them)
 -- Reply  id and record (JSON, or '' if it lacks one of the texts) in pairs
 
---#include lib/batch
---#include fleet/audit
+local batch = require('lib.batch')
+local audit = require('fleet.audit')
 
 local function ids_before(before, count)
   local ids = {}
@@ -15,9 +15,9 @@ local function ids_before(before, count)
 end
 
 local function policy_ids_before(index_key, policy, before, count)
-  local newest, oldest = '(' .. index_entry(policy, before), '[' .. policy .. ':'
+  local newest, oldest = '(' .. audit.index_entry(policy, before), '[' .. policy .. ':'
   local ids = redis.call('ZREVRANGEBYLEX', index_key, newest, oldest, 'LIMIT', 0, count)
-  for i, entry in ipairs(ids) do ids[i] = tonumber(entry:sub(-ID_DIGITS)) end
+  for i, entry in ipairs(ids) do ids[i] = audit.id_of(entry) end
   return ids
 end
 
@@ -28,7 +28,7 @@ local function contains_all(record, texts)
   return true
 end
 
-return run_batch(function(keys, _, args)
+local function read_audit(keys, _, args)
   local audit_key, index_key = unpack(keys)
 
   local next_id = (tonumber(redis.call('HGET', audit_key, 'last')) or 0) + 1
@@ -38,11 +38,13 @@ return run_batch(function(keys, _, args)
 
   local reply = {}
   for _, id in ipairs(ids) do
-    local _, record = load_record(audit_key, id)
+    local _, record = audit.read(audit_key, id)
     if record then
       reply[#reply + 1] = id
       reply[#reply + 1] = contains_all(record, args.texts) and record or ''
     end
   end
   return reply
-end)
+end
+
+return batch.run(read_audit)

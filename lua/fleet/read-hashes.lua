@@ -3,10 +3,12 @@
 -- Keys   the hashes
 -- Reply  JSON: for each hash, a list of its fields and values in turn, or {} if it is empty
 
---#include lib/batch
+local batch = require('lib.batch')
 
-return run_batch(function(keys)
+local function read_hashes(keys)
   local hashes = {}
   for i, key in ipairs(keys) do hashes[i] = redis.call('HGETALL', key) end
   return { cjson.encode(hashes) }
-end)
+end
+
+return batch.run(read_hashes)

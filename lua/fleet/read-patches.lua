@@ -4,10 +4,12 @@
 -- Args   an HSCAN cursor
 -- Reply  the next cursor, then policy and patch (JSON) in pairs
 
---#include lib/batch
+local batch = require('lib.batch')
 
-return run_batch(function(keys, _, cursor)
+local function read_patches(keys, _, cursor)
   local page = redis.call('HSCAN', keys[1], cursor, 'COUNT', 200)
   table.insert(page[2], 1, page[1])
   return page[2]
-end)
+end
+
+return batch.run(read_patches)

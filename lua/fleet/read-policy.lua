@@ -6,7 +6,8 @@
 --        version of its declarations. Then, unless the caller has that version,
 --        in pairs: a distinct declaration (JSON), and the ids of its replicas, separated by spaces
 
---#include lib/batch
+local batch = require('lib.batch')
+local marks = require('fleet.marks')
 
 local function counters_of(counters_key)
   local counters, fields = {}, redis.call('HGETALL', counters_key)
@@ -30,12 +31,11 @@ local function version_of(meta_key, declarations_key)
   return table.concat({ meta[1] or '', meta[2] or '', redis.call('HLEN', declarations_key) }, ' ')
 end
 
-return run_batch(function(keys, _, args)
+local function read_policy(keys, _, args)
   local policy = args.policy
   local meta_key, names_key, marks_key, patches_key, declarations_key, counters_key = unpack(keys)
 
-  local known = redis.call('ZSCORE', names_key, policy)
-    or redis.call('ZRANGEBYLEX', marks_key, '[' .. policy .. ':', '(' .. policy .. ';', 'LIMIT', 0, 1)[1]
+  local known = redis.call('ZSCORE', names_key, policy) or marks.has_any(marks_key, policy)
   if not known then return {} end
 
   local version = version_of(meta_key, declarations_key)
@@ -46,4 +46,6 @@ return run_batch(function(keys, _, args)
     reply[#reply + 1] = table.concat(ids, ' ')
   end
   return reply
-end)
+end
+
+return batch.run(read_policy)

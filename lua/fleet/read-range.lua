@@ -4,8 +4,10 @@
 -- Args   min and max (as ZRANGEBYLEX takes them), count
 -- Reply  the members
 
---#include lib/batch
+local batch = require('lib.batch')
 
-return run_batch(function(keys, _, args)
+local function read_range(keys, _, args)
   return redis.call('ZRANGEBYLEX', keys[1], args.min, args.max, 'LIMIT', 0, args.count)
-end)
+end
+
+return batch.run(read_range)

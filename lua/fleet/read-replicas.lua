@@ -4,10 +4,12 @@
 -- Reply  Redis's time, patch revision, membership counter, id of this data set, when data was last lost (or 0),
 --        then for each replica: its id, when its heartbeat lapses, and its profile (JSON)
 
---#include lib/batch
+local batch = require('lib.batch')
+local clock = require('lib.clock')
 
-return run_batch(function(keys)
+local function read_replicas(keys)
   local meta_key, replicas_key, profiles_key = unpack(keys)
+  local redis_now = clock.redis_now
 
   local meta = redis.call('HMGET', meta_key, 'revision', 'membership', 'id', 'lostAt')
   local reply = { redis_now, tonumber(meta[1]) or 0, tonumber(meta[2]) or 0, meta[3] or '', tonumber(meta[4]) or 0 }
@@ -15,9 +17,12 @@ return run_batch(function(keys)
   for i = 1, #live, 2 do
     local profile = redis.call('HGET', profiles_key, live[i])
     if profile then
-      local size = #reply
-      reply[size + 1], reply[size + 2], reply[size + 3] = live[i], tonumber(live[i + 1]), profile
+      reply[#reply + 1] = live[i]
+      reply[#reply + 1] = tonumber(live[i + 1])
+      reply[#reply + 1] = profile
     end
   end
   return reply
-end)
+end
+
+return batch.run(read_replicas)

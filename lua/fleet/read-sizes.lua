@@ -3,10 +3,12 @@
 -- Keys   the sets
 -- Reply  the size of each
 
---#include lib/batch
+local batch = require('lib.batch')
 
-return run_batch(function(keys)
+local function read_sizes(keys)
   local sizes = {}
   for i, key in ipairs(keys) do sizes[i] = redis.call('ZCARD', key) end
   return sizes
-end)
+end
+
+return batch.run(read_sizes)

@@ -5,17 +5,22 @@
 -- Args   policy ('<kind>:<encoded name>'), declaration (JSON), counts (since the last call, by counter)
 -- Reply  nothing
 
---#include fleet/membership
+local batch = require('lib.batch')
+local clock = require('lib.clock')
+local membership = require('fleet.membership')
 
-return run_batch(function(keys, spec, args)
+local function register(keys, spec, args)
   local meta_key, replicas_key, names_key, seen_key, declarations_key, counters_key = unpack(keys)
+  local redis_now = clock.redis_now
 
   local is_new = redis.call('HSET', declarations_key, spec.id, args.declaration) == 1
-  if is_new then note_membership_change(meta_key, replicas_key) end
+  if is_new then membership.note_change(meta_key, replicas_key, redis_now) end
   redis.call('PEXPIRE', declarations_key, spec.policyTtlMs)
   redis.call('ZADD', names_key, '0', args.policy)
   redis.call('ZADD', seen_key, redis_now, args.policy)
   for counter, count in pairs(args.counts) do redis.call('HINCRBY', counters_key, counter, count) end
   redis.call('PEXPIRE', counters_key, spec.policyTtlMs)
   return {}
-end)
+end
+
+return batch.run(register)

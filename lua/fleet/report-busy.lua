@@ -4,10 +4,12 @@
 -- Args   id (the replica's), report (JSON; absent if it has no busy subject any more), ttlMs
 -- Reply  nothing
 
---#include lib/batch
+local batch = require('lib.batch')
+local clock = require('lib.clock')
 
-return run_batch(function(keys, _, args)
+local function report_busy(keys, _, args)
   local reports_key, expiry_key = unpack(keys)
+  local redis_now = clock.redis_now
 
   if args.report then
     redis.call('HSET', reports_key, args.id, args.report)
@@ -25,4 +27,6 @@ return run_batch(function(keys, _, args)
     redis.call('ZREM', expiry_key, unpack(gone))
   end
   return {}
-end)
+end
+
+return batch.run(report_busy)

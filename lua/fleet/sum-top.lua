@@ -4,16 +4,18 @@
 -- Args   the subjects
 -- Reply  each subject's count
 
---#include lib/batch
---#include fleet/top
+local batch = require('lib.batch')
+local top = require('fleet.top')
 
-return run_batch(function(keys, _, subjects)
+local function sum_top(keys, _, subjects)
   local counts = {}
   for i = 1, #subjects do counts[i] = 0 end
   for _, key in ipairs(keys) do
     for i, score in ipairs(redis.call('ZMSCORE', key, unpack(subjects))) do
-      if score then counts[i] = counts[i] + count_of(tonumber(score)) end
+      if score then counts[i] = counts[i] + top.count_of(tonumber(score)) end
     end
   end
   return counts
-end)
+end
+
+return batch.run(sum_top)

@@ -12,3 +12,15 @@ end
 local function count_of(score)
   return weight_of(score) - score % INHERITED_RANGE
 end
+
+-- The weight that a new subject inherits from the lowest score of a full set, as a score.
+local function inherit(lowest_score)
+  local inherited = math.min(weight_of(lowest_score), INHERITED_RANGE - 1)
+  return inherited * INHERITED_RANGE + inherited
+end
+
+local function add(score, count)
+  return score + count * INHERITED_RANGE
+end
+
+return { count_of = count_of, inherit = inherit, add = add }

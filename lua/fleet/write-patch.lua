@@ -4,10 +4,12 @@
 -- Args   policy, expected (JSON, or '' for none), patch (the same), expiresAt (of its last field; absent for never)
 -- Reply  1 if it was replaced, 0 if someone else wrote first
 
---#include lib/publish
---#include fleet/marks
+local batch = require('lib.batch')
+local clock = require('lib.clock')
+local marks = require('fleet.marks')
 
-return run_batch(function(keys, _, args)
+local function write_patch(keys, _, args)
+  local mark_keys = marks.name_keys(keys)
   local patches_key, meta_key = keys[5], keys[6]
   local policy, mark = args.policy, args.policy .. ':patch'
 
@@ -17,11 +19,13 @@ return run_batch(function(keys, _, args)
   redis.call('HINCRBY', meta_key, 'revision', 1)
   if args.patch == '' then
     redis.call('HDEL', patches_key, policy)
-    remove_mark(keys, mark)
+    marks.remove(mark_keys, mark)
   else
     redis.call('HSET', patches_key, policy, args.patch)
-    set_mark(keys, policy, mark, args.expiresAt)
+    marks.set(mark_keys, policy, mark, args.expiresAt, clock.redis_now)
   end
-  publish({ type = 'config' })
+  batch.publish({ type = 'config' })
   return { 1 }
-end)
+end
+
+return batch.run(write_patch)
