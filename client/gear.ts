@@ -1,3 +1,4 @@
+// The client. A reader starts here: it joins the runtime (fleet/runtime.ts) to the three kinds of shared policy.
 import { Breakers } from './breaker/policy.js';
 import type { Breaker, BreakerOptions } from './breaker/types.js';
 import { Bulkheads } from './bulkhead/policy.js';

@@ -1,3 +1,4 @@
+// Everything that `switchgear` exports.
 export type {
   Breaker,
   BreakerCircuit,
@@ -71,11 +72,11 @@ export type {
   Subject,
   TakeOptions,
 } from './limiter/types.js';
-export type { Backoff, Jitter } from './policies/backoff.js';
 export { type BulkheadSizeOptions, bulkheadSize } from './policies/bulkhead-size.js';
 export { type FallbackOptions, fallback } from './policies/fallback.js';
 export { type Dependencies, type Gathered, gather, type OptionalDependency } from './policies/gather.js';
 export { pipeline } from './policies/pipeline.js';
 export { type RetryInfo, type RetryOptions, retry } from './policies/retry.js';
+export type { Backoff, Jitter } from './policies/retry-rules.js';
 export { type ShedLoadOptions, shedLoad } from './policies/shed-load.js';
 export { type TimeoutOptions, timeout } from './policies/timeout.js';

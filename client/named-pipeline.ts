@@ -1,3 +1,4 @@
+// `gear.pipeline`: a pipeline that logs what its policies do, and adds it to the fleet's counters.
 import type { Activity, Observer, Policy } from './core/policy.js';
 import { type Kind, Registration } from './fleet/registry.js';
 import type { Runtime } from './fleet/runtime.js';
@@ -16,7 +17,7 @@ const MESSAGES: Record<Activity, string> = {
   sheds: 'A call was shed',
 };
 
-/** A pipeline that logs what its policies do, and adds it to the fleet's counters. Several may share a name. */
+/** Several pipelines may share a name, and then share its counters. */
 export function namedPipeline<Policies extends readonly Policy<unknown>[]>(
   { registry, events, id, namespace }: Runtime,
   name: string,

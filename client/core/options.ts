@@ -65,7 +65,7 @@ export const LimitsSchema = Type.Record(
 // The client's options
 
 /** An ioredis `Redis` or `Cluster`, version 5 or 6. Described by shape, so that either version's types fit. */
-export interface IoredisClient {
+interface IoredisClient {
   readonly isCluster: boolean;
   duplicate(): unknown;
 }

@@ -1,3 +1,4 @@
+// Works out a bulkhead's `maxConcurrent` from a dependency's traffic.
 import { Type } from '@sinclair/typebox';
 import { Strict } from '../core/options.js';
 import { MAX_COUNT, MAX_DURATION_MS, validate } from '../core/validate.js';

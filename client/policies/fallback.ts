@@ -1,11 +1,11 @@
+// Answers a failed call with something else.
 import { Context, reportActivity } from '../core/context.js';
 import { Strict } from '../core/options.js';
 import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
 import { checkResult } from '../core/policy.js';
 import { yieldIfDue } from '../core/timers.js';
 import { validate } from '../core/validate.js';
-import { discard } from './discard.js';
-import { agrees, CallbackSchema, isFailedResponse, isRecoverable } from './recovery.js';
+import { agrees, CallbackSchema, discard, isFailedResponse, isRecoverable } from './recovery.js';
 
 /** Options for `fallback`. */
 export interface FallbackOptions {
@@ -24,7 +24,7 @@ export function fallback<Substitute>(
   validate(FallbackSchema, options ?? {});
   const { when } = options;
 
-  async function takes(failure: unknown, context: Context): Promise<boolean> {
+  async function shouldHandle(failure: unknown, context: Context): Promise<boolean> {
     await yieldIfDue();
     const wanted = isRecoverable(failure, context) && (await agrees(() => when(failure)));
     if (!wanted || context.abortSignal?.aborted) return false;
@@ -32,7 +32,7 @@ export function fallback<Substitute>(
     return true;
   }
 
-  async function replace(response: unknown, context: Context): Promise<Substitute> {
+  async function replaceResponse(response: unknown, context: Context): Promise<Substitute> {
     let substitute: Substitute | undefined;
     try {
       substitute = await handler(response, context);
@@ -51,10 +51,11 @@ export function fallback<Substitute>(
       try {
         value = checkResult(await fn(context));
       } catch (error) {
-        if (await takes(error, context)) return handler(error, context);
+        if (await shouldHandle(error, context)) return handler(error, context);
         throw error;
       }
-      return isFailedResponse(value) && (await takes(value, context)) ? replace(value, context) : value;
+      if (isFailedResponse(value) && (await shouldHandle(value, context))) return replaceResponse(value, context);
+      return value;
     },
   };
 }

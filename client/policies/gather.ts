@@ -1,3 +1,4 @@
+// Calls several dependencies side by side, and answers without the optional ones that fail.
 import { Type } from '@sinclair/typebox';
 import { Context, reportActivity } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
@@ -6,8 +7,7 @@ import type { ExecuteOptions, Guarded } from '../core/policy.js';
 import { checkResult } from '../core/policy.js';
 import { yieldIfDue } from '../core/timers.js';
 import { validate } from '../core/validate.js';
-import { discard } from './discard.js';
-import { CallbackSchema, isFailedResponse, isRecoverable } from './recovery.js';
+import { CallbackSchema, discard, isFailedResponse, isRecoverable } from './recovery.js';
 import { Scope } from './scope.js';
 
 /** A dependency that the answer can do without. */
@@ -19,6 +19,7 @@ export interface OptionalDependency {
 
 type RequiredSet = Record<string, Guarded<unknown>>;
 type OptionalSet = Record<string, OptionalDependency>;
+type NamedValue = [name: string, value: unknown];
 type None = Record<never, never>;
 
 /** What `gather` runs, by name. */
@@ -58,56 +59,65 @@ export async function gather<Required extends RequiredSet = None, Optional exten
   for (const [name] of optional) {
     if (Object.hasOwn(dependencies.required ?? {}, name)) throw new ConfigError(`optional.${name}`, 'is also required');
   }
-  const outer = Context.of(gather, options);
+  const outer = Context.from(options);
   outer.abortSignal?.throwIfAborted();
 
-  const errors = new Map<string, unknown>();
   const scope = new Scope();
-  let calls: Promise<[string, unknown]>[] = [];
+  /** Why each optional dependency that was given its default failed. */
+  const errors = new Map<string, unknown>();
 
-  async function call(
-    name: string,
-    run: Guarded<unknown>,
-    context: Context,
-    spare?: OptionalDependency,
-  ): Promise<[string, unknown]> {
+  /** Ends the whole call with `error`, unless it has ended already. */
+  function failAll(error: unknown): never {
+    if (!scope.abort(error)) discard(error);
+    throw error;
+  }
+
+  async function callRequired(name: string, run: Guarded<unknown>, context: Context): Promise<NamedValue> {
     // An earlier dependency may have failed as it started.
     context.abortSignal?.throwIfAborted();
     try {
-      const value = checkResult(await run(context));
-      if (spare === undefined || !isFailedResponse(value)) return [name, value];
-      discard(value);
-      throw value;
+      return [name, checkResult(await run(context))];
     } catch (error) {
-      if (spare === undefined || !isRecoverable(error, context)) {
-        if (!scope.abort(error)) discard(error);
-        throw error;
-      }
-      errors.set(name, error);
-      reportActivity(context, 'fallbacks', error);
-      await yieldIfDue();
-      return [name, spare.default];
+      return failAll(error);
     }
   }
 
+  async function callOptional(name: string, dependency: OptionalDependency, context: Context): Promise<NamedValue> {
+    context.abortSignal?.throwIfAborted();
+    const { run } = dependency;
+    let failure: unknown;
+    try {
+      const value = checkResult(await run(context));
+      if (!isFailedResponse(value)) return [name, value];
+      discard(value);
+      failure = value;
+    } catch (error) {
+      failure = error;
+    }
+    if (!isRecoverable(failure, context)) return failAll(failure);
+    errors.set(name, failure);
+    reportActivity(context, 'fallbacks', failure);
+    await yieldIfDue();
+    return [name, dependency.default];
+  }
+
+  let calls: Promise<NamedValue>[] = [];
   try {
     const values = await scope.run((context) => {
       calls = [
-        ...required.map(([name, run]) => call(name, run, context)),
-        ...optional.map(([name, spare]) => call(name, spare.run, context, spare)),
+        ...required.map(([name, run]) => callRequired(name, run, context)),
+        ...optional.map(([name, dependency]) => callOptional(name, dependency, context)),
       ];
       // A failure reaches the caller through the scope.
       return Promise.all(calls).catch(() => []);
     }, outer);
     const degraded = optional.map(([name]) => name).filter((name) => errors.has(name));
-    return { values: Object.fromEntries(values), degraded, errors: Object.fromEntries(errors) } as Gathered<
-      Required,
-      Optional
-    >;
+    const gathered = { values: Object.fromEntries(values), degraded, errors: Object.fromEntries(errors) };
+    return gathered as Gathered<Required, Optional>;
   } catch (error) {
-    for (const pending of calls) {
-      // A default belongs to the caller, who may use it again.
-      pending.then(([name, value]) => discard(errors.has(name) ? errors.get(name) : value)).catch(() => {});
+    // Nobody will read the other responses. A default is left alone, since the caller may use it again.
+    for (const call of calls) {
+      call.then(([name, value]) => discard(errors.has(name) ? errors.get(name) : value)).catch(() => {});
     }
     throw error;
   }

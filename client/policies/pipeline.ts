@@ -1,7 +1,14 @@
-import { Context } from '../core/context.js';
-import type { ExecuteOptions, Guarded, Observer, Policy } from '../core/policy.js';
-import { checkResult } from '../core/policy.js';
-import { adopt, checkPolicy } from './nesting.js';
+// Nests policies, which may be Switchgear's or anyone else's.
+import { Context, contextOf } from '../core/context.js';
+import { ConfigError } from '../core/errors.js';
+import {
+  checkResult,
+  type ExecuteOptions,
+  type ExecutionContext,
+  type Guarded,
+  type Observer,
+  type Policy,
+} from '../core/policy.js';
 
 // A handle that extends `Policy`, such as a breaker, substitutes nothing, but inference alone gives it `unknown`.
 type SubstituteOf<Member> =
@@ -24,6 +31,7 @@ export function observedPipeline<Policies extends readonly Policy<unknown>[]>(
 ): Policy<Substitutes<Policies>> {
   for (const [index, policy] of policies.entries()) checkPolicy(policy, `policies.${index}`);
 
+  /** Runs `fn` inside the policies from `index` on. */
   function enter(index: number, fn: Guarded<unknown>, context: Context): unknown {
     const policy = policies[index];
     if (policy === undefined) return fn(context);
@@ -38,9 +46,27 @@ export function observedPipeline<Policies extends readonly Policy<unknown>[]>(
     async execute<T>(fn: Guarded<T>, options?: ExecuteOptions): Promise<T | Substitutes<Policies>> {
       const context = Context.of(fn, options);
       context.abortSignal?.throwIfAborted();
-      return checkResult(await enter(0, fn, observer ? context.with({ observer }) : context)) as
-        | T
-        | Substitutes<Policies>;
+      const value = await enter(0, fn, observer ? context.with({ observer }) : context);
+      return checkResult(value as T | Substitutes<Policies>);
     },
   };
+}
+
+export function checkPolicy(policy: unknown, field: string): void {
+  if (typeof (policy as Partial<Policy> | null | undefined)?.execute !== 'function') {
+    throw new ConfigError(field, 'must be a policy: an object with an execute method');
+  }
+}
+
+/** A third-party policy may hand on a context of its own making. What that leaves out is kept from `outer`. */
+export function adopt(given: Partial<ExecutionContext> | undefined, outer: Context): Context {
+  const ours = contextOf(given);
+  if (ours !== undefined) return ours;
+  // A deadline stays attached to its signal, so it must not land on the caller's, which may outlive the call.
+  const remainingMs = given?.signal && given.signal !== outer.abortSignal ? given.remainingMs?.() : undefined;
+  return outer.with({
+    signal: given?.signal,
+    attempt: given?.attempt,
+    deadline: Math.min(outer.deadline, performance.now() + (remainingMs ?? Infinity)),
+  });
 }

@@ -1,8 +1,9 @@
+// What `retry`, `fallback` and `gather` share: which failures they may handle, and how they free a failed response.
 import { Type } from '@sinclair/typebox';
 import type { Context } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
 import { kindOf } from '../core/failures.js';
-import { responseStatusOf } from '../core/responses.js';
+import { isResponse, isUndiciResponse, responseStatusOf } from '../core/responses.js';
 
 export const CallbackSchema = Type.Function([], Type.Unknown());
 
@@ -28,4 +29,25 @@ export async function agrees(predicate: () => boolean | PromiseLike<boolean>): P
   } catch {
     return false;
   }
+}
+
+interface Stream {
+  cancel?: () => Promise<void>;
+  destroy?: () => void;
+}
+
+/** Frees the connection behind a response, or an HTTP client's error, that nobody will read. */
+export function discard(valueOrError: unknown): void {
+  const response = valueOrError instanceof Error ? Reflect.get(valueOrError, 'response') : valueOrError;
+  if (isResponse(response)) close(response.body);
+  // Destroying an unread body makes it emit an error.
+  else if (isUndiciResponse(response)) response.body.on('error', () => {}).destroy();
+  // With `responseType: 'stream'`, axios leaves the body unread in `data`.
+  else if (valueOrError instanceof Error && typeof response?.data?.pipe === 'function') close(response.data);
+}
+
+function close(body: Stream | null): void {
+  // Cancelling fails only if the body has a reader or has already broken, and then it needs no freeing.
+  body?.cancel?.().catch(() => {});
+  body?.destroy?.();
 }

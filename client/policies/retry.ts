@@ -1,18 +1,16 @@
+// Runs a failed call again. retry-rules.ts says which failures are retried by default, and how long the waits are.
 import { Type } from '@sinclair/typebox';
-import { Context, reportActivity } from '../core/context.js';
+import { Context, onAbort, reportActivity } from '../core/context.js';
 import { neverBegan, TimeoutError } from '../core/errors.js';
 import { retryAfterMsOf } from '../core/failures.js';
 import { Count, Strict } from '../core/options.js';
-import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
+import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
 import { checkResult } from '../core/policy.js';
 import { responseStatusOf } from '../core/responses.js';
-import { sleep } from '../core/sleep.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
-import { type Backoff, delaysMs, type Jitter } from './backoff.js';
-import { discard } from './discard.js';
-import { adopt, checkPolicy } from './nesting.js';
-import { agrees, CallbackSchema, isRecoverable } from './recovery.js';
-import { type RetryRule, retryRuleFor } from './retry-table.js';
+import { adopt, checkPolicy } from './pipeline.js';
+import { agrees, CallbackSchema, discard, isRecoverable } from './recovery.js';
+import { type Backoff, delaysMs, type Jitter, type RetryRule, retryRuleFor } from './retry-rules.js';
 
 /** What `retryIf` is told besides the failure. */
 export interface RetryInfo {
@@ -52,7 +50,7 @@ const RetrySchema = Strict({
 });
 
 /** How an attempt ended. */
-type Outcome<T> = { threw: false; result: T } | { threw: true; result: unknown };
+type AttemptResult<T> = { threw: false; result: T } | { threw: true; result: unknown };
 
 const NO_BUDGET: Policy = { execute: async (fn, context) => fn(context as Context) };
 
@@ -63,25 +61,30 @@ export function retry(options: RetryOptions = {}): Policy {
   const { retryIf, budget = NO_BUDGET } = options;
   checkPolicy(budget, 'budget');
 
-  async function persist<T>(fn: Guarded<T>, context: Context, first: Outcome<T>): Promise<Outcome<T>> {
+  async function keepTrying<T>(fn: Guarded<T>, context: Context, first: AttemptResult<T>): Promise<AttemptResult<T>> {
     const delays = delaysMs({ backoff, jitter, baseDelayMs, maxDelayMs });
     const retriesByRule = new Map<RetryRule, number>();
     let last = first;
-    for (let attempt = 1; attempt <= maxRetries && hasFailed(last) && isRecoverable(last.result, context); attempt++) {
+    for (let attempt = 1; attempt <= maxRetries; attempt++) {
+      if (!hasFailed(last) || !isRecoverable(last.result, context)) break;
+
       const failure = last.result;
       const rule = retryRuleFor(failure);
       const retries = retriesByRule.get(rule) ?? 0;
       const retryable = retries < rule.maxRetries;
-      if (!(retryIf ? await agrees(() => retryIf(failure, { attempt, retryable })) : retryable)) break;
+      const isWanted = retryIf ? await agrees(() => retryIf(failure, { attempt, retryable })) : retryable;
+      if (!isWanted) break;
       retriesByRule.set(rule, retries + 1);
 
       const backoffMs = Math.min(delays.next().value, retryable ? rule.maxDelayMs : Infinity);
       const delayMs = Math.max(backoffMs, retryAfterMsOf(failure));
       if (delayMs > maxDelayMs || delayMs >= context.remainingMs()) break;
+
       const next = await retryWithin(budget, fn, context.with({ attempt: attempt + 1 }), failure, delayMs);
       if (next === undefined) break;
       if (next.threw && neverBegan(next.result)) {
-        // An attempt that found no time left must not hide the failure before it. A response has been discarded.
+        // The retry found no time left, which must not hide the error before it. A failed response cannot be given
+        // back in the same way, because its body has been discarded.
         return last.threw ? last : { threw: true, result: new TimeoutError(Math.floor(delayMs) + 1) };
       }
       last = next;
@@ -94,8 +97,10 @@ export function retry(options: RetryOptions = {}): Policy {
       const outer = Context.of(fn, callOptions);
       outer.abortSignal?.throwIfAborted();
       const context = outer.attempt === 1 ? outer : outer.with({ attempt: 1 });
-      const first = await outcomeOf(fn, context);
-      return unwrap(hasFailed(first) && context.repeatable ? await persist(fn, context, first) : first);
+      const first = await runAttempt(fn, context);
+      const last = hasFailed(first) && context.repeatable ? await keepTrying(fn, context, first) : first;
+      if (last.threw) throw last.result;
+      return last.result;
     },
   };
 }
@@ -110,32 +115,32 @@ async function retryWithin<T>(
   context: Context,
   failure: unknown,
   delayMs: number,
-): Promise<Outcome<T> | undefined> {
-  let started = false;
-  const outcome = await outcomeOf(
-    () =>
-      budget.execute(async (given) => {
-        const inner = adopt(given, context).with({ attempt: context.attempt });
-        // The budget may itself have waited.
-        context.abortSignal?.throwIfAborted();
-        if (delayMs >= inner.remainingMs()) return undefined as T;
-        started = true;
-        reportActivity(inner, 'retries', failure, Math.ceil(delayMs));
-        discard(failure);
-        await sleep(Math.ceil(delayMs), inner.abortSignal);
-        // A third-party budget may have given a signal that does not follow the caller's.
-        context.abortSignal?.throwIfAborted();
-        return fn(inner);
-      }, context),
-    context,
-  );
-  if (started) return outcome;
-  if (!outcome.threw || isRecoverable(outcome.result, context)) return undefined;
+): Promise<AttemptResult<T> | undefined> {
+  let isGranted = false;
+
+  async function waitAndRun(given: ExecutionContext): Promise<T> {
+    const inner = adopt(given, context).with({ attempt: context.attempt });
+    // The budget may itself have waited.
+    context.abortSignal?.throwIfAborted();
+    if (delayMs >= inner.remainingMs()) return undefined as T;
+    isGranted = true;
+    reportActivity(inner, 'retries', failure, Math.ceil(delayMs));
+    discard(failure);
+    await sleep(Math.ceil(delayMs), inner.abortSignal);
+    // A third-party budget may have given a signal that does not follow the caller's.
+    context.abortSignal?.throwIfAborted();
+    return fn(inner);
+  }
+
+  const ended = await runAttempt(() => budget.execute(waitAndRun, context), context);
+  if (isGranted) return ended;
+  if (!ended.threw || isRecoverable(ended.result, context)) return undefined;
+  // The caller has aborted, or the budget is set up wrongly. The caller gets that error in place of the failure.
   discard(failure);
-  return outcome;
+  return ended;
 }
 
-async function outcomeOf<T>(fn: Guarded<T>, context: Context): Promise<Outcome<T>> {
+async function runAttempt<T>(fn: Guarded<T>, context: Context): Promise<AttemptResult<T>> {
   try {
     return { threw: false, result: checkResult(await fn(context)) };
   } catch (error) {
@@ -143,11 +148,21 @@ async function outcomeOf<T>(fn: Guarded<T>, context: Context): Promise<Outcome<T
   }
 }
 
-function hasFailed({ threw, result }: Outcome<unknown>): boolean {
+function hasFailed({ threw, result }: AttemptResult<unknown>): boolean {
   return threw || (responseStatusOf(result) ?? 0) >= 400;
 }
 
-function unwrap<T>(outcome: Outcome<T>): T {
-  if (outcome.threw) throw outcome.result;
-  return outcome.result;
+/** Waits, keeping the process alive. Rejects with the signal's own reason, and leaves no timer or listener behind. */
+function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const timer = setTimeout(() => {
+      unwatch();
+      resolve();
+    }, ms);
+    const unwatch = onAbort(signal, () => {
+      clearTimeout(timer);
+      reject(signal?.reason);
+    });
+  });
 }

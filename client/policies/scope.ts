@@ -1,10 +1,12 @@
+// Runs work that can be aborted, for `timeout` and `gather`. On an abort the caller is answered at once, even if the
+// work ignores its signal.
 import type { Context } from '../core/context.js';
 import { onAbort } from '../core/context.js';
-import { discard } from './discard.js';
+import { discard } from './recovery.js';
 
-/** Work that can be aborted. Its caller is then answered at once, even if the work ignores its signal. */
 export class Scope {
   readonly #controller = new AbortController();
+  /** Set while the work is running. */
   #reject: ((reason: unknown) => void) | undefined;
 
   /** Runs `fn` under a signal of its own, until it settles, `outer` aborts or `abort` is called. */
@@ -14,16 +16,14 @@ export class Scope {
     try {
       return await new Promise<T>((resolve, reject) => {
         this.#reject = reject;
-        const endWith =
-          <Result>(settle: (result: Result) => void) =>
-          (result: Result): void => {
-            if (this.#end()) settle(result);
-            else discard(result);
-          };
         const inner = outer.with({ signal: () => this.#controller.signal, deadline });
         const work = Promise.resolve(fn(inner));
         outer.track?.(work);
-        work.then(endWith<T>(resolve), endWith(reject));
+        // Nobody will read a response that comes after an abort.
+        work.then(
+          (value) => (this.#end() ? resolve(value) : discard(value)),
+          (error) => (this.#end() ? reject(error) : discard(error)),
+        );
       });
     } finally {
       unwatch();
@@ -38,6 +38,7 @@ export class Scope {
     return true;
   }
 
+  /** Returns whether the work was still running. */
   #end(): boolean {
     const running = this.#reject !== undefined;
     this.#reject = undefined;

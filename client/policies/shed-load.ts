@@ -1,12 +1,11 @@
+// Refuses calls when this process has too many in flight, or when its event loop runs late.
 import { Type } from '@sinclair/typebox';
 import { Context, reportActivity } from '../core/context.js';
 import { ConfigError, OverloadedError } from '../core/errors.js';
 import { Count, Strict } from '../core/options.js';
-import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
-import { checkResult } from '../core/policy.js';
-import { yieldIfDue } from '../core/timers.js';
+import { checkResult, type ExecuteOptions, type Guarded, type Policy } from '../core/policy.js';
+import { realTimers, yieldIfDue } from '../core/timers.js';
 import { validate } from '../core/validate.js';
-import { eventLoopDelayMs } from './event-loop.js';
 
 /** Options for `shedLoad`. At least one is required. */
 export interface ShedLoadOptions {
@@ -47,7 +46,9 @@ export function shedLoad(options: ShedLoadOptions): Policy {
 
   function hasRoom(share: number): boolean {
     if (maxEventLoopDelayMs !== Infinity && eventLoopDelayMs() > maxEventLoopDelayMs * share) return false;
-    return inFlight === 0 ? maxInFlight > 0 : inFlight + 1 <= maxInFlight * share;
+    // With nothing running, a call of any priority may start.
+    if (inFlight === 0) return maxInFlight > 0;
+    return inFlight + 1 <= maxInFlight * share;
   }
 
   return {
@@ -68,4 +69,37 @@ export function shedLoad(options: ShedLoadOptions): Policy {
       }
     },
   };
+}
+
+// The event loop's delay, measured once for the whole process
+
+const SAMPLE_MS = 20;
+/** Sampling stops this many samples after the last reading, so a policy that is dropped leaves no timer. */
+const IDLE_SAMPLES = 250;
+
+let timer: NodeJS.Timeout | undefined;
+let dueAt = 0;
+let recentMs = 0;
+let samplesUnread = 0;
+
+/** How late timers are running. It rises at once, and halves with each punctual sample. */
+function eventLoopDelayMs(): number {
+  samplesUnread = 0;
+  if (timer === undefined) {
+    recentMs = 0;
+    schedule();
+  }
+  // Calls that arrive during a stall come before the sample that would reveal it.
+  return Math.max(recentMs, realTimers.now() - dueAt);
+}
+
+function schedule(): void {
+  dueAt = realTimers.now() + SAMPLE_MS;
+  timer = realTimers.setTimeout(sample, SAMPLE_MS).unref();
+}
+
+function sample(): void {
+  recentMs = Math.max(recentMs / 2, realTimers.now() - dueAt);
+  if (++samplesUnread < IDLE_SAMPLES) schedule();
+  else timer = undefined;
 }

@@ -1,3 +1,4 @@
+// Gives a call a deadline, which is never later than that of an enclosing timeout.
 import { Type } from '@sinclair/typebox';
 import { Context, reportActivity } from '../core/context.js';
 import { TimeoutError } from '../core/errors.js';

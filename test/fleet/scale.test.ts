@@ -4,12 +4,11 @@ import { ownRedis, yearly } from '../faults/traffic.js';
 import { connect, rawRedis, sharedStores, uniqueNamespace } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';
-import { until } from '../support/until.js';
 
 const POLICIES = Array.from({ length: 20 }, (_, index) => `api-${index}`);
 const LIMIT = 6000;
 
-/** A namespace whose other replicas exist only as the entries that every release keeps for them. */
+/** A namespace whose other replicas exist only as the entries that Redis keeps for them. */
 async function fleetOf(size, url = redisUrl()) {
   const [namespace, redis] = [uniqueNamespace(), rawRedis(url)];
   const key = (part) => `${namespace}:v1:fleet:{fleet}:${part}`;
@@ -31,6 +30,9 @@ async function fleetOf(size, url = redisUrl()) {
   return { namespace, redis, key, ids, join, declarers };
 }
 
+/** `ready()` beats at once, which spares a test the wait for the next second. */
+const afterBeat = (replica, read) => () => replica.gear.ready().then(read);
+
 /** Gives how often Redis has run some commands since this call, in scripts too. */
 async function countCommands(redis) {
   await redis.config('RESETSTAT');
@@ -45,13 +47,13 @@ const WALKS = ['hkeys', 'hgetall', 'zrange', 'zmscore'];
 
 test('in a steady fleet, a heartbeat sends counts without walking the replicas', async () => {
   const { redis, key, join } = await fleetOf(100, (await ownRedis()).url);
-  const { limiter } = await join();
+  const { gear, limiter } = await join();
   let takes = 0;
   async function walksInOneHeartbeat() {
     const callsOf = await countCommands(redis);
     await limiter.take('user');
-    takes++;
-    await until(async () => (await redis.hget(key('limiter:api-0:counters'), 'allowed')) === String(takes));
+    await gear.ready();
+    expect(await redis.hget(key('limiter:api-0:counters'), 'allowed')).toBe(String(++takes));
     return callsOf(...WALKS);
   }
   // After the join, each policy's declarers are read once, which may take a few heartbeats.
@@ -79,10 +81,10 @@ test("a large fleet's change still reaches the admin's events", async () => {
 
 test.each(sharedStores)('on $name, the declarations of replicas that died or left are removed', async (store) => {
   const { redis, key, ids, join, declarers } = await fleetOf(60, await store.url());
-  const [, leaver] = [await join(), await join()];
+  const [stayer, leaver] = [await join(), await join()];
   await leaver.gear.close();
   await redis.zadd(key('replicas'), ...ids.slice(30).flatMap((id) => [0, id]));
-  await expect.poll(declarers).toEqual(POLICIES.map(() => 31));
+  await expect.poll(afterBeat(stayer, declarers)).toEqual(POLICIES.map(() => 31));
 });
 
 test("a share in an outage counts the policy's live declarers, not the whole fleet", async () => {
@@ -92,15 +94,16 @@ test("a share in an outage counts the policy's live declarers, not the whole fle
   const proxy = await startProxy();
   const { limiter } = await join({ redis: proxy.url });
   proxy.close();
-  expect(await limiter.take('user')).toMatchObject({ degraded: true, remaining: LIMIT / 30 - 1 });
+  const decisions = await Promise.all(Array.from({ length: LIMIT / 10 }, () => limiter.take('user')));
+  expect(decisions.filter(({ allowed, degraded }) => allowed && degraded)).toHaveLength(LIMIT / 30);
 });
 
 test('a replica declares a policy again when Redis has lost its declarations', async () => {
   const { redis, key, join } = await fleetOf(40);
-  await join();
+  const first = await join();
   await redis.del(key('limiter:api-0:declarations'));
   await join();
-  await expect.poll(() => redis.hlen(key('limiter:api-0:declarations'))).toBe(2);
+  await expect.poll(afterBeat(first, () => redis.hlen(key('limiter:api-0:declarations')))).toBe(2);
 });
 
 test("the admin reads a policy's declarations again only when the fleet has changed", async () => {

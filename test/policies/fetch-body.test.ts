@@ -1,7 +1,7 @@
 import { fallback, pipeline, resilientFetch, retry, TimeoutError, timeout } from 'switchgear';
 import { expect, test, vi } from 'vitest';
 import { connect } from '../support/gear.js';
-import { always, serve } from './support.js';
+import { always, elapse, serve } from './support.js';
 
 const SOON = { timeout: 10_000 };
 
@@ -60,25 +60,34 @@ test.each([true, false])('a broken stream is a failure, and is not retried (bein
   await (reading ?? read());
 });
 
-test.each([
-  ['timeoutMs', { timeoutMs: 1500 }],
-  ['a timeout in the policy', { inner: [timeout(1500)] }],
-])('%s cuts a stalled body', async (_, options) => {
-  const { request, expectEnd } = await setUp(options);
-  await expect((await request()).text()).rejects.toThrow(TimeoutError);
-  await expectEnd(1, 1);
-});
-
-test('a body that keeps coming may outlast timeoutMs', async () => {
-  const { request, streams, expectEnd } = await setUp({ timeoutMs: 1500 });
-  const text = (await request()).text();
-  for (let chunk = 0; chunk < 9; chunk++) {
-    await new Promise((resolve) => setTimeout(resolve, 200));
-    streams[0].write('b');
+// Each case waits for a real timeout, so they run side by side.
+test('a timeout cuts a stalled body and frees an abandoned one, but spares one that keeps coming', async () => {
+  async function stalled(options) {
+    const { request, expectEnd } = await setUp(options);
+    await expect((await request()).text()).rejects.toThrow(TimeoutError);
+    await expectEnd(1, 1);
   }
-  streams[0].end();
-  expect(await text).toHaveLength(10);
-  await expectEnd(1, 0);
+
+  async function abandoned() {
+    const { request, expectEnd } = await setUp({ timeoutMs: 1500 });
+    const response = await request();
+    await expectEnd(1, 0);
+    await expect(response.text()).rejects.toThrow('was not read for 1500 ms');
+  }
+
+  async function keepsComing() {
+    const { request, streams, expectEnd } = await setUp({ timeoutMs: 1500 });
+    const text = (await request()).text();
+    for (let chunk = 0; chunk < 9; chunk++) {
+      await elapse(200);
+      streams[0].write('b');
+    }
+    streams[0].end();
+    expect(await text).toHaveLength(10);
+    await expectEnd(1, 0);
+  }
+
+  await Promise.all([stalled({ timeoutMs: 1500 }), stalled({ inner: [timeout(1500)] }), abandoned(), keepsComing()]);
 });
 
 test('a cancelled body frees everything, even during a read', async () => {
@@ -89,13 +98,6 @@ test('a cancelled body frees everything, even during a read', async () => {
   await reader.cancel();
   expect((await pending).done).toBe(true);
   await expectEnd(1, 0);
-});
-
-test('an abandoned body frees everything, and a late read says why', async () => {
-  const { request, expectEnd } = await setUp({ timeoutMs: 1500 });
-  const response = await request();
-  await expectEnd(1, 0);
-  await expect(response.text()).rejects.toThrow('was not read for 1500 ms');
 });
 
 test("the caller's abort ends the body, and counts for nothing", async () => {

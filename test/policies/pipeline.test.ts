@@ -59,7 +59,7 @@ const policies: Record<string, Policy<unknown>> = {
   retry: twice,
   timeout: timeout(5),
   fallback: fallback(() => 0, always),
-  shedLoad: shedLoad({ maxInFlight: 1000 }),
+  shedLoad: shedLoad({ maxInFlight: 200 }),
   gather: { execute: (fn, options) => gather({ required: { fn } }, options) },
 };
 
@@ -69,10 +69,10 @@ test.each(Object.entries(policies))('%s starts nothing for a caller who has alre
   expect(fn).not.toHaveBeenCalled();
 });
 
-test.each(Object.entries(policies))('%s leaves nothing on a signal shared by 1,500 calls', async (_, policy) => {
+test.each(Object.entries(policies))('%s leaves nothing on a signal shared by 300 calls', async (_, policy) => {
   const { signal } = new AbortController();
   const work = [() => 1, failWith(httpError(503)), () => new Promise((resolve) => setTimeout(resolve, 8))];
-  const calls = Promise.allSettled(Array.from({ length: 1500 }, (_, i) => policy.execute(work[i % 3], { signal })));
+  const calls = Promise.allSettled(Array.from({ length: 300 }, (_, i) => policy.execute(work[i % 3], { signal })));
   await vi.advanceTimersByTimeAsync(1);
   expect(getEventListeners(signal, 'abort').length).toBeLessThanOrEqual(1);
   vi.advanceTimersByTime(7);

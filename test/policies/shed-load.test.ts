@@ -7,8 +7,7 @@ useFakeClock();
 // The event loop is sampled on real timers, whatever the application fakes. Here it must follow the test's.
 vi.mock('../../client/core/timers.js', async (original) => ({
   ...(await original()),
-  performance: { now: () => performance.now() },
-  setTimeout: (callback, ms) => setTimeout(callback, ms),
+  realTimers: { now: () => performance.now(), setTimeout: (callback, ms) => setTimeout(callback, ms) },
 }));
 
 /** Offers 20 calls that each run for 10 ms, and counts those that start. */

@@ -6,8 +6,7 @@ import { Duration, Strict } from '../../core/options.js';
 import type { Guarded, Policy } from '../../core/policy.js';
 import { isResponse } from '../../core/responses.js';
 import { MAX_TIMER_MS, validate } from '../../core/validate.js';
-import { discard } from '../../policies/discard.js';
-import { CallbackSchema } from '../../policies/recovery.js';
+import { CallbackSchema, discard } from '../../policies/recovery.js';
 import { timeout } from '../../policies/timeout.js';
 import type { HttpAnswer } from './answers.js';
 
