@@ -1,29 +1,28 @@
+// Puts the admin server together: its routes, which of them need a token, its error responses and its request log.
 import Fastify, {
   type FastifyBaseLogger,
+  type FastifyError,
   type FastifyInstance,
   type FastifyReply,
   type FastifyRequest,
   LogController,
 } from 'fastify';
+import { ConfigError, SwitchgearError } from '../client/core/errors.js';
 import type { Switchgear } from '../client/gear.js';
 import { NotFoundError } from './admin/errors.js';
-import { requireTokens } from './auth.js';
+import type { ErrorBody } from './admin/schemas.js';
+import { requireTokens, TokenSet } from './auth.js';
 import { dashboard } from './dashboard/index.js';
-import { MAX_BODY_BYTES, sendError } from './errors.js';
 import { readInput } from './input.js';
-import { describeRoutes } from './openapi.js';
-import { breakerRoutes } from './routes/breakers.js';
-import { bulkheadRoutes } from './routes/bulkheads.js';
 import { eventRoutes } from './routes/events.js';
 import { exportRoutes } from './routes/export.js';
-import { fleetRoutes } from './routes/fleet.js';
-import { healthRoutes } from './routes/health.js';
-import { limiterRoutes } from './routes/limiters.js';
+import { fleetRoutes, healthRoutes } from './routes/fleet.js';
 import { metricRoutes } from './routes/metrics.js';
-import { topRoutes } from './routes/top.js';
-import { type Token, TokenSet } from './tokens.js';
+import { describeRoutes } from './routes/openapi.js';
+import { policyRoutes } from './routes/policies.js';
+import type { Token } from './tokens.js';
 
-export interface AppOptions {
+interface AppOptions {
   gear: Switchgear;
   namespace: string;
   tokens: readonly Token[] | TokenSet;
@@ -33,6 +32,20 @@ export interface AppOptions {
 /** Above a name of 128 characters, each of four percent-encoded bytes, so that a longer one gets a 400 that says so. */
 const MAX_PARAM_LENGTH = 16_384;
 const REQUEST_TIMEOUT_MS = 30_000;
+const MAX_BODY_BYTES = 64 * 1024;
+
+const STATUSES: Record<string, number> = {
+  INVALID_CONFIG: 400,
+  BAD_REQUEST: 400,
+  UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  CONFLICT: 409,
+  PAYLOAD_TOO_LARGE: 413,
+  STORE_UNAVAILABLE: 503,
+  OUTCOME_UNKNOWN: 503,
+  OVERLOADED: 503,
+};
 
 /** The admin server, not yet listening. Closing it leaves `gear` open. */
 export async function createApp({ gear, namespace, tokens, logger }: AppOptions): Promise<FastifyInstance> {
@@ -62,16 +75,34 @@ export async function createApp({ gear, namespace, tokens, logger }: AppOptions)
   await app.register(async (scope) => {
     const accepted = tokens instanceof TokenSet ? tokens : new TokenSet(tokens);
     requireTokens(scope, gear, accepted);
-    breakerRoutes(scope);
-    limiterRoutes(scope);
-    topRoutes(scope);
-    bulkheadRoutes(scope);
+    policyRoutes(scope);
     fleetRoutes(scope, namespace, accepted);
     eventRoutes(scope, gear);
     metricRoutes(scope, gear);
     await scope.register(exportRoutes);
   });
   return app;
+}
+
+function describeError(error: FastifyError | Error, request: FastifyRequest): ErrorBody['error'] {
+  const { message } = error;
+  if (error instanceof ConfigError) return { code: error.code, message, field: error.field };
+  if (error instanceof NotFoundError) return { code: error.code, message, suggestions: error.suggestions };
+  if (error instanceof SwitchgearError && error.code in STATUSES) return { code: error.code, message };
+  const { statusCode = 500 } = error as FastifyError;
+  if (statusCode === 413) {
+    return { code: 'PAYLOAD_TOO_LARGE', message: `The body is over ${request.routeOptions.bodyLimit} bytes` };
+  }
+  if (statusCode < 500) return { code: 'BAD_REQUEST', message };
+  return { code: 'INTERNAL', message: "The request failed; the server's log says why" };
+}
+
+function sendError(error: FastifyError | Error, request: FastifyRequest, reply: FastifyReply): void {
+  const described = describeError(error, request);
+  const status = STATUSES[described.code] ?? 500;
+  if (status === 500) request.log.error({ err: error }, 'A request failed');
+  if (status === 401) reply.header('www-authenticate', 'Bearer');
+  reply.code(status).send({ error: described });
 }
 
 /** Without the query, which holds subjects, and where people try putting their token. */

@@ -1,9 +1,11 @@
+// Decides who sent a request, and whether their role allows it.
+import { createHash, timingSafeEqual } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import type { FastifyInstance } from 'fastify';
 import { SwitchgearError } from '../client/core/errors.js';
 import type { Switchgear } from '../client/gear.js';
 import { type Admin, createAdmin } from './admin/index.js';
-import type { Token, TokenSet } from './tokens.js';
+import type { Token } from './tokens.js';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -11,6 +13,38 @@ declare module 'fastify' {
     caller: Pick<Token, 'name' | 'role'>;
     /** Acts in the caller's name. */
     admin: Admin;
+  }
+}
+
+const digest = (secret: string): Buffer => createHash('sha256').update(secret).digest();
+
+/** The tokens that the server accepts. They can be replaced while it runs. */
+export class TokenSet {
+  /** What is wrong with the tokens file. */
+  problems: string[] = [];
+  #known: { token: Token; hash: Buffer }[] = [];
+  readonly #listeners: (() => void)[] = [];
+
+  constructor(tokens: readonly Token[]) {
+    this.replace(tokens);
+  }
+
+  replace(tokens: readonly Token[], problems: string[] = []): void {
+    this.problems = problems;
+    this.#known = tokens.map((token) => ({ token, hash: digest(token.secret) }));
+    for (const listener of this.#listeners) listener();
+  }
+
+  onReplace(listener: () => void): void {
+    this.#listeners.push(listener);
+  }
+
+  /** Finds the token in an Authorization header. Digests have one length and all are compared, so timing tells nothing. */
+  find(header: string | undefined): Token | undefined {
+    const secret = /^Bearer +(\S+)$/i.exec(header ?? '')?.[1];
+    if (secret === undefined) return undefined;
+    const offered = digest(secret);
+    return this.#known.filter(({ hash }) => timingSafeEqual(hash, offered))[0]?.token;
   }
 }
 

@@ -1,3 +1,4 @@
+// How the server reads a request's body and query, and checks them against the route's schema.
 import type { TObject } from '@sinclair/typebox';
 import type { FastifyInstance, FastifySchemaCompiler } from 'fastify';
 import { ConfigError, SwitchgearError } from '../client/core/errors.js';

@@ -1,3 +1,4 @@
+// Reads an export file as editors and shells save it. The server and the CLI both use this.
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { SwitchgearError } from '../client/core/errors.js';
 

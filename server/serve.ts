@@ -1,3 +1,4 @@
+// `switchgear serve`: connects to Redis, starts the admin server, and stops both in order on a signal.
 import { randomBytes } from 'node:crypto';
 import type { AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
@@ -7,10 +8,10 @@ import { type Logger, pino } from 'pino';
 import { ConfigError } from '../client/core/errors.js';
 import { createSwitchgear, type Switchgear } from '../client/gear.js';
 import { createApp } from './app.js';
+import { TokenSet } from './auth.js';
 import { startDevRedis } from './dev-redis/index.js';
 import { readSettings, type ServeFlags, type Settings } from './settings.js';
-import { type Token, type TokenList, TokenSet } from './tokens.js';
-import { watchTokensFile } from './tokens-file.js';
+import { type Token, type TokenList, watchTokensFile } from './tokens.js';
 
 /** Longer than an application's, since an operator would rather wait a moment than be told the outcome is unknown. */
 const REDIS_TIMEOUT_MS = 1000;
@@ -60,20 +61,7 @@ async function start(settings: Settings, logger: Logger, cleanUps: CleanUp[]): P
 
   const devToken: Token = { name: 'dev', role: 'operator', secret: randomBytes(18).toString('hex') };
   const tokens = settings.tokens.length > 0 ? settings.tokens : [devToken];
-  const accepted = new TokenSet([]);
-  const accept = ({ tokens, problems }: TokenList): void => {
-    accepted.replace(tokens, problems);
-    for (const problem of problems) logger.error({ problem }, 'The tokens file has a problem');
-  };
-  const initial = { tokens, problems: settings.tokenProblems };
-  accept(initial);
-  if (tokensFile !== undefined) {
-    const unwatch = watchTokensFile(tokensFile, initial, (list) => {
-      accept(list);
-      logger.info({ tokens: list.tokens.length }, 'Reloaded the tokens');
-    });
-    cleanUps.push(async () => unwatch());
-  }
+  const accepted = acceptTokens({ ...settings, tokens }, logger, cleanUps);
 
   const app = await createApp({ gear, namespace, tokens: accepted, logger });
   cleanUps.push(() => drain(app));
@@ -89,6 +77,25 @@ async function start(settings: Settings, logger: Logger, cleanUps: CleanUp[]): P
     `  Redis  ${settings.redisUrl === undefined ? redis : 'from REDIS_URL'}\n`,
     ownToken ? `For the CLI: export SWITCHGEAR_URL=${url} SWITCHGEAR_TOKEN=${devToken.secret}\n\n` : '',
   ].join('\n');
+}
+
+/** The tokens that the server accepts. If they came from a file, the set follows it. */
+function acceptTokens({ tokens, tokenProblems, tokensFile }: Settings, logger: Logger, cleanUps: CleanUp[]): TokenSet {
+  const accepted = new TokenSet([]);
+  const accept = (list: TokenList): void => {
+    accepted.replace(list.tokens, list.problems);
+    for (const problem of list.problems) logger.error({ problem }, 'The tokens file has a problem');
+  };
+  const initial = { tokens, problems: tokenProblems };
+  accept(initial);
+  if (tokensFile !== undefined) {
+    const unwatch = watchTokensFile(tokensFile, initial, (list) => {
+      accept(list);
+      logger.info({ tokens: list.tokens.length }, 'Reloaded the tokens');
+    });
+    cleanUps.push(async () => unwatch());
+  }
+  return accepted;
 }
 
 /** Wrong credentials stop the start. A Redis that is merely down does not: the server answers 503 until it is back. */

@@ -1,6 +1,6 @@
+// Reads and checks the server's settings, from its flags and environment variables.
 import { ConfigError } from '../client/core/errors.js';
-import { parseTokens, type Token } from './tokens.js';
-import { readTokensFile } from './tokens-file.js';
+import { parseTokens, readTokensFile, type Token } from './tokens.js';
 import { unquote } from './unquote.js';
 
 /** The flags of `switchgear serve`. Each beats its environment variable. */
@@ -44,7 +44,8 @@ export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Setting
   if (redisUrl === undefined ? !flags.dev : !/^rediss?(\+\w+)?:\/\//i.test(redisUrl)) {
     throw new ConfigError('REDIS_URL', 'must be set to a URL such as redis://127.0.0.1:6379, or left unset with --dev');
   }
-  const [tokenList, tokensFile] = [read('SWITCHGEAR_TOKENS'), read('SWITCHGEAR_TOKENS_FILE')];
+  const tokenList = read('SWITCHGEAR_TOKENS');
+  const tokensFile = read('SWITCHGEAR_TOKENS_FILE');
   if (tokenList !== undefined && tokensFile !== undefined) {
     throw new ConfigError('SWITCHGEAR_TOKENS_FILE', 'cannot be set together with SWITCHGEAR_TOKENS');
   }
@@ -61,6 +62,10 @@ export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Setting
     host: flags.host || read('HOST') || '127.0.0.1',
     port: Number(port),
     namespace: read('SWITCHGEAR_NAMESPACE') ?? 'sg',
-    ...{ logLevel, redisUrl, tokens, tokenProblems, tokensFile },
+    logLevel,
+    redisUrl,
+    tokens,
+    tokenProblems,
+    tokensFile,
   };
 }

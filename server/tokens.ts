@@ -1,4 +1,7 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
+// Reads the server's tokens, from a variable or from a file that it watches. auth.ts checks requests against them.
+import { readFileSync, statSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { ConfigError } from '../client/core/errors.js';
 import { unquote } from './unquote.js';
 
@@ -19,14 +22,16 @@ export interface TokenList {
 const VISIBLE_ASCII = /^[!-~]+$/;
 const MIN_SECRET_LENGTH = 16;
 const MAX_PROBLEMS = 10;
+const MAX_FILE_BYTES = 1024 * 1024;
+const POLL_MS = 500;
 
 /** One `name:role:secret`, and where it stands, such as "line 3". */
-interface Entry {
+interface TokenText {
   text: string;
   place: string;
 }
 
-export const splitEntries = (list: string): string[] => list.split(/[,\n]/).map(unquote).filter(Boolean);
+const splitEntries = (list: string): string[] => list.split(/[,\n]/).map(unquote).filter(Boolean);
 
 /** Reads `name:role:secret,...`, and throws at a bad entry. */
 export function parseTokens(list: string): Token[] {
@@ -37,7 +42,7 @@ export function parseTokens(list: string): Token[] {
   return tokens;
 }
 
-export function parseEntries(entries: Entry[]): TokenList {
+function parseEntries(entries: TokenText[]): TokenList {
   const bySecret = new Map<string, Token>();
   const problems: string[] = [];
   for (const { text, place } of entries) {
@@ -67,34 +72,55 @@ function parseEntry(text: string): Token | string {
   return { name, role, secret };
 }
 
-const digest = (secret: string): Buffer => createHash('sha256').update(secret).digest();
-
-/** The tokens that the server accepts. They can be replaced while it runs. */
-export class TokenSet {
-  /** What is wrong with the tokens file. */
-  problems: string[] = [];
-  #known: { token: Token; hash: Buffer }[] = [];
-  readonly #listeners: (() => void)[] = [];
-
-  constructor(tokens: readonly Token[]) {
-    this.replace(tokens);
+/**
+ * Gives only the tokens that the file holds now, so no mistake in it can keep a removed token alive.
+ * Problems leave out the path, since someone may have put the tokens themselves in its variable.
+ */
+export function readTokensFile(path: string): TokenList {
+  let bytes: Buffer;
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile() || stats.size > MAX_FILE_BYTES) return unusable('must be a regular file of at most 1 MiB');
+    bytes = readFileSync(path);
+  } catch (error) {
+    return unusable(`cannot be read (${(error as NodeJS.ErrnoException).code})`);
   }
+  // Windows programs may start a file with a byte order mark, and Windows PowerShell writes UTF-16.
+  const lines = legacyHookDecode(bytes, 'utf-8').split(/\r\n?|\n/);
+  const entries = lines.flatMap((line, index) =>
+    splitEntries(listOn(line)).map((text) => ({ text, place: `line ${index + 1}` })),
+  );
+  return entries.length > 0 ? parseEntries(entries) : unusable('must hold at least one name:role:secret');
+}
 
-  replace(tokens: readonly Token[], problems: string[] = []): void {
-    this.problems = problems;
-    this.#known = tokens.map((token) => ({ token, hash: digest(token.secret) }));
-    for (const listener of this.#listeners) listener();
-  }
+function unusable(problem: string): TokenList {
+  return { tokens: [], problems: [problem] };
+}
 
-  onReplace(listener: () => void): void {
-    this.#listeners.push(listener);
-  }
+/** Drops a comment, and what a copy from `.env` or cmd.exe's `echo "..."` would add to a name and a secret. */
+function listOn(line: string): string {
+  const withoutComment = line.replace(/(^|\s)#.*/, '').trim();
+  return unquote(withoutComment.replace(/^(export +)?SWITCHGEAR_TOKENS=/, ''));
+}
 
-  /** Finds the token in an Authorization header. Digests have one length and all are compared, so timing tells nothing. */
-  find(header: string | undefined): Token | undefined {
-    const secret = /^Bearer +(\S+)$/i.exec(header ?? '')?.[1];
-    if (secret === undefined) return undefined;
-    const offered = digest(secret);
-    return this.#known.filter(({ hash }) => timingSafeEqual(hash, offered))[0]?.token;
-  }
+/**
+ * Calls `onChange` when the file changes, and on SIGHUP. Returns the function that stops it.
+ * It polls, since a file watcher loses a file that is replaced, as editors and Kubernetes do.
+ */
+export function watchTokensFile(path: string, initial: TokenList, onChange: (list: TokenList) => void): () => void {
+  let handled = initial;
+  let previous = initial;
+  const handle = (list: TokenList): void => {
+    handled = list;
+    onChange(list);
+  };
+  const poll = setInterval(() => {
+    const list = readTokensFile(path);
+    // A file that is being written may end in half a secret, so a change must be read twice.
+    if (isDeepStrictEqual(list, previous) && !isDeepStrictEqual(list, handled)) handle(list);
+    previous = list;
+  }, POLL_MS).unref();
+  // This stays in place, since without a listener SIGHUP would kill a server that is draining.
+  process.on('SIGHUP', () => handle(readTokensFile(path)));
+  return () => clearInterval(poll);
 }

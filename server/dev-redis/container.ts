@@ -1,3 +1,4 @@
+// Runs Redis in Docker, for a machine that has an engine and no server program.
 import { randomBytes } from 'node:crypto';
 import { isIPv6 } from 'node:net';
 import { run } from './install.js';

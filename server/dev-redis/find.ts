@@ -1,3 +1,4 @@
+// Finds programs on PATH.
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 

@@ -1,3 +1,4 @@
+// A Redis for `serve --dev`, tests and the demo: a server program if the machine has one, else Docker, else an install.
 import { mkdir, mkdtemp, realpath, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

@@ -1,3 +1,4 @@
+// Installs a Redis without root, with whichever package manager the machine has.
 import { execFile } from 'node:child_process';
 import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';

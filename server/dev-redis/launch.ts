@@ -1,3 +1,4 @@
+// Runs one Redis process, and waits until it is ready.
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { endWithThisProcess } from './watchdog.js';

@@ -1,3 +1,4 @@
+// Keeps two servers out of one data directory.
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { uptime } from 'node:os';
 import { join } from 'node:path';

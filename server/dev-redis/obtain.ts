@@ -1,3 +1,4 @@
+// Gives the path of a server program: one that the machine has, or one that is installed now.
 import { join, resolve } from 'node:path';
 import { findProgram, SERVER_NAMES } from './find.js';
 import { installRedis, manualInstallCommand } from './install.js';

@@ -1,11 +1,12 @@
+// `/v1/events`: one subscription to the fleet's events, sent to every reader as server-sent events.
 import type { ServerResponse } from 'node:http';
 import { Type } from '@sinclair/typebox';
 import { SwitchgearError } from '../../client/core/errors.js';
 import type { Switchgear } from '../../client/gear.js';
 import { adminContextOf } from '../admin/context.js';
 import { currentHealth, watch } from '../admin/events.js';
-import type { AdminEvent } from '../admin/schemas.js';
-import { answers, NoQuery, type Routes } from './common.js';
+import { type AdminEvent, NoFields } from '../admin/schemas.js';
+import { answers, type Routes } from './openapi.js';
 
 /** Together these bound what readers can make the server hold. */
 const MAX_READERS = 256;
@@ -43,7 +44,7 @@ export function eventRoutes(app: Routes, gear: Switchgear): void {
     '/v1/events',
     {
       exposeHeadRoute: false,
-      schema: { ...answers('events', 'Transitions and changes, as server-sent events', Stream), querystring: NoQuery },
+      schema: { ...answers('events', 'Transitions and changes, as server-sent events', Stream), querystring: NoFields },
     },
     (_request, reply) => {
       if (closing || readers.size >= MAX_READERS) {

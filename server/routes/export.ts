@@ -1,10 +1,11 @@
+// Export and import. Their bodies can be large, so they are read and sent in ways of their own.
 import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { yieldIfDue } from '../../client/core/timers.js';
-import { ExportDocument, ImportOptions, ImportResult } from '../admin/schemas.js';
+import { ExportDocument, ImportOptions, ImportResult, NoFields } from '../admin/schemas.js';
 import { compileValidator } from '../input.js';
 import { MAX_EXPORT_BYTES, readExport } from '../read-export.js';
-import { answers, NoQuery, type Routes } from './common.js';
+import { answers, type Routes } from './openapi.js';
 
 const ITEMS_PER_PIECE = 1000;
 
@@ -15,7 +16,7 @@ export async function exportRoutes(app: Routes): Promise<void> {
 
   app.get(
     '/v1/export',
-    { schema: { ...answers('export', 'Every hold, patch, override and ban', ExportDocument), querystring: NoQuery } },
+    { schema: { ...answers('export', 'Every hold, patch, override and ban', ExportDocument), querystring: NoFields } },
     async ({ admin }, reply) => {
       const { entries, ...rest } = await admin.export();
       return sendList(reply, rest, 'entries', entries);

@@ -1,16 +1,51 @@
-import { AuditQuery, AuditRecord, Identity, ListQuery, PageOf, PipelineInfo, ReplicaList } from '../admin/schemas.js';
-import type { TokenSet } from '../tokens.js';
-import { answers, NoQuery, type Routes } from './common.js';
+// The routes about the server itself, and about the fleet as a whole.
+import { Type } from '@sinclair/typebox';
+import { SwitchgearError } from '../../client/core/errors.js';
+import type { Switchgear } from '../../client/gear.js';
+import { adminContextOf, checkReady } from '../admin/context.js';
+import {
+  AuditQuery,
+  AuditRecord,
+  Identity,
+  ListQuery,
+  NoFields,
+  PageOf,
+  PipelineInfo,
+  ReplicaList,
+} from '../admin/schemas.js';
+import type { TokenSet } from '../auth.js';
+import { answers, type Routes } from './openapi.js';
+
+const Healthy = Type.Object({ status: Type.Literal('ok') });
+const HEALTHY = { status: 'ok' } as const;
+
+/** These need no token. */
+export function healthRoutes(app: Routes, gear: Switchgear): void {
+  const context = adminContextOf(gear);
+
+  app.get(
+    '/healthz',
+    { schema: { ...answers('healthz', 'The process is alive', Healthy), security: [] } },
+    () => HEALTHY,
+  );
+  app.get('/readyz', { schema: { ...answers('readyz', 'Redis takes writes', Healthy), security: [] } }, async () => {
+    // Anyone may ask, so the cause stays in the log.
+    await checkReady(context).catch(() => {
+      throw new SwitchgearError('STORE_UNAVAILABLE', 'Redis is unavailable');
+    });
+    return HEALTHY;
+  });
+}
 
 export function fleetRoutes(app: Routes, namespace: string, tokens: TokenSet): void {
   app.get(
     '/v1/whoami',
-    { schema: { ...answers('whoami', "The token's name and role", Identity), querystring: NoQuery } },
+    { schema: { ...answers('whoami', "The token's name and role", Identity), querystring: NoFields } },
     ({ caller }) => ({ ...caller, namespace, tokenProblems: tokens.problems }),
   );
   app.get(
     '/v1/replicas',
-    { schema: { ...answers('replicas', 'Who is live, and on which revision', ReplicaList), querystring: NoQuery } },
+    { schema: { ...answers('replicas', 'Who is live, and on which revision', ReplicaList), querystring: NoFields } },
     ({ admin }) => admin.replicas(),
   );
   app.get(

@@ -1,5 +1,33 @@
+// How a route says what it does and answers, and the OpenAPI document that is made from that.
 import swagger from '@fastify/swagger';
-import type { FastifyInstance } from 'fastify';
+import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox';
+import type { TSchema } from '@sinclair/typebox';
+import type {
+  FastifyBaseLogger,
+  FastifyInstance,
+  RawReplyDefaultExpression,
+  RawRequestDefaultExpression,
+  RawServerDefault,
+} from 'fastify';
+import { ErrorBody } from '../admin/schemas.js';
+
+/** A Fastify instance whose handlers are typed by their schemas. */
+export type Routes = FastifyInstance<
+  RawServerDefault,
+  RawRequestDefaultExpression,
+  RawReplyDefaultExpression,
+  FastifyBaseLogger,
+  TypeBoxTypeProvider
+>;
+
+/** The part of a route's schema that says what it does and what it answers. */
+export function answers<Schema extends TSchema>(
+  operationId: string,
+  summary: string,
+  schema: Schema,
+): { operationId: string; summary: string; response: { 200: Schema } } {
+  return { operationId, summary, response: { 200: schema, ...{ default: ErrorBody } } };
+}
 
 interface Operation {
   requestBody?: { required?: boolean; content: Record<string, { schema: { required?: string[] } }> };
@@ -22,8 +50,8 @@ export async function describeRoutes(app: FastifyInstance): Promise<void> {
       );
       // The generator calls every body required, even one with no required field.
       for (const { requestBody } of operations) {
-        if (requestBody)
-          requestBody.required = Boolean(requestBody.content['application/json']?.schema.required?.length);
+        if (!requestBody) continue;
+        requestBody.required = Boolean(requestBody.content['application/json']?.schema.required?.length);
       }
       return openapiObject;
     },
