@@ -1,13 +1,12 @@
 // The arguments and replies of the scripts in lua/breaker. All of these fail with `RedisFailure` if Redis is down.
 
-import { randomUUID } from 'node:crypto';
 import { policyId } from '../fleet/keys.js';
 import type { Connected, Runtime } from '../fleet/runtime.js';
 import type { Call, Values } from '../redis/call.js';
 import { encode } from '../redis/keys.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
-import type { AllSubjectsRecord, CircuitChange, CircuitRecord, CircuitView, Hold, OutcomeRun } from './record.js';
+import type { AllSubjectsRecord, CircuitChange, CircuitRecord, OutcomeRun } from './record.js';
 
 /** A breaker's own circuit, or one subject's. */
 export interface Target {
@@ -42,12 +41,12 @@ export interface SyncReply {
   made: CircuitChange[];
 }
 
-const keysOf = (baseKey: string): string[] => [baseKey, `${baseKey}:history`];
+export const keysOf = (baseKey: string): string[] => [baseKey, `${baseKey}:history`];
 
 /** Scripts give an empty string where nothing is stored. */
-const parse = <Stored>(text: unknown): Stored | undefined => (text === '' ? undefined : JSON.parse(`${text}`));
+export const parse = <Stored>(text: unknown): Stored | undefined => (text === '' ? undefined : JSON.parse(`${text}`));
 
-const parseChanges = (texts: Values): CircuitChange[] => texts.map((text) => JSON.parse(`${text}`));
+export const parseChanges = (texts: Values): CircuitChange[] => texts.map((text) => JSON.parse(`${text}`));
 
 /** The ids that Redis gives the first `count` probes of the call with this token. */
 export const probeIds = (token: string, count: number): string[] =>
@@ -117,53 +116,6 @@ export async function readAllSubjects(store: Store, key: string): Promise<AllSub
   return parse(record);
 }
 
-/** An operator's change. A hold with neither `forMs` nor `expiresAt` lasts until it is reset. */
-export interface Command {
-  action: 'trip' | 'bypass' | 'reset';
-  forMs?: number | undefined;
-  expiresAt?: number | undefined;
-  /** When a hold that is being restored began. Default: now. */
-  since?: number | undefined;
-  reason?: string | undefined;
-  by?: string | undefined;
-  /** Nothing is changed unless this is the hold in force. `null` expects none. */
-  expectedHold?: Pick<Hold, 'type' | 'since'> | null | undefined;
-  /** The breaker's hold. It may be expected on a subject that has none of its own. */
-  inheritedHold?: Hold | undefined;
-  /** For a reset of the record of all subjects: each subject's circuit is reset too, at its next call. */
-  resetsSubjects?: boolean | undefined;
-}
-
-/** Lua reads JSON's `null` as a value that is true. */
-function commandArgs({ action, forMs, expiresAt, since, reason, by, expectedHold }: Command): object {
-  const expected =
-    expectedHold === null ? false : expectedHold && { type: expectedHold.type, since: expectedHold.since };
-  return { action, forMs, expiresAt, since, reason: reason || undefined, by, expected };
-}
-
-/** Gives what it found, and the changes made, oldest first. There are none if the hold was not the expected one. */
-export async function command(
-  { runtime, store }: Connected,
-  { name, subject }: Target,
-  change: Command,
-): Promise<{ found: Pick<CircuitView, 'state' | 'hold'>; made: CircuitChange[] }> {
-  const keys = keysOf(runtime.keys.of('breaker', name, subject));
-  const args = { name, subject, token: randomUUID(), inherited: change.inheritedHold, ...commandArgs(change) };
-  const [found, ...made] = await store.call(scripts.breakerCommand, keys, 0, args);
-  return { found: JSON.parse(`${found}`), made: parseChanges(made) };
-}
-
-/** Gives the hold that it found, and the new record. There is none if that hold was not the expected one. */
-export async function commandAll(
-  { runtime, store }: Connected,
-  name: string,
-  change: Command,
-): Promise<{ found: Hold | undefined; record: AllSubjectsRecord | undefined }> {
-  const args = { name, resetsSubjects: change.resetsSubjects, ...commandArgs(change) };
-  const [found, record = ''] = await store.call(scripts.breakerCommandAll, [allSubjectsKey(runtime, name)], 0, args);
-  return { found: parse(found), record: parse(record) };
-}
-
 /** The index of a breaker's subjects that are not closed: in lexical order, and by when their records expire. */
 export function indexKeys({ keys }: Runtime, name: string): [open: string, expiry: string] {
   const open = keys.fleet(`${policyId('breaker', name)}:open`);
@@ -182,17 +134,4 @@ export async function writeIndex(
     ttlMs,
   });
   return changed === 1;
-}
-
-/** How many subjects the indexes list as not closed, as held, and as both. `sample` has some of the first kind. */
-export async function count(
-  { runtime, store }: Connected,
-  name: string,
-  sampleSize: number,
-): Promise<{ open: number; held: number; tripped: number; sample: string[] }> {
-  const keys = [indexKeys(runtime, name)[1], runtime.fleetKeys.marks, runtime.fleetKeys.markExpiry];
-  const args = { prefix: `${policyId('breaker', name)}:hold:`, sampleSize, sampleAt: Math.random() };
-  const reply = await store.call(scripts.breakerCount, keys, 0, args);
-  const [open, held, tripped] = reply as [number, number, number];
-  return { open, held, tripped, sample: reply.slice(3).map((member) => decodeURIComponent(`${member}`)) };
 }

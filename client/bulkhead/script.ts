@@ -3,7 +3,6 @@
 import type { Script, Values } from '../redis/call.js';
 import { int16, int32, int48 } from '../redis/script-command.js';
 import { scripts } from '../redis/scripts.generated.js';
-import type { Store } from '../redis/store.js';
 import type { Sample } from './local/adaptive-cap.js';
 import type { BulkheadPolicy, BulkheadSettings, Limits } from './options.js';
 import type { PermitRequest } from './requests.js';
@@ -57,7 +56,7 @@ export function syncScriptOf({ order, adaptive }: BulkheadSettings): Script {
   return adaptive ? scripts.bulkheadSyncAdaptive : scripts.bulkheadSync;
 }
 
-const capKey = (key: string): string => `${key}:cap`;
+export const capKey = (key: string): string => `${key}:cap`;
 
 export function syncKeysOf(key: string, { adaptive }: BulkheadSettings): string[] {
   return adaptive ? [key, capKey(key)] : [key];
@@ -148,38 +147,7 @@ export function unpackReply(bytes: Buffer, offset: number, at: number, { acquire
 
 // For operators. These reject with `RedisFailure` if Redis is down.
 
-export interface Holder {
-  id: string;
-  /** The id of the replica that holds it. */
-  replica: string;
-  acquiredAt: number;
-  leaseExpiresAt: number;
-}
-
-/** Reads how full a semaphore is, and up to `maxHolders` of its holders. It writes nothing. */
-export async function inspect(
-  store: Store,
-  key: string,
-  maxHolders: number,
-): Promise<{ active: number; queued: number; holders: Holder[] }> {
-  const [active, queued, ...rows] = await store.call(scripts.bulkheadInspect, [key], 0, maxHolders);
-  const holders: Holder[] = [];
-  for (let i = 0; i < rows.length; i += 3) {
-    const id = String(rows[i]);
-    const replica = id.slice(0, id.indexOf('-'));
-    holders.push({ id, replica, acquiredAt: Number(rows[i + 1]), leaseExpiresAt: Number(rows[i + 2]) });
-  }
-  return { active: Number(active), queued: Number(queued), holders };
-}
-
-/** Reads an adaptive cap, before any bounds. */
-export async function readCap(store: Store, key: string): Promise<number> {
-  const [learned] = await store.call(scripts.bulkheadReadCap, [capKey(key)]);
-  return learned as number;
-}
-
-/** Resolves to whether the permit was held. */
-export async function revoke(store: Store, key: string, id: string): Promise<boolean> {
-  const [held] = await store.call(scripts.bulkheadRevoke, [key], 0, id);
-  return held === 1;
+/** The id of the replica that asked for a permit. */
+export function replicaOfPermit(id: string): string {
+  return id.slice(0, id.indexOf('-'));
 }

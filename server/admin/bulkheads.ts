@@ -3,8 +3,9 @@
 import { readReports } from '../../client/bulkhead/busy-reports.js';
 import { withinBounds } from '../../client/bulkhead/local/adaptive-cap.js';
 import { type BulkheadSettings, bulkheadKind } from '../../client/bulkhead/options.js';
-import * as script from '../../client/bulkhead/script.js';
+import { capKey, replicaOfPermit } from '../../client/bulkhead/script.js';
 import { checkSubject, validate } from '../../client/core/validate.js';
+import { scripts } from '../../client/redis/scripts.generated.js';
 import { audited } from './audit.js';
 import { countReplicas, findPolicy, type StoredPolicy } from './catalog.js';
 import { type AdminContext, splitOptions } from './context.js';
@@ -125,7 +126,7 @@ export async function revokePermit(
   const before = summarise(await bulkheadDetail(context, policy, subject));
   const change = { action: 'revoke', kind: 'bulkhead', name, subject, body: { ...body, id }, before } as const;
   return audited(context, change, async (record) => {
-    const wasHeld = await script.revoke(context.store, keyOf(context, { name, subject }), id);
+    const [wasHeld] = await context.store.call(scripts.bulkheadRevoke, [keyOf(context, { name, subject })], 0, id);
     if (!wasHeld) throw new NotFoundError(`permit ${JSON.stringify(id)} held in bulkhead ${JSON.stringify(name)}`);
     record.outcome = 'applied';
     const after = await bulkheadDetail(context, policy, subject);
@@ -166,8 +167,20 @@ export async function readLoad(
   target: BulkheadTarget,
   maxPermits = 0,
 ): Promise<Load & { permits: PermitInfo[] }> {
-  const { active, queued, holders } = await script.inspect(context.store, keyOf(context, target), maxPermits);
-  return { active, queued, permits: holders.sort((a, b) => a.acquiredAt - b.acquiredAt) };
+  const reply = await context.store.call(scripts.bulkheadInspect, [keyOf(context, target)], 0, maxPermits);
+  const [active, queued, ...rows] = reply;
+  const permits: PermitInfo[] = [];
+  for (let i = 0; i < rows.length; i += 3) {
+    const id = String(rows[i]);
+    permits.push({
+      id,
+      replica: replicaOfPermit(id),
+      acquiredAt: Number(rows[i + 1]),
+      leaseExpiresAt: Number(rows[i + 2]),
+    });
+  }
+  permits.sort((a, b) => a.acquiredAt - b.acquiredAt);
+  return { active: Number(active), queued: Number(queued), permits };
 }
 
 /** The cap in force. Only an adaptive one needs a read. */
@@ -177,8 +190,8 @@ export async function readCap(
   { adaptive, minConcurrent = 1, maxConcurrent }: BulkheadSettings,
 ): Promise<number> {
   if (!adaptive) return maxConcurrent;
-  const learned = await script.readCap(context.store, keyOf(context, target));
-  return withinBounds(learned, { minConcurrent, maxConcurrent });
+  const [learned] = await context.store.call(scripts.bulkheadReadCap, [capKey(keyOf(context, target))]);
+  return withinBounds(learned as number, { minConcurrent, maxConcurrent });
 }
 
 function keyOf({ runtime }: AdminContext, { name, subject }: BulkheadTarget): string {

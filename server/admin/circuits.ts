@@ -13,9 +13,10 @@ import * as script from '../../client/breaker/script.js';
 import { StateMachine } from '../../client/breaker/state-machine.js';
 import type { BreakerStatus } from '../../client/breaker/types.js';
 import { validate } from '../../client/core/validate.js';
+import { scripts } from '../../client/redis/scripts.generated.js';
 import { findPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
-import { type RangeQuery, rangeOf, readMarkedSubjects, readRange } from './indexes.js';
+import { type RangeQuery, rangeOf, readMarkedSubjects, readRange, subjectsPrefix } from './indexes.js';
 import {
   type BreakerDetail,
   type BreakerSubject,
@@ -31,7 +32,7 @@ export interface CircuitTarget {
   subject?: string | undefined;
 }
 
-interface CircuitView extends Pick<BreakerDetail, 'stored' | 'outage' | 'history'> {
+interface CircuitReading extends Pick<BreakerDetail, 'stored' | 'outage' | 'history'> {
   status: BreakerStatus;
   /** What the circuit's own record says, without the breaker's hold. */
   ownStatus: BreakerStatus;
@@ -49,7 +50,7 @@ export async function readCircuit(
   { runtime, store }: AdminContext,
   { name, subject }: CircuitTarget,
   { historyLength = 0, all }: { historyLength?: number; all?: AllSubjectsRecord } = {},
-): Promise<CircuitView> {
+): Promise<CircuitReading> {
   const { now, record, history } = await script.read(store, runtime.keys.of('breaker', name, subject), historyLength);
   const own = record && new StateMachine(record).advance(now).record;
   const status = statusOf(name, subject, subject === undefined ? own : underAllSubjects(own, all, now));
@@ -146,9 +147,15 @@ export async function countSubjects(
   name: string,
   sampleSize: number,
 ): Promise<{ open: number; held: number; tripped: number }> {
-  const { open, held, tripped, sample } = await script.count(context, name, sampleSize);
+  const { runtime, store } = context;
+  const [, openExpiryKey] = script.indexKeys(runtime, name);
+  const keys = [openExpiryKey, runtime.fleetKeys.marks, runtime.fleetKeys.markExpiry];
+  const prefix = subjectsPrefix({ kind: 'breaker', name, what: 'hold' });
+  const reply = await store.call(scripts.breakerCount, keys, 0, { prefix, sampleSize, sampleAt: Math.random() });
+  const [open, held, tripped, ...sample] = reply as [number, number, number, ...string[]];
+
   let closed = 0;
-  const checks = sample.map(async (subject) => {
+  const checks = sample.map(decodeURIComponent).map(async (subject) => {
     // If a subject's node is down, the index is the best that is known.
     const circuit = await readCircuit(context, { name, subject }).catch(() => undefined);
     if (circuit?.ownStatus.state !== 'closed') return;

@@ -1,19 +1,42 @@
 // Trips, bypasses and resets circuits. A command has two steps: `send…` changes the circuit, and `finish…` then brings
 // the indexes up to date. The caller audits both. The breaker need not be declared.
+import { randomUUID } from 'node:crypto';
 import { ALL_SUBJECTS_TTL_MS } from '../../client/breaker/all-subjects.js';
 import { reindex } from '../../client/breaker/open-index.js';
-import { describeHold, inForce } from '../../client/breaker/record.js';
+import {
+  type AllSubjectsRecord,
+  type CircuitView,
+  describeHold,
+  inForce,
+  type Hold as StoredHold,
+} from '../../client/breaker/record.js';
 import * as script from '../../client/breaker/script.js';
 import { SwitchgearError } from '../../client/core/errors.js';
 import type { BreakerState } from '../../client/core/events.js';
 import { delay } from '../../client/core/timers.js';
+import { scripts } from '../../client/redis/scripts.generated.js';
 import { type CircuitTarget, readAllSubjects, readCircuit, readListedSubjects } from './circuits.js';
 import type { AdminContext } from './context.js';
 import { changedNothing } from './errors.js';
 import { addMark, type Mark, updateMark } from './indexes.js';
 import { type Hold, MAX_PAGE_SIZE } from './schemas.js';
 
-type Command = script.Command;
+/** An operator's change. A hold with neither `forMs` nor `expiresAt` lasts until it is reset. */
+interface Command {
+  action: 'trip' | 'bypass' | 'reset';
+  forMs?: number | undefined;
+  expiresAt?: number | undefined;
+  /** When a hold that is being restored began. Default: now. */
+  since?: number | undefined;
+  reason?: string | undefined;
+  by?: string | undefined;
+  /** Nothing is changed unless this is the hold in force. `null` expects none. */
+  expectedHold?: Pick<Hold, 'type' | 'since'> | null | undefined;
+  /** The breaker's hold. It may be expected on a subject that has none of its own. */
+  inheritedHold?: StoredHold | undefined;
+  /** For a reset of the record of all subjects: each subject's circuit is reset too, at its next call. */
+  resetsSubjects?: boolean | undefined;
+}
 
 export interface HoldTarget extends CircuitTarget {
   /** The breaker's subjects, without the breaker. Only stored data and export files have such a hold. */
@@ -111,23 +134,42 @@ async function resetListedSubjects(context: AdminContext, name: string, reset: C
 }
 
 /** The client's own breakers follow before this resolves. */
-async function changeCircuit(context: AdminContext, target: CircuitTarget, command: Command): Promise<Replaced> {
-  const { name, subject } = target;
-  const { found, made } = await script.command(context, target, command);
-  if (made.length === 0) throw conflict(found.hold ?? command.inheritedHold);
-  for (const each of made) context.runtime.messages.emit('ownCircuit', { ...each, type: 'breaker', name, subject });
+async function changeCircuit(
+  { runtime, store }: AdminContext,
+  { name, subject }: CircuitTarget,
+  command: Command,
+): Promise<Replaced> {
+  const keys = script.keysOf(runtime.keys.of('breaker', name, subject));
+  const args = { name, subject, token: randomUUID(), inherited: command.inheritedHold, ...commandArgs(command) };
+  const [foundText, ...changes] = await store.call(scripts.breakerCommand, keys, 0, args);
+  const found: Pick<CircuitView, 'state' | 'hold'> = JSON.parse(String(foundText));
+  if (changes.length === 0) throw conflict(found.hold ?? command.inheritedHold);
+  for (const change of script.parseChanges(changes)) {
+    runtime.messages.emit('ownCircuit', { ...change, type: 'breaker', name, subject });
+  }
   return { state: found.state, hold: describeHold(found.hold) };
 }
 
 /** The client's own breakers follow before this resolves. */
-async function changeAllSubjects(context: AdminContext, name: string, command: Command): Promise<Replaced> {
-  const { found, record } = await script.commandAll(context, name, command);
+async function changeAllSubjects({ runtime, store }: AdminContext, name: string, command: Command): Promise<Replaced> {
+  const key = script.allSubjectsKey(runtime, name);
+  const args = { name, resetsSubjects: command.resetsSubjects, ...commandArgs(command) };
+  const [foundText, recordText = ''] = await store.call(scripts.breakerCommandAll, [key], 0, args);
+  const found = script.parse<StoredHold>(foundText);
+  const record = script.parse<AllSubjectsRecord>(recordText);
   if (record === undefined) throw conflict(found);
-  context.runtime.messages.emit('allSubjects', { type: 'subjects', name, record });
+  runtime.messages.emit('allSubjects', { type: 'subjects', name, record });
   return { hold: describeHold(found) };
 }
 
-function conflict(hold: { type: string; since: number; by?: string | null | undefined } | undefined): SwitchgearError {
+/** Lua reads JSON's `null` as a value that is true. */
+function commandArgs({ action, forMs, expiresAt, since, reason, by, expectedHold }: Command): object {
+  const expected =
+    expectedHold === null ? false : expectedHold && { type: expectedHold.type, since: expectedHold.since };
+  return { action, forMs, expiresAt, since, reason: reason || undefined, by, expected };
+}
+
+function conflict(hold: Hold | StoredHold | undefined): SwitchgearError {
   const by = hold?.by ? ` by ${JSON.stringify(hold.by)}` : '';
   const found = hold ? `a ${hold.type}${by} since ${new Date(hold.since).toISOString()}` : 'no hold';
   return new SwitchgearError(

@@ -86,9 +86,14 @@ export function parseMark(text: string): Mark {
   return { kind, name, what, subject } as Mark;
 }
 
+/** How the marks of subjects begin, given a mark with no subject. */
+export function subjectsPrefix(mark: Mark): string {
+  return `${formatMark(mark)}:`;
+}
+
 /** One page of the subjects that have a mark like this one. */
 export function readMarkedSubjects(context: AdminContext, mark: Mark, query: RangeQuery): Promise<Range> {
-  return readRange(context, context.runtime.fleetKeys.marks, `${formatMark(mark)}:`, query);
+  return readRange(context, context.runtime.fleetKeys.marks, subjectsPrefix(mark), query);
 }
 
 /** The keys of a script that writes a mark. A mark also keeps its policy listed, though nobody declares it. */
