@@ -1,9 +1,12 @@
 import type { AdminEvent } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { rawRedis, sharedStores } from '../support/gear.js';
 import { FIVE_A_MINUTE, setUp } from './setup.js';
 
-describe.each(sharedStores)('on $name', (store) => {
+allowConcurrentTests();
+
+describe.concurrent.each(sharedStores)('on $name', (store) => {
   async function withPolicies() {
     const fleet = await setUp(store);
     fleet.gear.breaker('payments');
@@ -41,7 +44,7 @@ describe.each(sharedStores)('on $name', (store) => {
   test('it is read a page at a time, whole or for one policy', async () => {
     const { admin } = await withPolicies();
     for (let round = 0; round < 6; round++) {
-      await admin.breakers.reset('payments');
+      await admin.breakers.reset('payments', { subject: 'a' });
       await admin.limiters.clearUsage('api', 'u');
     }
     async function pages(query: object, cursor?: string): Promise<number[][]> {
@@ -83,11 +86,9 @@ describe.each(sharedStores)('on $name', (store) => {
     admin.events(() => Promise.reject(new Error('broken')));
     admin.events((event) => events.push(event));
     await admin.breakers.trip('payments');
-    await expect
-      .poll(() => events.find(({ type }) => type === 'audit'))
-      .toMatchObject({ record: { id: 1, action: 'trip' } });
-    await expect
-      .poll(() => events.filter(({ type }) => type === 'stateChange'))
-      .toMatchObject([{ name: 'payments', subject: null, from: 'closed', to: 'open' }]);
+    await poll(() => events.find(({ type }) => type === 'audit')).toMatchObject({ record: { id: 1, action: 'trip' } });
+    await poll(() => events.filter(({ type }) => type === 'stateChange')).toMatchObject([
+      { name: 'payments', subject: null, from: 'closed', to: 'open' },
+    ]);
   });
 });

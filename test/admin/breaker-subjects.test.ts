@@ -3,15 +3,17 @@ import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
 import { fail, inTurn, succeed } from '../breaker/calls.js';
 import { startAdmin } from '../support/admin.js';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect, rawRedis, sharedStores, uniqueNamespace } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';
 import { setUp } from './setup.js';
 
-const TOUCHY = { trip: { consecutiveFailures: 1 }, openMs: 1000, successesToClose: 1 };
-const SOON = { timeout: 10_000 };
+allowConcurrentTests();
 
-describe.each(sharedStores)('on $name', (store) => {
+const TOUCHY = { trip: { consecutiveFailures: 1 }, openMs: 1000, successesToClose: 1 };
+
+describe.concurrent.each(sharedStores)('on $name', (store) => {
   async function withHooks(options = {}) {
     const fleet = await setUp(store);
     const hooks = fleet.gear.breaker('hooks', { ...TOUCHY, ...options });
@@ -38,7 +40,7 @@ describe.each(sharedStores)('on $name', (store) => {
     await Promise.all([fail(hooks.for('a:1')), fail(hooks.for('c')), succeed(hooks.for('fine')), fail(hooks)]);
     await breakers.bypass('hooks', { subject: 'b', forMs: 500 });
     await breakers.trip('hooks', { subject: 'd' });
-    await expect.poll(listed, SOON).toEqual(['a:1 open', 'b closed', 'c open', 'd open']);
+    await poll(listed).toEqual(['a:1 open', 'b closed', 'c open', 'd open']);
     expect(await counts()).toEqual([3, 2]);
     expect((await breakers.subjects('hooks')).items[0]).toEqual({
       ...{ subject: 'a:1', state: 'open', since: clock(), hold: null },
@@ -58,7 +60,7 @@ describe.each(sharedStores)('on $name', (store) => {
     await Promise.all(
       hosts.map((subject, i) => (i % 3 ? fail(hooks.for(subject)) : breakers.bypass('hooks', { subject }))),
     );
-    await expect.poll(counts, SOON).toEqual([20, 10]);
+    await poll(counts).toEqual([20, 10]);
     const seen = [];
     for (let cursor: string | null | undefined; cursor !== null; ) {
       const page = await breakers.subjects('hooks', { cursor, limit: 7 });
@@ -71,12 +73,12 @@ describe.each(sharedStores)('on $name', (store) => {
   test('a record that has gone is not counted, and its entry is removed', async () => {
     const { hooks, raw, keyOf, listed, counts, namespace } = await withHooks();
     await fail(hooks.for('a'));
-    await expect.poll(counts, SOON).toEqual([1, 0]);
+    await poll(counts).toEqual([1, 0]);
     const index = `${namespace}:v1:fleet:{fleet}:breaker:hooks:open`;
     expect(Math.abs((await raw.pttl(index)) - (await raw.pttl(keyOf('a'))))).toBeLessThan(60_000);
     await raw.del(keyOf('a'));
     expect([await counts(), await listed()]).toEqual([[0, 0], []]);
-    await expect.poll(() => raw.exists(index, `${index}-expiry`), SOON).toBe(0);
+    await poll(() => raw.exists(index, `${index}-expiry`)).toBe(0);
   });
 
   test('a circuit that its opener never indexed is found by its message, or by its next call', async () => {
@@ -94,9 +96,9 @@ describe.each(sharedStores)('on $name', (store) => {
       cause: 'x',
     };
     await raw.publish(`${namespace}:v1:events:0`, JSON.stringify(change));
-    await expect.poll(listed, SOON).toEqual(['heard open']);
+    await poll(listed).toEqual(['heard open']);
     expect(await succeed(hooks.for('called'))).toBe('CIRCUIT_OPEN');
-    await expect.poll(listed, SOON).toEqual(['called open', 'heard open']);
+    await poll(listed).toEqual(['called open', 'heard open']);
   });
 
   test('the trip that began an outage is kept through probes, until the circuit closes', async () => {
@@ -160,7 +162,7 @@ describe.each(sharedStores)('on $name', (store) => {
     const hold = { type: 'trip', by: 'bob', since: clock() };
     await raw.set(`${namespace}:v1:breaker:{hooks}:all`, JSON.stringify({ revision: 1, hold }));
     const calls = () => Promise.all([succeed(hooks), succeed(hooks.for('a'))]);
-    await expect.poll(calls, SOON).toEqual(['ran', 'CIRCUIT_OPEN']);
+    await poll(calls).toEqual(['ran', 'CIRCUIT_OPEN']);
     await expect(breakers.reset('hooks', { expectedHold: null })).rejects.toThrow('by "bob"');
     expect(await breakers.reset('hooks', { expectedHold: hold })).toMatchObject({ replacedHold: hold });
     expect(await calls()).toEqual(['ran', 'ran']);
@@ -227,21 +229,24 @@ describe.each(sharedStores)('on $name', (store) => {
   );
 });
 
-test.each(['local', 'allow', 'deny'])('a trip of all subjects holds in an outage, under %s', async (whenRedisDown) => {
-  const [namespace, proxy] = [uniqueNamespace(), await startProxy(redisUrl())];
-  const gear = await connect({ namespace, redis: proxy.url, whenRedisDown });
-  const hooks = gear.breaker('hooks');
-  await gear.ready();
-  const { request } = await startAdmin({ namespace });
-  await request('POST', '/v1/breakers/hooks/trip', { body: { allSubjects: true } });
-  await succeed(hooks.for('a'));
-  await proxy.close();
-  await expect.poll(async () => (await hooks.status()).degraded, SOON).toBe(true);
-  expect(await succeed(hooks.for('new'))).toBe('CIRCUIT_OPEN');
-  expect(await hooks.for('new').status()).toMatchObject({ state: 'open', degraded: true });
-});
+test.concurrent.each(['local', 'allow', 'deny'])(
+  'a trip of all subjects holds in an outage, under %s',
+  async (whenRedisDown) => {
+    const [namespace, proxy] = [uniqueNamespace(), await startProxy(redisUrl())];
+    const gear = await connect({ namespace, redis: proxy.url, whenRedisDown });
+    const hooks = gear.breaker('hooks');
+    await gear.ready();
+    const { request } = await startAdmin({ namespace });
+    await request('POST', '/v1/breakers/hooks/trip', { body: { allSubjects: true } });
+    await succeed(hooks.for('a'));
+    await proxy.close();
+    await poll(async () => (await hooks.status()).degraded).toBe(true);
+    expect(await succeed(hooks.for('new'))).toBe('CIRCUIT_OPEN');
+    expect(await hooks.for('new').status()).toMatchObject({ state: 'open', degraded: true });
+  },
+);
 
-test('over HTTP: the list, and conflicts', async () => {
+test.concurrent('over HTTP: the list, and conflicts', async () => {
   const namespace = uniqueNamespace();
   const gear = await connect({ namespace });
   await fail(gear.breaker('hooks', TOUCHY).for('a'));
@@ -249,9 +254,9 @@ test('over HTTP: the list, and conflicts', async () => {
   const { request } = await startAdmin({ namespace });
   const post = (path, body) => request('POST', `/v1/breakers/hooks/${path}`, { body });
 
-  await expect
-    .poll(() => request('GET', '/v1/breakers/hooks/subjects'), SOON)
-    .toMatchObject({ body: { items: [{ subject: 'a' }] } });
+  await poll(() => request('GET', '/v1/breakers/hooks/subjects')).toMatchObject({
+    body: { items: [{ subject: 'a' }] },
+  });
   const { body } = await post('trip', { allSubjects: true, expectedHold: null });
   expect(body).toMatchObject({ hold: { type: 'trip' }, openSubjects: 1 });
   expect(await post('reset', { allSubjects: true, expectedHold: null })).toMatchObject({ status: 409 });
@@ -312,16 +317,16 @@ test.each(['flush', 'close'])('%s does not wait for a long backlog of subjects t
   proxy.restore();
 });
 
-test('a circuit is indexed though the reply that told of its opening was lost', async () => {
+test.concurrent('a circuit is indexed though the reply that told of its opening was lost', async () => {
   const { namespace, proxy, hooks } = await deafReplica({ ...TOUCHY, openMs: 60_000 });
   const permit = await hooks.for('a').acquire();
   proxy.holdReplies();
   const reported = permit.failure();
   const raw = rawRedis();
-  await expect.poll(() => raw.exists(`${namespace}:v1:breaker:{hooks:a}:history`), SOON).toBe(1);
+  await poll(() => raw.exists(`${namespace}:v1:breaker:{hooks:a}:history`)).toBe(1);
   proxy.resetConnections();
   proxy.restore();
   await reported;
   const { breakers } = createAdmin(await connect({ namespace }));
-  await expect.poll(() => breakers.subjects('hooks'), SOON).toMatchObject({ items: [{ subject: 'a', state: 'open' }] });
+  await poll(() => breakers.subjects('hooks')).toMatchObject({ items: [{ subject: 'a', state: 'open' }] });
 });

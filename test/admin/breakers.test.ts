@@ -1,12 +1,15 @@
 import { CircuitOpenError } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
+import { allowConcurrentTests } from '../support/concurrent.js';
 import { connect, sharedStores } from '../support/gear.js';
 import { setUp } from './setup.js';
 
+allowConcurrentTests();
+
 const fail = () => Promise.reject(new Error('down'));
 
-describe.each(sharedStores)('on $name', (store) => {
+describe.concurrent.each(sharedStores)('on $name', (store) => {
   async function withBreaker() {
     const fleet = await setUp(store);
     const breaker = fleet.gear.breaker('payments', { trip: { consecutiveFailures: 2 }, consistency: 'strict' });
@@ -115,7 +118,7 @@ describe.each(sharedStores)('on $name', (store) => {
   });
 });
 
-test('createAdmin needs a client on a real Redis', async () => {
+test.concurrent('createAdmin needs a client on a real Redis', async () => {
   const gear = await connect({ redis: 'memory' });
   expect(() => createAdmin(gear)).toThrow("redis must be a real Redis for operators' actions, not 'memory'");
   expect(() => createAdmin({} as never)).toThrow('gear must be a client from createSwitchgear');

@@ -1,11 +1,15 @@
 import { createSwitchgear, retry } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { allowConcurrentTests, atTestEnd } from '../support/concurrent.js';
 import { connect, keysOf, rawRedis, sharedStores, uniqueNamespace } from '../support/gear.js';
-import { redisUrl, startRedis } from '../support/redis.js';
+import { ownRedis } from '../support/own.js';
+import { redisUrl } from '../support/redis.js';
 import { FIVE_A_MINUTE, setUp } from './setup.js';
 
-describe.each(sharedStores)('on $name', (store) => {
+allowConcurrentTests();
+
+describe.concurrent.each(sharedStores)('on $name', (store) => {
   test('paging gives each name of one kind once, and a prefix narrows it', async () => {
     const { admin, gear } = await setUp(store);
     const names = ['a', 'a b', 'a:b', 'a{b}', 'ab', '{}', '}x', '~', 'é'];
@@ -93,9 +97,8 @@ describe.each(sharedStores)('on $name', (store) => {
   });
 });
 
-test('listing never scans the keyspace', async () => {
-  const redis = await startRedis();
-  onTestFinished(redis.close);
+test.concurrent('listing never scans the keyspace', async () => {
+  const redis = await ownRedis();
   const gear = await connect({ redis: redis.url });
   gear.limiter('api', FIVE_A_MINUTE);
   await gear.ready();
@@ -113,9 +116,9 @@ test('listing never scans the keyspace', async () => {
   expect(stats).not.toMatch(/cmdstat_(scan|keys):/);
 });
 
-test('an action finds what its own client has just declared, at start-up and later', async () => {
+test.concurrent('an action finds what its own client has just declared, at start-up and later', async () => {
   const gear = createSwitchgear({ redis: redisUrl(), namespace: uniqueNamespace(), timeoutMs: 10_000 });
-  onTestFinished(() => gear.close());
+  atTestEnd(() => gear.close());
   const admin = createAdmin(gear);
   // More than one round of registration.
   const names = Array.from({ length: 600 }, (_, index) => `early-${index}`);

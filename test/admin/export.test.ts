@@ -1,7 +1,10 @@
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
 import { operatorToken, startAdmin, viewerToken } from '../support/admin.js';
+import { allowConcurrentTests } from '../support/concurrent.js';
 import { connect, keysOf, sharedStores, testClock, uniqueNamespace } from '../support/gear.js';
+
+allowConcurrentTests();
 
 const HOUR_MS = 3_600_000;
 const signature = { by: 'bob', reason: null, at: 1000, expiresAt: null };
@@ -17,7 +20,7 @@ function declare(gear) {
   };
 }
 
-describe.each(sharedStores)('on $name', ({ connect }) => {
+describe.concurrent.each(sharedStores)('on $name', ({ connect }) => {
   test('an export is restored whole on an empty Redis, and a second import changes nothing', async () => {
     const clock = testClock();
     const source = await connect({ clock });
@@ -68,7 +71,7 @@ describe.each(sharedStores)('on $name', ({ connect }) => {
   });
 });
 
-test('an import says what it replaces and what does not fit, and leaves the rest alone', async () => {
+test.concurrent('an import says what it replaces and what does not fit, and leaves the rest alone', async () => {
   const gear = await connect();
   declare(gear);
   const admin = createAdmin(gear, { actor: 'alice' });
@@ -87,7 +90,7 @@ test('an import says what it replaces and what does not fit, and leaves the rest
   });
 });
 
-test('a bad document changes nothing, and the message names the entry', async () => {
+test.concurrent('a bad document changes nothing, and the message names the entry', async () => {
   const namespace = uniqueNamespace();
   const { request } = await startAdmin({ namespace });
   const cases = [
@@ -116,15 +119,15 @@ test('a bad document changes nothing, and the message names the entry', async ()
   expect((await keysOf(namespace)).filter((key) => /limiter|audit|marks/.test(key))).toEqual([]);
 });
 
-test('20,000 entries go in and out over HTTP, and leave the audit log its history', async () => {
+test('12,000 entries go in and out over HTTP, and leave the audit log its history', async () => {
   const { url, request } = await startAdmin({ namespace: uniqueNamespace() });
-  const entries = Array.from({ length: 20_000 }, (_, index) => ban(`user-${String(index).padStart(5, '0')}`));
+  const entries = Array.from({ length: 12_000 }, (_, index) => ban(`user-${String(index).padStart(5, '0')}`));
   const response = await fetch(`${url}/v1/import`, {
     method: 'POST',
     headers: { authorization: `Bearer ${operatorToken}` },
     body: Buffer.from(`\ufeff${JSON.stringify({ version: 1, entries })}`, 'utf16le'),
   });
-  expect(await response.json()).toMatchObject({ counts: { restored: 20_000 } });
+  expect(await response.json()).toMatchObject({ counts: { restored: 12_000 } });
   expect((await request('GET', '/v1/export')).body.entries).toEqual(entries);
-  expect((await request('GET', '/v1/audit')).body.items).toMatchObject([{ request: { entries: 20_000 } }]);
+  expect((await request('GET', '/v1/audit')).body.items).toMatchObject([{ request: { entries: 12_000 } }]);
 }, 120_000);

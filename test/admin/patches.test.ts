@@ -1,9 +1,12 @@
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { rawRedis, sharedStores } from '../support/gear.js';
 import { FIVE_A_MINUTE, setUp } from './setup.js';
 
-describe.each(sharedStores)('on $name', (store) => {
+allowConcurrentTests();
+
+describe.concurrent.each(sharedStores)('on $name', (store) => {
   async function withPolicies() {
     const fleet = await setUp(store);
     const api = fleet.gear.limiter('api', FIVE_A_MINUTE);
@@ -17,7 +20,7 @@ describe.each(sharedStores)('on $name', (store) => {
     const { admin, api, gear, replica } = await withPolicies();
     await api.take('u', { cost: 5 });
     await admin.limiters.patch('api', { options: { limit: 10 } });
-    await expect.poll(() => api.peek('u')).toMatchObject({ limit: 10 });
+    await poll(() => api.peek('u')).toMatchObject({ limit: 10 });
     await gear.close();
 
     const restarted = (await replica()).limiter('api', FIVE_A_MINUTE);
@@ -52,11 +55,11 @@ describe.each(sharedStores)('on $name', (store) => {
   test('a patch that lapses leaves replicas, and Redis, as they were', async () => {
     const { admin, api, clock, namespace } = await withPolicies();
     await admin.limiters.patch('api', { options: { limit: 1 }, forMs: 1000 });
-    await expect.poll(() => api.peek('u')).toMatchObject({ limit: 1 });
+    await poll(() => api.peek('u')).toMatchObject({ limit: 1 });
     clock.advance(1000);
-    await expect.poll(() => api.peek('u')).toMatchObject({ limit: 5 });
+    await poll(() => api.peek('u')).toMatchObject({ limit: 5 });
     const redis = rawRedis(await store.url());
-    await expect.poll(() => redis.exists(`${namespace}:v1:fleet:{fleet}:patches`)).toBe(0);
+    await poll(() => redis.exists(`${namespace}:v1:fleet:{fleet}:patches`)).toBe(0);
   });
 
   test('patches made at once all stand, and each is audited against the one before', async () => {
@@ -130,7 +133,7 @@ describe.each(sharedStores)('on $name', (store) => {
       { replicas: ['web-2'], patchIgnored: false },
     ]);
     const api = [{ kind: 'limiter', name: 'api' }];
-    await expect.poll(admin.replicas).toMatchObject({
+    await poll(admin.replicas).toMatchObject({
       revision: 1,
       items: [
         { label: 'web-1', revision: 1, policies: 3, ignoredPatches: api, differences: api },

@@ -74,7 +74,7 @@ test('a subject with no plan stores nothing more, and a plan that a plain write 
   await Promise.all([api.take('plain'), api.take('u', plan({ limit: 50 })), gear.ready()]);
   expect(await size('plain')).toBe(18);
 
-  // The first release writes a charge over the start of the value, whatever follows it.
+  // Stored data can have a charge written over the start of the value, whatever follows it.
   await rawRedis().setrange(`${namespace}:v1:limiter:{api:u}:w`, 10, '\x02');
   expect(await size('u')).toBeGreaterThan(18);
   expect(await admin.limiters.usage('api', 'u')).toMatchObject({ limit: 5, used: { default: 2 } });

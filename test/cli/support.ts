@@ -1,7 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { expect, onTestFinished } from 'vitest';
+import { expect } from 'vitest';
 import { operatorToken, startAdmin } from '../support/admin.js';
+import { atTestEnd } from '../support/concurrent.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
 import { bundle } from '../support/process.js';
 
@@ -9,7 +10,7 @@ import { bundle } from '../support/process.js';
 export async function startCli(url: string, args: string[], token = operatorToken) {
   const main = await bundle(new URL('../../server/cli/main.ts', import.meta.url));
   const child = spawn(process.execPath, [main, ...args], { env: { SWITCHGEAR_URL: url, SWITCHGEAR_TOKEN: token } });
-  onTestFinished(() => void child.kill('SIGKILL'));
+  atTestEnd(() => void child.kill('SIGKILL'));
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'] as const) {
     child[name].setEncoding('utf8').on('data', (text) => {

@@ -1,15 +1,18 @@
 // The admin server on the kinds of Redis that people run, and through their failures.
 import calculateSlot from 'cluster-key-slot';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { certificateFor } from '../faults/managed/certificate.js';
 import { operatorToken, requester, startAdmin } from '../support/admin.js';
+import { allowConcurrentTests, atTestEnd, poll } from '../support/concurrent.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
+import { ownCluster, ownRedis } from '../support/own.js';
 import { reservePort } from '../support/ports.js';
 import { spawnWorker } from '../support/process.js';
-import { startCluster, startRedis } from '../support/redis.js';
 import { startSentinel } from '../support/sentinel.js';
 import { until } from '../support/until.js';
 import { FIVE_A_MINUTE, readEvents } from './setup.js';
+
+allowConcurrentTests();
 
 /** Leaves an open host, a refused scraper and a busy tenant. */
 async function makeTrouble(gear) {
@@ -23,20 +26,20 @@ async function makeTrouble(gear) {
 
 async function expectTroubleShown(request) {
   const items = async (path: string) => (await request('GET', path)).body.items;
-  await expect
-    .poll(() => items('/v1/limiters/api/top?by=refused&limit=5'))
-    .toMatchObject([{ subject: 'scraper', refused: 3 }]);
-  await expect.poll(() => items('/v1/bulkheads/jobs/subjects?limit=5')).toMatchObject([{ subject: 'acme', active: 1 }]);
-  await expect.poll(() => items('/v1/breakers/hooks/subjects')).toMatchObject([{ subject: 'a.example' }]);
+  await poll(() => items('/v1/limiters/api/top?by=refused&limit=5')).toMatchObject([
+    { subject: 'scraper', refused: 3 },
+  ]);
+  await poll(() => items('/v1/bulkheads/jobs/subjects?limit=5')).toMatchObject([{ subject: 'acme', active: 1 }]);
+  await poll(() => items('/v1/breakers/hooks/subjects')).toMatchObject([{ subject: 'a.example' }]);
   expect((await request('GET', '/metrics')).body).toContain('switchgear_breaker_open_subjects{name="hooks"} 1\n');
 }
 
 /** Bans the scraper, and sees that in the event stream, the audit log and the application. */
 async function expectBanWorks(request, events, gear) {
   expect((await request('PUT', '/v1/limiters/api/ban?subject=scraper')).status).toBe(200);
-  await expect.poll(() => events.some(({ event }) => event === 'audit')).toBe(true);
+  await poll(() => events.some(({ event }) => event === 'audit')).toBe(true);
   expect((await request('GET', '/v1/audit?subject=scraper&actor=alice')).body.items).toMatchObject([{ action: 'ban' }]);
-  await expect.poll(() => gear.limiter('api', FIVE_A_MINUTE).peek('scraper')).toMatchObject({ reason: 'blocked' });
+  await poll(() => gear.limiter('api', FIVE_A_MINUTE).peek('scraper')).toMatchObject({ reason: 'blocked' });
 }
 
 /** Holds all subjects, meets a conflict, and restores the hold from an export. */
@@ -53,9 +56,9 @@ async function expectHoldWorks(request) {
   expect((await request('GET', '/v1/limiters/api/usage?subject=scraper')).body.ban).toMatchObject({ by: 'alice' });
 }
 
-test('through a Sentinel failover', async () => {
+test.concurrent('through a Sentinel failover', async () => {
   const { url: redis, master, close } = await startSentinel();
-  onTestFinished(close);
+  atTestEnd(close);
   const fleet = { redis, namespace: uniqueNamespace() };
   const [{ request, url, gear: own }, gear] = await Promise.all([startAdmin(fleet), connect(fleet)]);
   const { events } = await readEvents(url);
@@ -66,7 +69,7 @@ test('through a Sentinel failover', async () => {
   const [, written] = await offsets();
   await until(async () => (await offsets())[0] >= written, 'the replica to catch up');
   await master.kill();
-  await expect.poll(() => events.find(({ event }) => event === 'degraded')?.data.reason).toBeTruthy();
+  await poll(() => events.find(({ event }) => event === 'degraded')?.data.reason).toBeTruthy();
   const readies = () => events.filter(({ event }) => event === 'ready').length;
   // One began the stream, one says that Redis is back, and one that the subscription is.
   await until(() => readies() >= 3, 'the server to find the new master');
@@ -78,13 +81,12 @@ test('through a Sentinel failover', async () => {
   expect((await request('GET', '/v1/replicas')).body.dataLostAt).toBeNull();
 }, 60_000);
 
-test('over TLS', async () => {
+test.concurrent('over TLS', async () => {
   const { file: cert, keyFile: key } = certificateFor('IP:127.0.0.1');
   const { port, release } = await reservePort();
-  onTestFinished(release);
+  atTestEnd(release);
   const tls = ['--tls-port', String(port), '--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no'];
-  const redis = await startRedis({ args: tls });
-  onTestFinished(redis.close);
+  const redis = await ownRedis(tls);
   const env = {
     ...{ REDIS_URL: `rediss://127.0.0.1:${port}`, NODE_EXTRA_CA_CERTS: cert, HOST: '', PORT: '0' },
     ...{ SWITCHGEAR_TOKENS: `alice:operator:${operatorToken}`, SWITCHGEAR_NAMESPACE: 'sg' },
@@ -100,11 +102,10 @@ test('over TLS', async () => {
   await expectHoldWorks(requester(url));
 });
 
-test('on Cluster, where a scrape serves what the masters that are up can give, and says what is missing', async () => {
-  const cluster = await startCluster({
+test.concurrent('on Cluster, where a scrape serves what the masters that are up can give, and says what is missing', async () => {
+  const cluster = await ownCluster({
     args: ['--cluster-require-full-coverage', 'no', '--cluster-node-timeout', '120000'],
   });
-  onTestFinished(cluster.close);
   const fleet = { redis: cluster.url, namespace: uniqueNamespace() };
   const [{ request, url }, gear] = await Promise.all([startAdmin(fleet), connect(fleet)]);
   const { events } = await readEvents(url);

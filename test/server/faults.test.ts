@@ -1,11 +1,14 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { startAdmin } from '../support/admin.js';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
+import { ownCluster, ownRedis } from '../support/own.js';
 import { startProxy } from '../support/proxy.js';
-import { startCluster, startRedis } from '../support/redis.js';
 import { FIVE_A_MINUTE, readEvents } from './setup.js';
 
-test('a change whose reply is lost is OUTCOME_UNKNOWN, is made once, and is listed and audited', async () => {
+allowConcurrentTests();
+
+test.concurrent('a change whose reply is lost is OUTCOME_UNKNOWN, is made once, and is listed and audited', async () => {
   const namespace = uniqueNamespace();
   const proxy = await startProxy();
   const [{ request }, gear] = await Promise.all([startAdmin({ redis: proxy.url, namespace }), connect({ namespace })]);
@@ -19,17 +22,16 @@ test('a change whose reply is lost is OUTCOME_UNKNOWN, is made once, and is list
     status: 503,
     body: { error: { code: 'OUTCOME_UNKNOWN' } },
   });
-  await expect
-    .poll(() => request('GET', '/v1/breakers/payments/holds'))
-    .toMatchObject({ body: { items: [{ subject: 'a' }] } });
+  await poll(() => request('GET', '/v1/breakers/payments/holds')).toMatchObject({
+    body: { items: [{ subject: 'a' }] },
+  });
   expect((await request('GET', '/v1/breakers/payments?subject=a')).body.history).toHaveLength(1);
   const { outcome } = (await request('GET', '/v1/audit')).body.items[0];
   expect(['pending', 'unknown']).toContain(outcome);
 });
 
 test('a frozen Redis is a 503, event readers are told, and nothing is changed after the thaw', async () => {
-  const redis = await startRedis();
-  onTestFinished(redis.close);
+  const redis = await ownRedis();
   const namespace = uniqueNamespace();
   const gear = await connect({ redis: redis.url, namespace });
   gear.limiter('api', FIVE_A_MINUTE);
@@ -42,27 +44,25 @@ test('a frozen Redis is a 503, event readers are told, and nothing is changed af
     status: 503,
     body: { error: { code: 'STORE_UNAVAILABLE' } },
   });
-  await expect.poll(() => events.at(-1)?.event).toBe('degraded');
+  await poll(() => events.at(-1)?.event).toBe('degraded');
   redis.thaw();
-  await expect.poll(() => events.findLast(({ event }) => event !== 'fleet')?.event).toBe('ready');
-  await expect.poll(() => request('GET', '/v1/limiters/api/usage?subject=u')).toMatchObject({ body: { ban: null } });
+  await poll(() => events.findLast(({ event }) => event !== 'fleet')?.event).toBe('ready');
+  await poll(() => request('GET', '/v1/limiters/api/usage?subject=u')).toMatchObject({ body: { ban: null } });
 });
 
-test('after Redis loses its data, heartbeats make names known again', async () => {
-  const redis = await startRedis();
-  onTestFinished(redis.close);
+test.concurrent('after Redis loses its data, heartbeats make names known again', async () => {
+  const redis = await ownRedis();
   const fleet = { redis: redis.url, namespace: uniqueNamespace() };
   const [{ request }, gear] = await Promise.all([startAdmin(fleet), connect(fleet)]);
   gear.breaker('payments');
   await gear.ready();
   await redis.command('FLUSHALL');
   await redis.command('SCRIPT', 'FLUSH');
-  await expect.poll(() => request('POST', '/v1/breakers/payments/trip')).toMatchObject({ status: 200 });
+  await poll(() => request('POST', '/v1/breakers/payments/trip')).toMatchObject({ status: 200 });
 });
 
-test('on Cluster, what operators set survives a crash of every master, the replicas and the server', async () => {
-  const cluster = await startCluster({ args: ['--appendonly', 'yes', '--appendfsync', 'always'] });
-  onTestFinished(cluster.close);
+test.concurrent('on Cluster, what operators set survives a crash of every master, the replicas and the server', async () => {
+  const cluster = await ownCluster({ args: ['--appendonly', 'yes', '--appendfsync', 'always'] });
   const fleet = { redis: cluster.url, namespace: uniqueNamespace() };
   const [before, gear] = await Promise.all([startAdmin(fleet), connect(fleet)]);
   gear.breaker('payments');
@@ -76,7 +76,7 @@ test('on Cluster, what operators set survives a crash of every master, the repli
   await Promise.all([before.close(), gear.close()]);
   await Promise.all(cluster.masters.map((master) => master.kill().then(master.start)));
   for (const master of cluster.masters) {
-    await expect.poll(() => master.command('CLUSTER', 'INFO')).toContain('cluster_state:ok');
+    await poll(() => master.command('CLUSTER', 'INFO')).toContain('cluster_state:ok');
   }
 
   const [{ request }, restarted] = await Promise.all([startAdmin(fleet), connect(fleet)]);

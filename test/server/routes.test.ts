@@ -1,13 +1,16 @@
 import { Value } from '@sinclair/typebox/value';
 import { describe, expect, test } from 'vitest';
 import * as schemas from '../../server/admin/schemas.js';
+import { allowConcurrentTests } from '../support/concurrent.js';
 import { sharedStores } from '../support/gear.js';
 import { setUp } from './setup.js';
+
+allowConcurrentTests();
 
 const { PageOf, BreakerInfo, BreakerDetail, LimiterInfo, BulkheadInfo, BulkheadDetail, Usage } = schemas;
 const AWKWARD = '<b>"a/b"</b> ?#%&+;\n\u001b[31m\u2028é{}';
 
-describe.each(sharedStores)('on $name', (store) => {
+describe.concurrent.each(sharedStores)('on $name', (store) => {
   test.each([
     ['markup, quotes, newlines and escapes', AWKWARD],
     ['128 characters of four bytes', '😀'.repeat(128)],
@@ -69,7 +72,7 @@ describe.each(sharedStores)('on $name', (store) => {
   });
 });
 
-test('a body is understood however it is labelled, or left out', async () => {
+test.concurrent('a body is understood however it is labelled, or left out', async () => {
   const { url, operatorToken } = await setUp();
   const json = '{"reason":"why"}';
   for (const [type, body, reason] of [
@@ -86,7 +89,7 @@ test('a body is understood however it is labelled, or left out', async () => {
   }
 });
 
-test('a bad request says what is wrong, and changes nothing', async () => {
+test.concurrent('a bad request says what is wrong, and changes nothing', async () => {
   const { request, url, operatorToken } = await setUp();
   const trip = '/v1/breakers/payments/trip';
   const invalid = (field: string) => [400, { code: 'INVALID_CONFIG', field }] as const;

@@ -1,15 +1,19 @@
 import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { runCli } from '../cli/support.js';
 import { operatorToken, requester } from '../support/admin.js';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect, sharedStores, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { spawnWorker } from '../support/process.js';
-import { redisUrl, runDir, serverBinary, startRedis } from '../support/redis.js';
+import { redisUrl, runDir, serverBinary } from '../support/redis.js';
 import { until } from '../support/until.js';
 import type { Replica } from './replica.worker.js';
 import type { Server } from './serve.worker.js';
 import { FIVE_A_MINUTE, readEvents } from './setup.js';
+
+allowConcurrentTests();
 
 const UNSET = {
   REDIS_URL: '',
@@ -39,7 +43,7 @@ async function spawnServer(env: NodeJS.ProcessEnv) {
   return { child, printed, start, terminate };
 }
 
-describe.each(sharedStores)('on $name', (store) => {
+describe.concurrent.each(sharedStores)('on $name', (store) => {
   test('a trip over HTTP stops every replica, one started afterwards included, and holds until reset', async () => {
     const fleet = { redis: await store.url(), namespace: uniqueNamespace() };
     const spawnReplica = () => spawnWorker<Replica>(new URL('replica.worker.ts', import.meta.url), fleet);
@@ -54,7 +58,7 @@ describe.each(sharedStores)('on $name', (store) => {
     expect(await answers()).toEqual(['paid', 'paid']);
 
     expect((await request('POST', '/v1/breakers/payments/trip')).body.state).toBe('open');
-    await expect.poll(answers).toEqual(['CIRCUIT_OPEN', 'CIRCUIT_OPEN']);
+    await poll(answers).toEqual(['CIRCUIT_OPEN', 'CIRCUIT_OPEN']);
     const late = await spawnReplica();
     await late.call('ready');
     replicas.push(late);
@@ -62,13 +66,12 @@ describe.each(sharedStores)('on $name', (store) => {
 
     await request('POST', '/v1/breakers/payments/reset');
     await server.terminate();
-    await expect.poll(answers).toEqual(['paid', 'paid', 'paid']);
+    await poll(answers).toEqual(['paid', 'paid', 'paid']);
   });
 });
 
-test('SIGTERM ends event streams and exits cleanly, and the log holds no secret', async () => {
-  const redis = await startRedis({ args: ['--requirepass', 'p@ss/word'] });
-  onTestFinished(redis.close);
+test.concurrent('SIGTERM ends event streams and exits cleanly, and the log holds no secret', async () => {
+  const redis = await ownRedis(['--requirepass', 'p@ss/word']);
   const REDIS_URL = `redis://:p%40ss%2Fword@127.0.0.1:${redis.port}/3`;
   const server = await spawnServer({ REDIS_URL, SWITCHGEAR_TOKENS });
   const { url, request } = await server.start({ dev: true });
@@ -87,7 +90,7 @@ test('SIGTERM ends event streams and exits cleanly, and the log holds no secret'
   expect(server.child.output).not.toMatch(new RegExp(`${operatorToken}|mistyped-secret|p(@|%40)ss`));
 });
 
-test('tokens are rotated through their file, and no mistake in it keeps a removed token alive', async () => {
+test.concurrent('tokens are rotated through their file, and no mistake in it keeps a removed token alive', async () => {
   const file = join(await mkdtemp(join(runDir(), 'tokens-')), 'tokens');
   await writeFile(file, `${SWITCHGEAR_TOKENS}\nbob:viewer:long-secret-of-bob`);
   const server = await spawnServer({
@@ -106,19 +109,19 @@ test('tokens are rotated through their file, and no mistake in it keeps a remove
 
   await writeFile(`${file}.new`, 'alice:operator:new-secret-of-alice\nbob:viewer:long-secret-of-bob');
   await rename(`${file}.new`, file);
-  await expect.poll(() => endedFor).toEqual([operatorToken]);
+  await poll(() => endedFor).toEqual([operatorToken]);
   expect([await statusFor(operatorToken), await statusFor('new-secret-of-alice')]).toEqual([401, 200]);
 
   await writeFile(file, 'carol:secret-of-carol-1234:operator\nbob:viewer:long-secret-of-bob');
-  await expect.poll(() => statusFor('new-secret-of-alice')).toBe(401);
+  await poll(() => statusFor('new-secret-of-alice')).toBe(401);
   const { stdout } = await runCli(`"${url}"`, ['status'], '"long-secret-of-bob"');
   expect(stdout).toContain('Skipped in the tokens file: line 1 must have the role viewer or operator.');
   expect(stdout).not.toContain('secret-of');
   // The file has not changed, so only the signal explains another reload.
   const reloads = () => server.child.output.split('"tokens":1,"msg":"Reloaded the tokens"').length - 1;
-  await expect.poll(reloads).toBe(1);
+  await poll(reloads).toBe(1);
   server.child.kill('SIGHUP');
-  await expect.poll(reloads).toBe(2);
+  await poll(reloads).toBe(2);
 
   expect(endedFor).toEqual([operatorToken]);
 
@@ -126,16 +129,15 @@ test('tokens are rotated through their file, and no mistake in it keeps a remove
   await server.printed(/(cannot be read \(ENOENT\))/);
   expect(await statusFor('long-secret-of-bob')).toBe(401);
   await writeFile(file, 'bob:viewer:long-secret-of-bob');
-  await expect
-    .poll(() => request('GET', '/v1/whoami', { token: 'long-secret-of-bob' }))
-    .toMatchObject({ body: { name: 'bob', tokenProblems: [] } });
+  await poll(() => request('GET', '/v1/whoami', { token: 'long-secret-of-bob' })).toMatchObject({
+    body: { name: 'bob', tokenProblems: [] },
+  });
   expect(await server.terminate()).toEqual({ code: 0, signal: null });
   expect(server.child.output).not.toContain('secret-of');
 });
 
-test('it refuses to start on wrong credentials or a port in use, and exits', async () => {
-  const redis = await startRedis({ args: ['--requirepass', 'right'] });
-  onTestFinished(redis.close);
+test.concurrent('it refuses to start on wrong credentials or a port in use, and exits', async () => {
+  const redis = await ownRedis(['--requirepass', 'right']);
   const [denied, clashing] = await Promise.all([
     spawnServer({ REDIS_URL: `redis://:hunter2@127.0.0.1:${redis.port}`, SWITCHGEAR_TOKENS }),
     spawnServer({ REDIS_URL: redisUrl(), SWITCHGEAR_NAMESPACE: uniqueNamespace(), SWITCHGEAR_TOKENS }),
@@ -147,9 +149,8 @@ test('it refuses to start on wrong credentials or a port in use, and exits', asy
   expect(denied.child.output).not.toContain('hunter2');
 });
 
-test('it starts while Redis is down, answers 503, and serves once Redis is back', async () => {
-  const redis = await startRedis();
-  onTestFinished(redis.close);
+test.concurrent('it starts while Redis is down, answers 503, and serves once Redis is back', async () => {
+  const redis = await ownRedis();
   await redis.stop();
   const { request } = await (await spawnServer({ REDIS_URL: redis.url, SWITCHGEAR_TOKENS })).start();
 
@@ -162,10 +163,10 @@ test('it starts while Redis is down, answers 503, and serves once Redis is back'
     });
   }
   await redis.start();
-  await expect.poll(() => request('GET', '/readyz')).toMatchObject({ status: 200 });
+  await poll(() => request('GET', '/readyz')).toMatchObject({ status: 200 });
 });
 
-test('--dev supplies a Redis and a token, and what operators set survives a restart of everything', async () => {
+test.concurrent('--dev supplies a Redis and a token, and what operators set survives a restart of everything', async () => {
   const dir = await mkdtemp(join(runDir(), 'dev-'));
   async function startAll() {
     const server = await spawnServer({ PATH: `${dirname(serverBinary())}:${process.env.PATH}` });

@@ -1,5 +1,5 @@
-import { onTestFinished } from 'vitest';
 import { operatorToken, startAdmin } from '../support/admin.js';
+import { atTestEnd } from '../support/concurrent.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
 import { redisUrl } from '../support/redis.js';
 
@@ -21,7 +21,7 @@ export async function setUp({ redis = redisUrl(), name = 'payments' } = {}) {
 /** Reads `/v1/events` into an array. `ended` resolves if the server ends the stream in good order. */
 export async function readEvents(url: string, token = operatorToken) {
   const reading = new AbortController();
-  onTestFinished(() => reading.abort());
+  atTestEnd(() => reading.abort());
   const response = await fetch(`${url}/v1/events`, {
     headers: { authorization: `Bearer ${token}` },
     signal: reading.signal,

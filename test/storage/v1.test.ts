@@ -1,8 +1,11 @@
 // The promise of format v1. A later release may add to this file, but never changes v1.json or what is expected of it.
 import { describe, expect, test } from 'vitest';
+import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { sharedStores } from '../support/gear.js';
 import { fixture, openFixture, withNewFields } from './fixture.js';
 import { END, limiters, ODD_NAME, ODD_SUBJECT, START } from './policies.js';
+
+allowConcurrentTests();
 
 const variants = [
   ...sharedStores.map((store) => ({ ...store, form: 'as written', extend: false })),
@@ -13,7 +16,7 @@ const fail = async (breaker) => (await breaker.acquire()).failure();
 const succeed = async (breaker) => (await breaker.acquire()).success();
 const stateOf = async (breaker) => (await breaker.status()).state;
 
-describe.each(variants)('v1 $form, on $name', ({ url, extend }) => {
+describe.concurrent.each(variants)('v1 $form, on $name', ({ url, extend }) => {
   const open = async () => openFixture(await url(), { extend });
 
   describe('limiters', () => {
@@ -216,14 +219,14 @@ describe.each(variants)('v1 $form, on $name', ({ url, extend }) => {
       const pool = bulkhead('pool');
       clock.set(START + 59_999);
       const waiting = pool.acquire();
-      await expect.poll(() => pool.status()).toMatchObject({ active: 2, queued: 3 });
+      await poll(() => pool.status()).toMatchObject({ active: 2, queued: 3 });
       await expect(pool.acquire()).rejects.toMatchObject({ code: 'BULKHEAD_FULL' });
       const holders = async () => (await admin.bulkheads.get('pool')).permits.map(({ id }) => id);
       const [[first], [second]] = onShelf(1);
       clock.set(START + 60_000);
-      await expect.poll(holders).toEqual([permits[1].id, first]);
+      await poll(holders).toEqual([permits[1].id, first]);
       clock.set(START + 61_000);
-      await expect.poll(holders).toEqual([first, second]);
+      await poll(holders).toEqual([first, second]);
       clock.set(END + 60_000);
       await waiting;
       expect(await pool.status()).toMatchObject({ active: 1, queued: 0 });
@@ -253,7 +256,7 @@ describe.each(variants)('v1 $form, on $name', ({ url, extend }) => {
       const message = JSON.stringify({ ...JSON.parse(extend ? withNewFields(text) : text), key, ids: [id] });
       await redis.publish(`${namespace}:${channel.replace(/\w+$/, id.split('-')[0])}`, message);
       // Sooner than the renewal that would find it without the message.
-      await expect.poll(() => signal.reason?.name, { timeout: 15_000 }).toBe('LeaseLostError');
+      await poll(() => signal.reason?.name, { timeout: 15_000 }).toBe('LeaseLostError');
     });
   });
 
@@ -338,19 +341,17 @@ describe.each(variants)('v1 $form, on $name', ({ url, extend }) => {
         `${namespace}:${fleet.channel}`,
         extend ? texts.map(withNewFields) : texts,
       );
-      await expect
-        .poll(() => events)
-        .toMatchObject([
-          { type: 'stateChange', name: 'probing', subject: null, from: 'closed', to: 'open' },
-          { type: 'audit', record: { id: 1, action: 'trip', name: 'held' } },
-          { type: 'config' },
-          { type: 'fleet' },
-        ]);
+      await poll(() => events).toMatchObject([
+        { type: 'stateChange', name: 'probing', subject: null, from: 'closed', to: 'open' },
+        { type: 'audit', record: { id: 1, action: 'trip', name: 'held' } },
+        { type: 'config' },
+        { type: 'fleet' },
+      ]);
     });
   });
 });
 
-test("a later release's option leaves its declaration listed, and other declarations in use", async () => {
+test.concurrent("a later release's option leaves its declaration listed, and other declarations in use", async () => {
   const { admin, redis, namespace } = await openFixture(await sharedStores[0].url());
   const key = `${namespace}:v1:fleet:{fleet}:limiter:patched:declarations`;
   const [id, text] = Object.entries(await redis.hgetall(key)).find(([, each]) => each.includes('fixed-window'));

@@ -1,7 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import { createSwitchgear } from 'switchgear';
-import { onTestFinished } from 'vitest';
 import { createApp } from '../../server/app.js';
+import { atTestEnd } from './concurrent.js';
 import { redisUrl } from './redis.js';
 
 export const operatorToken = 'operator-secret-for-tests';
@@ -58,7 +58,7 @@ export async function startAdmin(options: {
     await closed;
     await gear.close();
   }
-  onTestFinished(close);
+  atTestEnd(close);
   await Promise.all([app.listen({ host: '127.0.0.1', port }), gear.ready()]);
 
   const url = `http://127.0.0.1:${(app.server.address() as AddressInfo).port}`;
