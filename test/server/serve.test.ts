@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { runCli } from '../cli/support.js';
 import { operatorToken, requester } from '../support/admin.js';
-import { allowConcurrentTests, poll } from '../support/concurrent.js';
+import { poll } from '../support/concurrent.js';
 import { connect, sharedStores, uniqueNamespace } from '../support/gear.js';
 import { ownRedis } from '../support/own.js';
 import { spawnWorker } from '../support/process.js';
@@ -12,8 +12,6 @@ import { until } from '../support/until.js';
 import type { Replica } from './replica.worker.js';
 import type { Server } from './serve.worker.js';
 import { FIVE_A_MINUTE, readEvents } from './setup.js';
-
-allowConcurrentTests();
 
 const UNSET = {
   REDIS_URL: '',
@@ -43,7 +41,7 @@ async function spawnServer(env: NodeJS.ProcessEnv) {
   return { child, printed, start, terminate };
 }
 
-describe.concurrent.each(sharedStores)('on $name', (store) => {
+describe.each(sharedStores)('on $name', (store) => {
   test('a trip over HTTP stops every replica, one started afterwards included, and holds until reset', async () => {
     const fleet = { redis: await store.url(), namespace: uniqueNamespace() };
     const spawnReplica = () => spawnWorker<Replica>(new URL('replica.worker.ts', import.meta.url), fleet);
@@ -70,7 +68,7 @@ describe.concurrent.each(sharedStores)('on $name', (store) => {
   });
 });
 
-test.concurrent('SIGTERM ends event streams and exits cleanly, and the log holds no secret', async () => {
+test('SIGTERM ends event streams and exits cleanly, and the log holds no secret', async () => {
   const redis = await ownRedis(['--requirepass', 'p@ss/word']);
   const REDIS_URL = `redis://:p%40ss%2Fword@127.0.0.1:${redis.port}/3`;
   const server = await spawnServer({ REDIS_URL, SWITCHGEAR_TOKENS });
@@ -90,7 +88,7 @@ test.concurrent('SIGTERM ends event streams and exits cleanly, and the log holds
   expect(server.child.output).not.toMatch(new RegExp(`${operatorToken}|mistyped-secret|p(@|%40)ss`));
 });
 
-test.concurrent('tokens are rotated through their file, and no mistake in it keeps a removed token alive', async () => {
+test('tokens are rotated through their file, and no mistake in it keeps a removed token alive', async () => {
   const file = join(await mkdtemp(join(runDir(), 'tokens-')), 'tokens');
   await writeFile(file, `${SWITCHGEAR_TOKENS}\nbob:viewer:long-secret-of-bob`);
   const server = await spawnServer({
@@ -136,7 +134,7 @@ test.concurrent('tokens are rotated through their file, and no mistake in it kee
   expect(server.child.output).not.toContain('secret-of');
 });
 
-test.concurrent('it refuses to start on wrong credentials or a port in use, and exits', async () => {
+test('it refuses to start on wrong credentials or a port in use, and exits', async () => {
   const redis = await ownRedis(['--requirepass', 'right']);
   const [denied, clashing] = await Promise.all([
     spawnServer({ REDIS_URL: `redis://:hunter2@127.0.0.1:${redis.port}`, SWITCHGEAR_TOKENS }),
@@ -149,7 +147,7 @@ test.concurrent('it refuses to start on wrong credentials or a port in use, and 
   expect(denied.child.output).not.toContain('hunter2');
 });
 
-test.concurrent('it starts while Redis is down, answers 503, and serves once Redis is back', async () => {
+test('it starts while Redis is down, answers 503, and serves once Redis is back', async () => {
   const redis = await ownRedis();
   await redis.stop();
   const { request } = await (await spawnServer({ REDIS_URL: redis.url, SWITCHGEAR_TOKENS })).start();
@@ -166,7 +164,7 @@ test.concurrent('it starts while Redis is down, answers 503, and serves once Red
   await poll(() => request('GET', '/readyz')).toMatchObject({ status: 200 });
 });
 
-test.concurrent('--dev supplies a Redis and a token, and what operators set survives a restart of everything', async () => {
+test('--dev supplies a Redis and a token, and what operators set survives a restart of everything', async () => {
   const dir = await mkdtemp(join(runDir(), 'dev-'));
   async function startAll() {
     const server = await spawnServer({ PATH: `${dirname(serverBinary())}:${process.env.PATH}` });
