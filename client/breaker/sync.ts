@@ -81,9 +81,22 @@ class Draft {
   /** The newest revision that a message told of while it was in flight. */
   revisionHeard = 0;
   finish: ((result: SyncReply | Error) => void) | undefined;
+  #lastRun: OutcomeRun | undefined;
   #result: Promise<SyncReply | Error> | undefined;
 
   constructor(readonly token: string) {}
+
+  /** Gives false if the run only lengthened the one before it. */
+  add(run: OutcomeRun): boolean {
+    const last = this.#lastRun;
+    if (last !== undefined && endedAlike(last, run)) {
+      last.count += run.count;
+      return false;
+    }
+    this.runs.push(run);
+    this.#lastRun = run;
+    return true;
+  }
 
   get isDue(): boolean {
     return this.isUrgent || this.waiters.length > 0 || this.runs.length >= MAX_RUNS;
@@ -164,12 +177,9 @@ export class CircuitSync {
   /** What may change the state is sent at once, and gives a promise to wait for. Successes gather for `FLUSH_MS`. */
   report(run: OutcomeRun): Promise<unknown> | undefined {
     const draft = this.#openDraft();
-    const last = draft.runs[draft.runs.length - 1];
-    const joinsLast = last !== undefined && endedAlike(last, run);
-    if (joinsLast) last.count += run.count;
-    else draft.runs.push(run);
+    const isNewRun = draft.add(run);
     if (mayChangeState(run) || this.circuit.policy.settings.strict) return this.send(draft);
-    if (!joinsLast) this.scheduler.flushSoon(this);
+    if (isNewRun) this.scheduler.flushSoon(this);
     return undefined;
   }
 
@@ -200,7 +210,8 @@ export class CircuitSync {
 
   /** The draft that takes whatever comes next. One that was given to the store is open until its batch is sent. */
   #openDraft(): Draft {
-    const last = this.#waiting.at(-1) ?? this.#inFlight;
+    const waiting = this.#waiting;
+    const last = waiting.length > 0 ? waiting[waiting.length - 1] : this.#inFlight;
     if (last !== undefined && last.sentAt === undefined && last.runs.length < MAX_RUNS) return last;
     const draft = new Draft(this.scheduler.newToken());
     this.#waiting.push(draft);
