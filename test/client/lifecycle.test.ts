@@ -1,8 +1,9 @@
 import { createSwitchgear } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
-import { ownRedis, yearly } from '../faults/traffic.js';
+import { yearly } from '../faults/traffic.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { spawnWorker } from '../support/process.js';
 import { startProxy } from '../support/proxy.js';
 import { clusterUrl, redisUrl } from '../support/redis.js';

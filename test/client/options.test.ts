@@ -2,8 +2,9 @@ import { Cluster, Redis } from 'ioredis';
 import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis5';
 import { createSwitchgear } from 'switchgear';
 import { expect, test } from 'vitest';
-import { ownRedis, yearly } from '../faults/traffic.js';
+import { yearly } from '../faults/traffic.js';
 import { connect, keysOf, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { clusterUrl, redisUrl } from '../support/redis.js';
 
 test.each([

@@ -1,7 +1,8 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
-import { ownRedis, yearly } from '../faults/traffic.js';
+import { yearly } from '../faults/traffic.js';
 import { connectFleet } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 
 test('declaring policies one by one does not make the fleet register all the others each time', async () => {
   const redis = await ownRedis();

@@ -2,8 +2,9 @@
 import { createSwitchgear } from 'switchgear';
 import { createAdmin } from 'switchgear/admin';
 import { expect, onTestFinished, test } from 'vitest';
-import { ownRedis, yearly } from '../faults/traffic.js';
+import { yearly } from '../faults/traffic.js';
 import { connect, connectFleet, recordEvents, testClock } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { until } from '../support/until.js';
 
 const outcome = (policy) => policy.execute(() => 'ran').catch(({ code }) => code);

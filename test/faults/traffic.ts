@@ -6,8 +6,6 @@ import { atTestEnd, poll } from '../support/concurrent.js';
 import { connectFleet, recordEvents, uniqueNamespace } from '../support/gear.js';
 import { until } from '../support/until.js';
 
-export { ownRedis } from '../support/own.js';
-
 const YEAR = 365 * 86_400_000;
 const REPLICAS = 2;
 const CALLERS = 3;

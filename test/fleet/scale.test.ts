@@ -1,7 +1,8 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
-import { ownRedis, yearly } from '../faults/traffic.js';
+import { yearly } from '../faults/traffic.js';
 import { connect, rawRedis, sharedStores, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';
 

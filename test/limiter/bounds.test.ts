@@ -1,8 +1,9 @@
 // What a replica keeps for an outage, at the limits that docs/guarantees.md states.
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
-import { ownRedis, yearly } from '../faults/traffic.js';
+import { yearly } from '../faults/traffic.js';
 import { connect, recordEvents } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { outageSwitch, startProxy } from '../support/proxy.js';
 
 async function setUp(options) {

@@ -3,9 +3,9 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { fallback } from 'switchgear';
 import { describe, expect, test } from 'vitest';
-import { ownRedis } from '../faults/traffic.js';
 import { startAdmin } from '../support/admin.js';
 import { connect, sharedStores } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
 import { FIVE_A_MINUTE, setUp } from './setup.js';
 
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));

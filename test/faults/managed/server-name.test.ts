@@ -1,21 +1,30 @@
 import { beforeAll, expect, test } from 'vitest';
 import { allowConcurrentTests } from '../../support/concurrent.js';
+import { forkWorker } from '../../support/fork.js';
 import { uniqueNamespace } from '../../support/gear.js';
-import { spawnWorker } from '../../support/process.js';
+import { bundle } from '../../support/process.js';
 import { certificateFor } from './certificate.js';
 import { clusterPorts, ownGateway, sentinelPorts, singlePorts } from './stand-ins.js';
 
 allowConcurrentTests();
 
 let certificates: Record<string, ReturnType<typeof certificateFor>>;
-beforeAll(() => {
+/** By the certificate that each trusts. A process reads that once, as it starts. */
+const workers = new Map();
+beforeAll(async () => {
   certificates = { localhost: certificateFor('DNS:localhost'), other: certificateFor('DNS:other.test') };
+  const file = await bundle(new URL('connect.worker.ts', import.meta.url));
+  const endings = [];
+  const atEnd = (end) => endings.push(end);
+  for (const trusted of [certificates.localhost, certificates.other, undefined]) {
+    workers.set(trusted, await forkWorker(file, null, { env: { NODE_EXTRA_CA_CERTS: trusted?.file }, atEnd }));
+  }
+  return () => Promise.all(endings.map((end) => end()));
 });
 
 async function takeOrReason(url, targets, { trusted = true, ...options }) {
   const gateway = await ownGateway(await targets(), options);
-  const env = trusted ? { NODE_EXTRA_CA_CERTS: options.tls.file } : {};
-  const worker = await spawnWorker(new URL('connect.worker.ts', import.meta.url), null, { env });
+  const worker = workers.get(trusted ? options.tls : undefined);
   const redis = url.replace('PORT', gateway.ports[0]);
   const result = await worker.call('takeOrReason', { redis, namespace: uniqueNamespace() });
   // Node prints a warning if an address is sent as the server name.
