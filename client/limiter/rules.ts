@@ -103,7 +103,7 @@ export function muldiv(a: number, b: number, c: number, d: number): [number, num
   return [Number(sum / BigInt(d)), Number(sum % BigInt(d))];
 }
 
-/** The time from a bucket's last refill until `tokens` have flowed back, as in lua/limiter/bucket-math.lua. */
+/** The time from a bucket's last refill until `tokens` have flowed back, as in lua/limiter/token-bucket.lua. */
 export function refillMs(
   { windowMs, limit }: Pick<ResolvedRule, 'windowMs' | 'limit'>,
   tokens: number,
@@ -149,7 +149,7 @@ export class RuleSet {
     return this.hasCalendar ? MAX_QUOTA : MAX_COUNT;
   }
 
-  /** For lua/limiter/periods.lua. */
+  /** For lua/limiter/rules.lua. */
   periodsAround(now: number): (Bounds | [])[] | undefined {
     return this.hasCalendar
       ? this.rules.map(({ calendar }) => (calendar ? boundsAround(calendar, now) : []))

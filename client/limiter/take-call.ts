@@ -84,7 +84,7 @@ class TakeCall implements Call {
   }
 }
 
-/** As in lua/limiter/take-bucket.lua, bucket-math.lua and window-math.lua. */
+/** As in lua/limiter/take-bucket.lua and take-window.lua. */
 const NO_BURST = -1;
 const REFUSED = 0;
 const BUCKET_BYTES = 28;

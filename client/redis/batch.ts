@@ -19,9 +19,8 @@ export const redisNowOf = (reply: Reply): number => (Buffer.isBuffer(reply) ? re
 
 /** The two times that a packed reply starts with. */
 const TIMES_BYTES = 16;
-/** In a packed reply, this and a length go ahead of an answer that is in JSON. */
+/** In a packed reply, these four bytes go ahead of an answer that is in JSON. */
 const GENERAL = -1;
-const GENERAL_HEADER_BYTES = 8;
 
 /** Calls in a row that differ only in their keys. */
 interface Run {
@@ -117,20 +116,20 @@ export class Batch {
   #deliverPacked(reply: Buffer, errors: ReplyErrors): void {
     const now = reply.readDoubleLE(8);
     let offset = TIMES_BYTES;
-    let publishError: string | undefined;
+    let publishError = '';
     for (const call of this.calls as PackedCall[]) {
       if (reply.readInt32LE(offset) === GENERAL) {
-        const start = offset + GENERAL_HEADER_BYTES;
-        offset = start + reply.readUInt32LE(offset + 4);
-        const json: [Values | string, string?] = JSON.parse(reply.toString('utf8', start, offset));
-        answer(call, json[0], now, errors);
-        publishError = json[1];
+        const jsonEnd = reply.indexOf(0, offset + 4);
+        const end = reply.indexOf(0, jsonEnd + 1);
+        answer(call, JSON.parse(reply.toString('utf8', offset + 4, jsonEnd)), now, errors);
+        publishError = reply.toString('utf8', jsonEnd + 1, end);
+        offset = end + 1;
       } else {
         answerPacked(call, reply, offset, now);
         offset += call.replyBytes;
       }
     }
-    if (publishError !== undefined) errors.onPublishError(publishError);
+    if (publishError !== '') errors.onPublishError(publishError);
   }
 
   reject(error: Error): void {

@@ -8,8 +8,8 @@
 -- Reply    { redis_now } if the deadline had passed; nothing was changed
 --          or one string: redis_now and now as doubles, and then an answer for each call.
 --          The usual call's answer is the script's own bytes, which never start with GENERAL.
---          Any other is GENERAL, a length, and a JSON list of the call's values (or the text of its error), and then
---          Redis's error if a message could not be published
+--          Any other is GENERAL and two texts, each ending in a zero byte: the call's values (or the text of its error)
+--          in JSON, and Redis's error if a message could not be published
 
 local batch = require('lib.batch')
 local clock = require('lib.clock')
@@ -20,9 +20,9 @@ local GENERAL = -1
 local function answer(handle, keys, spec, args)
   local ok, result = pcall(handle, keys, spec, args, clock.now)
   -- JSON has no infinity, and that too must fail only its own call.
-  if ok then ok, result = pcall(cjson.encode, { result, batch.publish_error }) end
-  local json = ok and result or cjson.encode({ batch.call_error(result), batch.publish_error })
-  return struct.pack('<i4I4', GENERAL, #json) .. json
+  if ok then ok, result = pcall(cjson.encode, result) end
+  local json = ok and result or cjson.encode(batch.call_error(result))
+  return struct.pack('<i4ss', GENERAL, json, batch.publish_error or '')
 end
 
 return { answer = answer }

@@ -8,6 +8,8 @@
 local charge_ids = require('limiter.charge-id')
 local strings = require('limiter.strings')
 
+local pack, unpack_struct = struct.pack, struct.unpack
+
 -- expiry, start, finish, used, charge id
 local CALENDAR = '<I4i6i6I6I4'
 
@@ -23,7 +25,7 @@ end
 function calendar.load(key, rule, now)
   local packed = strings.get(key)
   local expiry, start, finish, used, charge_id = 0, nil, nil, nil, nil
-  if packed then expiry, start, finish, used, charge_id = struct.unpack(CALENDAR, packed) end
+  if packed then expiry, start, finish, used, charge_id = unpack_struct(CALENDAR, packed) end
 
   local over = not packed or now >= finish
   local rebased = not over and start > now + (finish - start)
@@ -57,7 +59,7 @@ function calendar.charge(state, rule, cost, now)
   state.used = state.used + cost
   -- The key outlives its period by as long as a remainder can be joined.
   local expiry = strings.extend_expiry(state.key, state.expiry, state.finish - now + rule.windowMs / 2)
-  local value = struct.pack(CALENDAR, expiry, state.start, state.finish, state.used, state.charge_id)
+  local value = pack(CALENDAR, expiry, state.start, state.finish, state.used, state.charge_id)
   strings.set(state.key, value, rule.plan)
   return calendar.reset_ms(state, rule, now)
 end

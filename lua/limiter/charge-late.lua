@@ -61,5 +61,5 @@ local function charge_late(keys, spec, args, now)
 end
 
 local reply = batch.run(charge_late)
-string_buffer.save()
+string_buffer:save()
 return reply

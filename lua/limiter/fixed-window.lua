@@ -1,12 +1,28 @@
--- A fixed window, as an algorithm of algorithms.lua. Its state has the fields that window-math.lua describes.
+-- A counter that starts again each window, as an algorithm of algorithms.lua. take-window.lua repeats the usual case,
+-- for speed.
+--
+-- start  when the window began
+-- used   units spent in it; above the limit is debt, which ends with the window
 
+local charge_ids = require('limiter.charge-id')
 local strings = require('limiter.strings')
-local window_math = require('limiter.window-math')
 
-local window = { size = window_math.SIZE, keep = strings.keep }
+local pack, unpack_struct = struct.pack, struct.unpack
+
+-- expiry, start, used, charge id
+local FORMAT, SIZE = '<I4i6I4I4', 18
+
+local window = { size = SIZE, keep = strings.keep }
 
 function window.load(key, rule, now)
-  local expiry, start, used, charge_id, rebased = window_math.read(strings.get(key), rule.windowMs, rule.aligned, now)
+  local packed, window_ms = strings.get(key), rule.windowMs
+  local expiry, start, used, charge_id = 0, 0, 0, 0
+  if packed then expiry, start, used, charge_id = unpack_struct(FORMAT, packed) end
+
+  local over = not packed or now >= start + window_ms
+  local rebased = not over and start > now + window_ms
+  if over or rebased then start = rule.aligned and now - now % window_ms or now end
+  if over then used, charge_id = 0, charge_ids.new() end
   return {
     algorithm = window, key = key, used = used, charge_id = charge_id,
     expiry = expiry, rebased = rebased, start = start,
@@ -24,7 +40,7 @@ end
 function window.charge(state, rule, cost, now)
   state.used = state.used + cost
   local expiry = strings.extend_expiry(state.key, state.expiry, state.start + rule.windowMs - now)
-  local value = struct.pack(window_math.FORMAT, expiry, state.start, state.used, state.charge_id)
+  local value = pack(FORMAT, expiry, state.start, state.used, state.charge_id)
   strings.set(state.key, value, rule.plan)
   return window.reset_ms(state, rule, now)
 end

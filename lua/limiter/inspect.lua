@@ -14,7 +14,7 @@ local reserved_bucket = require('limiter.reserved-bucket')
 local resolve_rules = require('limiter.rules').resolve
 local strings = require('limiter.strings')
 
--- The plan that `with_plan` put after a value, unless the value has been charged without one since.
+-- The plan that strings.lua put after a value, unless the value has been charged without one since.
 local function plan_of_string(packed, size)
   local state = packed:sub(5, size)
   if packed:sub(size + 1, size + #state) == state then return packed:match('^(%Z*)%z', size + #state + 1) end

@@ -1,14 +1,14 @@
 -- Reservations on token buckets. A reservation is charged at once, into debt, and its slot is the time when every
 -- bucket has room for it. Later callers wait for that debt too, which is what keeps the order.
 
-local bucket_math = require('limiter.bucket-math')
 local reserved_bucket = require('limiter.reserved-bucket')
+local token_bucket = require('limiter.token-bucket')
 
 -- The `used` and `credit` to add a reservation's cost to. A bucket that would be full before the slot must not earn
 -- the cost back before it is spent, so it is set to become full exactly at the slot.
 local function usage_before_slot(state, rule, delay_ms, now)
-  if state.algorithm.reset_ms(state, rule, now) >= delay_ms then return state.used, state.credit end
-  local tokens, part = bucket_math.refilled(now + delay_ms - state.at, 0, rule.limit, rule.windowMs)
+  if token_bucket.reset_ms(state, rule, now) >= delay_ms then return state.used, state.credit end
+  local tokens, part = token_bucket.refilled(now + delay_ms - state.at, 0, rule.limit, rule.windowMs)
   if part == 0 then return tokens, 0 end
   return tokens + 1, rule.windowMs - part
 end

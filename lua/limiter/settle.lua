@@ -49,5 +49,5 @@ local function settle(keys, spec, args, now)
 end
 
 local reply = batch.run(settle)
-string_buffer.save()
+string_buffer:save()
 return reply

@@ -11,6 +11,8 @@
 local clock = require('lib.clock')
 local charge_ids = require('limiter.charge-id')
 
+local pack, unpack_struct = struct.pack, struct.unpack
+
 local ENTRY = '<i6I4I3I2'
 -- Totals wrap. Differences between them are far smaller than this, so they stay exact.
 local TOTALS = 2 ^ 32
@@ -24,7 +26,7 @@ local log = { size = 15 }
 -- `index` may be text, which saves Redis converting it.
 local function entry_at(key, index)
   local packed = redis.call('LINDEX', key, index)
-  if packed then return struct.unpack(ENTRY, packed) end
+  if packed then return unpack_struct(ENTRY, packed) end
 end
 
 -- The first index from `low` on whose entry passes `test(time, total)`, or the log's length.
@@ -104,7 +106,7 @@ function log.charge(state, rule, cost, now)
   if now > state.newest then state.newest = now end
   local entry_cost = state.stale and state.used or cost
   local total = (state.base + state.used) % TOTALS
-  local entry = struct.pack(ENTRY, state.newest, total, entry_cost, state.charge_id)
+  local entry = pack(ENTRY, state.newest, total, entry_cost, state.charge_id)
   redis.call('RPUSH', state.key, rule.plan and entry .. rule.plan .. '\0' or entry)
   if state.stale or state.first > 0 then redis.call('LTRIM', state.key, state.stale and -1 or state.first, -1) end
 
@@ -123,7 +125,7 @@ function log.refund(state, _, amount, correction)
 
   local rewritten, refunded = {}, nil
   for _, packed in ipairs(redis.call('LRANGE', state.key, from, -1)) do
-    local at, total, cost, charge_id = struct.unpack(ENTRY, packed)
+    local at, total, cost, charge_id = unpack_struct(ENTRY, packed)
     if not refunded and at ~= charged_at then return end
     if not refunded and charge_id == correction.chargeId then
       refunded = math.min(amount, cost)
@@ -131,7 +133,7 @@ function log.refund(state, _, amount, correction)
     end
     total = (total - (refunded or 0)) % TOTALS
     local plan = packed:sub(log.size + 1)
-    if cost > 0 then rewritten[#rewritten + 1] = struct.pack(ENTRY, at, total, cost, charge_id) .. plan end
+    if cost > 0 then rewritten[#rewritten + 1] = pack(ENTRY, at, total, cost, charge_id) .. plan end
   end
   if not refunded then return end
 

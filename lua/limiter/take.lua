@@ -5,5 +5,5 @@ local string_buffer = require('limiter.string-buffer')
 local take_one = require('limiter.take-one')
 
 local reply = batch.run(take_one.take)
-string_buffer.save()
+string_buffer:save()
 return reply
