@@ -74,7 +74,7 @@ export interface Mark {
 }
 
 /** When the marked state ends: `null` for never, and `undefined` if there is no such state. */
-export type MarkExpiry = number | null | undefined;
+type MarkExpiry = number | null | undefined;
 
 function formatMark({ kind, name, what, subject }: Mark): string {
   const mark = `${policyId(kind, name)}:${what}`;

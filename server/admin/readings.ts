@@ -31,7 +31,7 @@ export interface Reading {
   cap?: number | undefined;
 }
 
-export interface KindReadings {
+interface KindReadings {
   readings: Reading[];
   /** How many of them lack something because Redis did not answer. */
   incomplete: number;

@@ -41,12 +41,12 @@ export interface AdminOptions {
 }
 
 /** Aims an action at one subject's circuit or bulkhead, instead of the policy's own. */
-export interface OfSubject {
+interface OfSubject {
   subject?: Subject | undefined;
 }
 
 /** Aims an action at one member of a subject. */
-export interface OfMember {
+interface OfMember {
   member?: Subject | undefined;
 }
 
