@@ -5,20 +5,26 @@
 -- Args   also sample, if calls have ended: see `observe` in cap.lua
 -- Reply  the cap before any bounds, and then the handler's own
 
---#include bulkhead/state
---#include bulkhead/cap
+local bands = require('bulkhead.bands')
+local caps = require('bulkhead.cap')
+local members = require('bulkhead.members')
 
-local function with_adaptive_cap(handle)
+local HOLDERS = bands.HOLDERS
+
+local function wrap(handle)
   return function(keys, spec, args, now)
-    local cap = load_cap(keys[2], now)
+    local cap = caps.load(keys[2], now)
     -- A subject's own maxConcurrent may be above the bulkhead's. One that is lower only limits this call.
     local highest = math.max(spec.maxConcurrent, args.maxConcurrent or 0)
     local bounds = { minConcurrent = spec.minConcurrent, maxConcurrent = highest }
     if args.sample then
-      observe(cap, bounds, args.sample, count_between(keys[1], HOLDERS + now + 1, HOLDERS + BAND_WIDTH - 1), now)
-      save_cap(keys[2], cap)
+      local in_use = members.count_between(keys[1], HOLDERS + now + 1, HOLDERS + bands.WIDTH - 1)
+      caps.observe(cap, bounds, args.sample, in_use, now)
+      caps.save(keys[2], cap)
     end
-    args.limit = limit_of(cap, bounds)
-    return { learned_limit(cap), unpack(handle(keys, spec, args, now)) }
+    args.limit = caps.limit_of(cap, bounds)
+    return { caps.learned_limit(cap), unpack(handle(keys, spec, args, now)) }
   end
 end
+
+return { wrap = wrap }

@@ -12,15 +12,7 @@
 -- A fair bulkhead has more bands: see fair-index.lua. A permit id is '<replica id>-<serial>'.
 
 -- Wider than any time in milliseconds.
-local BAND_WIDTH = 1e14
-local HOLDERS, QUEUE, WAITERS, GRANTS, REVOKED = 0, BAND_WIDTH, 2 * BAND_WIDTH, 3 * BAND_WIDTH, 4 * BAND_WIDTH
-
--- Long enough for a holder that is paused or cut off to come back and find it.
-local TOMBSTONE_MS = 24 * 3600 * 1000
-
--- Redis is slow to build a large set from nothing. When this many are released at once, the empty key is kept for
--- the next burst, and expires if none comes.
-local BURST_SIZE = 32
+local WIDTH = 1e14
 
 -- Redis is slow to format a number, and a batch uses the same few throughout.
 local formatted = {}
@@ -32,3 +24,18 @@ local function text(number)
   end
   return digits
 end
+
+return {
+  WIDTH = WIDTH,
+  HOLDERS = 0,
+  QUEUE = WIDTH,
+  WAITERS = 2 * WIDTH,
+  GRANTS = 3 * WIDTH,
+  REVOKED = 4 * WIDTH,
+  -- A tombstone marks a revoked permit. It lasts long enough for a holder that is paused or cut off to find it.
+  TOMBSTONE_MS = 24 * 3600 * 1000,
+  -- Redis is slow to build a large set from nothing. When this many are released at once, the empty key is kept for
+  -- the next burst, and expires if none comes.
+  BURST_SIZE = 32,
+  text = text,
+}

@@ -31,7 +31,7 @@
 -- paused_until        when the last pause ends
 -- hold_until, hold_limit   until when the ceiling is held, and the highest that it may go
 
---#include lib/ttl
+local clock = require('lib.clock')
 
 local FIELDS = {
   'ceiling', 'target', 'unloaded_ms', 'variance', 'step', 'failed_raises', 'slow_rounds', 'ran_full',
@@ -91,7 +91,7 @@ end
 local function save_cap(key, cap)
   local values = {}
   for i, field in ipairs(FIELDS) do values[i] = cap[field] end
-  redis.call('SET', key, struct.pack(PACKED, unpack(values)), 'PX', ttl_ms(IDLE_TTL_MS))
+  redis.call('SET', key, struct.pack(PACKED, unpack(values)), 'PX', clock.ttl_ms(IDLE_TTL_MS))
 end
 
 local function learned_limit(cap)
@@ -243,3 +243,11 @@ local function observe(cap, bounds, sample, in_use, now)
   end_round(cap, bounds, mean_ms)
   cap.started_at, cap.peak, cap.count, cap.sum_ms, cap.sum_squares = now, in_use, 0, 0, 0
 end
+
+return {
+  load = load_cap,
+  save = save_cap,
+  learned_limit = learned_limit,
+  limit_of = limit_of,
+  observe = observe,
+}

@@ -18,18 +18,21 @@
 --
 -- The index only decides who is next. The cap rests on the bands of bands.lua alone.
 
---#include bulkhead/state
+local bands = require('bulkhead.bands')
+local members = require('bulkhead.members')
 
-local TENANTS, HELD, LINES = 10 * BAND_WIDTH, 11 * BAND_WIDTH, 12 * BAND_WIDTH
-local TICKETS, NEXT, LAST = 13 * BAND_WIDTH, 14 * BAND_WIDTH, 15 * BAND_WIDTH
-local SERVED, STAMPS = 18 * BAND_WIDTH, 19 * BAND_WIDTH
+local text = bands.text
+
+local TENANTS, HELD, LINES = 10 * bands.WIDTH, 11 * bands.WIDTH, 12 * bands.WIDTH
+local TICKETS, NEXT, LAST = 13 * bands.WIDTH, 14 * bands.WIDTH, 15 * bands.WIDTH
+local SERVED, STAMPS = 18 * bands.WIDTH, 19 * bands.WIDTH
 
 -- A tenant with none of this many latest grants counts as served just before them. That bounds what is remembered,
 -- and how long a stream of new tenants can keep another waiting.
 local RECENT_GRANTS = 1000
 
 -- `changed` has the tenants that are out of NEXT and LAST, until `relist` puts them back.
-local function open_index(key)
+local function open(key)
   return { key = key, changed = {} }
 end
 
@@ -42,12 +45,13 @@ local function add(index, member, score)
 end
 
 local function first_at(index, score)
-  return first_between(index.key, score, score, 1)[1]
+  return members.first_between(index.key, score, score, 1)[1]
 end
 
 -- Returns the member and its score.
 local function last_between(index, low, high)
-  return unpack(redis.call('ZRANGE', index.key, text(high), text(low), 'BYSCORE', 'REV', 'LIMIT', '0', '1', 'WITHSCORES'))
+  local last = redis.call('ZRANGE', index.key, text(high), text(low), 'BYSCORE', 'REV', 'LIMIT', '0', '1', 'WITHSCORES')
+  return last[1], last[2]
 end
 
 local function last_at(index, score)
@@ -55,7 +59,7 @@ local function last_at(index, score)
 end
 
 local function unused_number(index, band)
-  local _, highest = last_between(index, band, band + BAND_WIDTH - 1)
+  local _, highest = last_between(index, band, band + bands.WIDTH - 1)
   return (highest or band) - band + 1
 end
 
@@ -77,8 +81,9 @@ end
 
 -- Returns how many of the tenant's calls wait, and how many permits it holds.
 local function counts_of(index, tenant)
-  local key = index.key
-  return count_between(key, LINES + tenant, LINES + tenant), count_between(key, HELD + tenant, HELD + tenant)
+  local waiting = members.count_between(index.key, LINES + tenant, LINES + tenant)
+  local held = members.count_between(index.key, HELD + tenant, HELD + tenant)
+  return waiting, held
 end
 
 local function load_of(rank, waiting, held)
@@ -115,6 +120,10 @@ local function relist(index)
     end
   end
   index.changed = {}
+end
+
+local function count_in_line(index)
+  return members.count_in(index.key, LINES)
 end
 
 local function is_in_line(index, id)
@@ -167,7 +176,7 @@ local function take_first_in_turn(index)
   relist(index)
   local listing = first_at(index, NEXT)
   redis.call('ZREM', index.key, listing)
-  return id_of(listing)
+  return members.id_of(listing)
 end
 
 -- The waiter that makes way for a new call, if any: the lowest priority, then the tenant with the most calls waiting,
@@ -181,3 +190,18 @@ local function displaced_by(index, rank, name)
   local load, id = string.match(last, '^last:(.+):%d+:([^:]+)$')
   return load > load_of(rank, waiting + 1, held) and id or nil
 end
+
+return {
+  open = open,
+  relist = relist,
+  find_or_add_tenant = find_or_add_tenant,
+  count_in_line = count_in_line,
+  is_in_line = is_in_line,
+  join_line = join_line,
+  leave_line = leave_line,
+  count_held = count_held,
+  is_counted_held = is_counted_held,
+  uncount_held = uncount_held,
+  take_first_in_turn = take_first_in_turn,
+  displaced_by = displaced_by,
+}

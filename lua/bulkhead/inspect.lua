@@ -4,16 +4,20 @@
 -- Args   the most holders to list
 -- Reply  active, queued, then for each holder listed: permit id, when it was granted, when its lease runs out
 
---#include bulkhead/state
+local batch = require('lib.batch')
+local bands = require('bulkhead.bands')
+local members = require('bulkhead.members')
 
-return run_batch(function(keys, _, wanted, now)
+local HOLDERS, WAITERS, GRANTS = bands.HOLDERS, bands.WAITERS, bands.GRANTS
+
+local function inspect(keys, _, wanted, now)
   local key = keys[1]
-  local first_live, last = HOLDERS + now + 1, HOLDERS + BAND_WIDTH - 1
-  local queued = count_between(key, WAITERS + now + 1, WAITERS + BAND_WIDTH - 1)
-  local reply = { count_between(key, first_live, last), queued }
+  local first_live, last = HOLDERS + now + 1, HOLDERS + bands.WIDTH - 1
+  local queued = members.count_between(key, WAITERS + now + 1, WAITERS + bands.WIDTH - 1)
+  local reply = { members.count_between(key, first_live, last), queued }
 
-  for _, id in ipairs(first_between(key, first_live, last, wanted)) do
-    local lease, note, longest = unpack(redis.call('ZMSCORE', key, id, note_of(id), 'longest'))
+  for _, id in ipairs(members.first_between(key, first_live, last, wanted)) do
+    local lease, note, longest = unpack(redis.call('ZMSCORE', key, id, members.note_of(id), 'longest'))
     local lease_end = lease - HOLDERS
     table.insert(reply, id)
     -- A holder with no note is on its first lease, which began with its grant.
@@ -21,4 +25,6 @@ return run_batch(function(keys, _, wanted, now)
     table.insert(reply, lease_end)
   end
   return reply
-end)
+end
+
+return batch.run(inspect)

@@ -3,9 +3,11 @@
 -- Keys   the cap: see cap.lua
 -- Reply  the cap before any bounds
 
---#include lib/batch
---#include bulkhead/cap
+local batch = require('lib.batch')
+local caps = require('bulkhead.cap')
 
-return run_batch(function(keys, _, _, now)
-  return { learned_limit(load_cap(keys[1], now)) }
-end)
+local function read_cap(keys, _, _, now)
+  return { caps.learned_limit(caps.load(keys[1], now)) }
+end
+
+return batch.run(read_cap)

@@ -4,18 +4,25 @@
 -- Args   the permit id
 -- Reply  1 if the permit was held, else 0
 
---#include bulkhead/state
+local batch = require('lib.batch')
+local bands = require('bulkhead.bands')
+local members = require('bulkhead.members')
 
-return run_batch(function(keys, _, id, now)
+local HOLDERS, QUEUE, REVOKED = bands.HOLDERS, bands.QUEUE, bands.REVOKED
+local text = bands.text
+
+local function revoke(keys, _, id, now)
   local key = keys[1]
   local score = redis.call('ZSCORE', key, id)
-  if band_of(score) ~= HOLDERS or score - HOLDERS <= now then return { 0 } end
+  if members.band_of(score) ~= HOLDERS or score - HOLDERS <= now then return { 0 } end
 
-  redis.call('ZADD', key, text(REVOKED + now + TOMBSTONE_MS), id)
-  redis.call('ZREM', key, note_of(id))
-  if redis.call('PTTL', key) < TOMBSTONE_MS then redis.call('PEXPIRE', key, text(TOMBSTONE_MS)) end
+  redis.call('ZADD', key, text(REVOKED + now + bands.TOMBSTONE_MS), id)
+  redis.call('ZREM', key, members.note_of(id))
+  if redis.call('PTTL', key) < bands.TOMBSTONE_MS then redis.call('PEXPIRE', key, text(bands.TOMBSTONE_MS)) end
 
   -- Only the replicas know their cap, so the first waiter is woken to claim the place.
-  wake(key, { id, first_in(key, QUEUE, 1)[1] })
+  members.wake(key, { id, members.first_in(key, QUEUE, 1)[1] })
   return { 1 }
-end)
+end
+
+return batch.run(revoke)

@@ -1,6 +1,8 @@
 -- sync.lua under an adaptive cap. adaptive.lua says what that adds.
 
---#include bulkhead/fifo
---#include bulkhead/adaptive
+local batch = require('lib.batch')
+local adaptive = require('bulkhead.adaptive')
+local apply = require('bulkhead.apply')
+local fifo = require('bulkhead.fifo')
 
-return run_batch(with_adaptive_cap(sync_in(FIFO)))
+return batch.run(adaptive.wrap(apply.handler(fifo)))

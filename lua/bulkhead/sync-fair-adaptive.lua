@@ -1,6 +1,8 @@
 -- sync-fair.lua under an adaptive cap. adaptive.lua says what that adds.
 
---#include bulkhead/fair
---#include bulkhead/adaptive
+local batch = require('lib.batch')
+local adaptive = require('bulkhead.adaptive')
+local apply = require('bulkhead.apply')
+local fair = require('bulkhead.fair')
 
-return run_batch(with_adaptive_cap(sync_in(FAIR)))
+return batch.run(adaptive.wrap(apply.handler(fair)))

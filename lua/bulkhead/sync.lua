@@ -14,50 +14,30 @@
 --        the queue may move with no release (0 if it is empty), and the ids of this replica's that were promoted
 --
 -- The calls come as bytes: see lib/packed.lua. The usual call is decided here: it renews nothing, and the bulkhead has
--- only live holders with this replica's leaseMs, and room for every new request. Any other goes to fifo.lua.
+-- only live holders with this replica's leaseMs, and room for every new request. Any other goes through
+-- sync-packed.lua to apply.lua.
 --
 -- Bytes  CALL, then the ids to release and to acquire, each ending in a zero byte
 -- Reply  to the usual call: active, once every request has been granted
 
---#include lib/clock
---#include lib/ttl
---#include bulkhead/bands
+local clock = require('lib.clock')
+local bands = require('bulkhead.bands')
 
 -- lib/packed.lua's two bytes, lease_ms, max_concurrent, max_queue, releases, acquires, JSON or ''.
 -- A call that does more than release and acquire has only the JSON: a list of its spec and its arguments.
 local CALL = '<xxI6I4I4I2I2s'
 
-if redis_now >= deadline then return { redis_now } end
+if clock.past_deadline then return { clock.redis_now } end
 
-local now, calls = injected_now or redis_now, ARGV[1]
-local sync
+-- The loop reads these for every call, and a local is the quickest to read.
+local KEYS, calls, now = KEYS, ARGV[1], clock.now
+local redis_call, pack, unpack_struct = redis.call, struct.pack, struct.unpack
+local HOLDERS, text = bands.HOLDERS, bands.text
 
--- The answer of the general code to the call whose bytes are at `offset`.
-local function general_answer(key, offset)
-  if not sync then
-    --#include lib/packed
-    --#include bulkhead/fifo
-    local handle = sync_in(FIFO)
-    sync = function(...) return answer(handle, ...) end
-  end
-  local lease_ms, max_concurrent, max_queue, releases, acquires, json, next_id = unpack_struct(CALL, calls, offset)
-  if json ~= '' then return sync({ key }, unpack(cjson.decode(json))) end
-
-  local ids = {}
-  for i = 1, releases + acquires do ids[i], next_id = unpack_struct('s', calls, next_id) end
-  local replica = string.match(ids[1], '^[^-]*')
-  local spec = { replica = replica, maxConcurrent = max_concurrent, maxQueue = max_queue, leaseMs = lease_ms }
-  local args = {
-    release = releases > 0 and { unpack(ids, 1, releases) } or nil,
-    acquire = acquires > 0 and { unpack(ids, releases + 1) } or nil,
-  }
-  return sync({ key }, spec, args)
-end
-
-local reply = { pack('<dd', redis_now, now), nil }
+local reply = { pack('<dd', clock.redis_now, now), nil }
 -- The arguments of a ZREM and of a ZADD. Every call reuses the tables, since growing one is slow.
 local released, entries = { '' }, { '', 'longest', '', '' }
-local call_offset = after_times
+local call_offset = clock.after_times
 for index = 1, #KEYS do
   local key = KEYS[index]
   local lease_ms, max_concurrent, _, releases, acquires, json, offset = unpack_struct(CALL, calls, call_offset)
@@ -72,9 +52,10 @@ for index = 1, #KEYS do
 
   -- An error is a table. The general code meets it again, and fails only this call.
   if type(members) == 'number' then
+    -- One member is `longest`. The checks below find out whether all the others really are live holders.
     local holders = members > 1 and members - 1 or 0
     if holders + acquires == 0 then
-      if members == 1 and releases < BURST_SIZE then redis_call('DEL', key) end
+      if members == 1 and releases < bands.BURST_SIZE then redis_call('DEL', key) end
       active = 0
     elseif holders + acquires <= max_concurrent then
       local lease_end, longest = text(HOLDERS + now + lease_ms), text(-lease_ms)
@@ -86,12 +67,12 @@ for index = 1, #KEYS do
         entries[1] = longest
         for i = 1, acquires do entries[2 * i + 1] = lease_end end
         redis_call('ZADD', key, unpack(entries, 1, 2 * acquires + 2))
-        redis_call('PEXPIRE', key, text(ttl_ms(lease_ms)))
+        redis_call('PEXPIRE', key, text(clock.ttl_ms(lease_ms)))
       end
     end
   end
 
-  reply[index + 1] = active and pack('<i4', active) or general_answer(key, call_offset)
+  reply[index + 1] = active and pack('<i4', active) or require('bulkhead.sync-packed').answer(key, CALL, call_offset)
   call_offset = offset
 end
 return table.concat(reply)
