@@ -228,7 +228,7 @@ describe.concurrent('lost on the way', () => {
   test("'deny' refuses a call whose reply was lost, and its grant is released", async () => {
     const { proxy, slots } = await behindProxy({ maxConcurrent: 2, whenRedisDown: 'deny' });
     await slots.status();
-    void proxy.cutBeforeReply('"acquire":["');
+    void proxy.cutBeforeReply(':bulkhead:{b}');
     await expect(slots.acquire()).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
     await settlesAt(slots, 0, 0);
   });
@@ -236,7 +236,7 @@ describe.concurrent('lost on the way', () => {
   test('a burst whose replies are lost leaves no permit behind', async () => {
     const { proxy, slots } = await behindProxy({ maxConcurrent: 1000, maxQueue: 1000 });
     await slots.status();
-    void proxy.cutBeforeReply('"acquire":["');
+    void proxy.cutBeforeReply(':bulkhead:{b}');
     await Promise.all(Array.from({ length: 700 }, () => slots.execute(() => nextTurn())));
     await settlesAt(slots, 0, 0);
   });
