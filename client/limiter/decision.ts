@@ -86,6 +86,7 @@ function describeRule({ rule, used, waitMs, resetMs, detailMs }: RuleResult): Ru
 /** The rule with the longest wait; then the one with room for the fewest calls like this one; then the last to reset. */
 function tightestOf({ rules }: TakeResult, { costs }: TakeRequest): RuleResult {
   let tightest = rules[0] as RuleResult;
+  if (rules.length === 1) return tightest;
   let fewestCalls = callsLeft(tightest, costAt(costs, 0));
   for (let index = 1; index < rules.length; index++) {
     const next = rules[index] as RuleResult;
