@@ -107,3 +107,20 @@ test.each([
     { seed: 20_263, numRuns: Number(process.env.MODEL_RUNS ?? 10), endOnFailure: true },
   );
 });
+
+test.each(['default', 'débit "滥用" 🚫'])('an override finds the lone rule %s, and keeps its burst', async (rule) => {
+  const gear = await connect({ clock: testClock() });
+  const admin = createAdmin(gear).limiters;
+  for (const [burst, remaining] of [
+    [undefined, 6],
+    [0, 0],
+    [3, 2],
+  ]) {
+    const rules = { [rule]: { algorithm: 'token-bucket', limit: 5, windowMs: HOUR, burst } };
+    const limiter = gear.limiter(`burst-${burst}`, { rules });
+    await gear.ready();
+    await admin.override(limiter.name, 's', { limits: { [rule]: { limit: 7 } } });
+    expect(await limiter.take('s')).toMatchObject({ allowed: burst !== 0, remaining, degraded: false });
+    expect(await limiter.take('t')).toMatchObject({ allowed: burst !== 0, degraded: false });
+  }
+});
