@@ -5,7 +5,6 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { bundleScript, requiredBy } from './lib/lua.js';
-import { expandScript } from './lib/lua-includes.js';
 import { writeAtomically } from './lib/project.js';
 
 const luaDir = fileURLToPath(new URL('../lua', import.meta.url));
@@ -19,14 +18,11 @@ const files = new Map(
 );
 const modules = new Set([...files.values()].flatMap(requiredBy));
 
-const entries = [...files]
-  .filter(([, text]) => /^return /m.test(text))
-  .filter(([script]) => !script.startsWith('lib.') && !modules.has(script))
-  .map(([script, text], id) => {
+const entries = [...files.keys()]
+  .filter((script) => !script.startsWith('lib.') && !modules.has(script))
+  .map((script, id) => {
     const name = script.replace(/\W(\w)/g, (_, letter) => letter.toUpperCase());
-    const source = text.includes('--#include')
-      ? expandScript(script, (file) => files.get(file.replaceAll('/', '.')))
-      : bundleScript(script, (file) => files.get(file));
+    const source = bundleScript(script, (file) => files.get(file));
     return `  ${name}: ${JSON.stringify({ id, name, sha: createHash('sha1').update(source).digest('hex'), source })},`;
   });
 
