@@ -21,18 +21,21 @@
 -- Reply  to the usual call: active, once every request has been granted
 
 local clock = require('lib.clock')
-local bands = require('bulkhead.bands')
 
 -- lib/packed.lua's two bytes, lease_ms, max_concurrent, max_queue, releases, acquires, JSON or ''.
 -- A call that does more than release and acquire has only the JSON: a list of its spec and its arguments.
 local CALL = '<xxI6I4I4I2I2s'
+-- As in bands.lua, which is not required here because loading it would slow every call.
+local HOLDERS, BURST_SIZE = 0, 32
 
 if clock.past_deadline then return { clock.redis_now } end
 
 -- The loop reads these for every call, and a local is the quickest to read.
 local KEYS, calls, now = KEYS, ARGV[1], clock.now
 local redis_call, pack, unpack_struct = redis.call, struct.pack, struct.unpack
-local HOLDERS, text = bands.HOLDERS, bands.text
+
+-- Redis is slow to format a number, so calls with the same lease share these texts.
+local last_lease_ms, lease_end, longest, ttl, first_live
 
 local reply = { pack('<dd', clock.redis_now, now), nil }
 -- The arguments of a ZREM and of a ZADD. Every call reuses the tables, since growing one is slow.
@@ -55,11 +58,17 @@ for index = 1, #KEYS do
     -- One member is `longest`. The checks below find out whether all the others really are live holders.
     local holders = members > 1 and members - 1 or 0
     if holders + acquires == 0 then
-      if members == 1 and releases < bands.BURST_SIZE then redis_call('DEL', key) end
+      if members == 1 and releases < BURST_SIZE then redis_call('DEL', key) end
       active = 0
     elseif holders + acquires <= max_concurrent then
-      local lease_end, longest = text(HOLDERS + now + lease_ms), text(-lease_ms)
-      if holders == 0 or redis_call('ZCOUNT', key, text(HOLDERS + now + 1), lease_end) == holders
+      if lease_ms ~= last_lease_ms then
+        last_lease_ms = lease_ms
+        lease_end = string.format('%d', HOLDERS + now + lease_ms)
+        longest = string.format('%d', -lease_ms)
+        ttl = string.format('%d', clock.ttl_ms(lease_ms))
+      end
+      if holders > 0 and not first_live then first_live = string.format('%d', HOLDERS + now + 1) end
+      if holders == 0 or redis_call('ZCOUNT', key, first_live, lease_end) == holders
         and redis_call('ZSCORE', key, 'longest') == longest then
         active = holders + acquires
       end
@@ -67,7 +76,7 @@ for index = 1, #KEYS do
         entries[1] = longest
         for i = 1, acquires do entries[2 * i + 1] = lease_end end
         redis_call('ZADD', key, unpack(entries, 1, 2 * acquires + 2))
-        redis_call('PEXPIRE', key, text(clock.ttl_ms(lease_ms)))
+        redis_call('PEXPIRE', key, ttl)
       end
     end
   end
