@@ -1,3 +1,5 @@
+// Calls the admin server, and turns each way that a call can fail into a cause and a fix.
+
 import type { ErrorBody, Page } from '../admin/schemas.js';
 import { unquote } from '../unquote.js';
 
@@ -26,7 +28,7 @@ export class Failure extends Error {
   }
 }
 
-export interface Request {
+interface RequestOptions {
   query?: Record<string, string | number | boolean | undefined>;
   body?: object;
   /** The answer never ends, so only its headers are timed. */
@@ -62,7 +64,7 @@ export function token(): string {
 export async function send(
   method: string,
   path: string,
-  { query = {}, body, endless, timeoutMs = TIMEOUT_MS }: Request = {},
+  { query = {}, body, endless, timeoutMs = TIMEOUT_MS }: RequestOptions = {},
 ): Promise<Response> {
   const base = baseUrl();
   if (!/^[!-~]*$/.test(token())) throw new Failure('UNAUTHORIZED', 'SWITCHGEAR_TOKEN has a character no token has');
@@ -109,13 +111,17 @@ async function refusal(response: Response, method: string): Promise<Failure> {
   return new Failure(code, token() ? 'The server does not accept this token' : 'SWITCHGEAR_TOKEN is not set');
 }
 
-export async function call<Answer>(method: string, path: string, request?: Request): Promise<Answer> {
+export async function call<Answer>(method: string, path: string, request?: RequestOptions): Promise<Answer> {
   const response = await send(method, path, request);
   return (await response.json().catch(() => Promise.reject(foreign(response, method)))) as Answer;
 }
 
 /** Every page of a list as one, or its first `most` items. */
-export async function list<Item>(path: string, query: Request['query'] = {}, most = Infinity): Promise<Page<Item>> {
+export async function list<Item>(
+  path: string,
+  query: RequestOptions['query'] = {},
+  most = Infinity,
+): Promise<Page<Item>> {
   const all: Page<Item> = { items: [], nextCursor: null, now: 0 };
   do {
     const paging = { cursor: all.nextCursor ?? undefined, limit: Math.min(PAGE_SIZE, most - all.items.length) };

@@ -1,13 +1,15 @@
+// The flags and arguments that commands share, and how what was typed is read.
 import { Argument, type Command, InvalidArgumentError, Option } from 'commander';
 import { breakerKind } from '../../client/breaker/options.js';
 import { bulkheadKind } from '../../client/bulkhead/options.js';
 import { limiterKind } from '../../client/limiter/options.js';
+import { readDuration } from '../describe/format.js';
+import { nest, readNumber } from '../describe/settings.js';
+import { KINDS } from '../describe/status.js';
 import { Failure } from './api.js';
-import { parseDuration } from './duration.js';
 import type { OutputFlags } from './output.js';
-import { quoted } from './text.js';
+import { quoted } from './terminal.js';
 
-const KINDS = ['breaker', 'limiter', 'bulkhead'];
 const OPTION_NAMES = [breakerKind, limiterKind, bulkheadKind].flatMap(({ optionNames = [] }) => optionNames);
 
 export interface Flags extends OutputFlags {
@@ -27,6 +29,15 @@ export function changing(program: Command, usage: string, description: string): 
   return reading(program, usage, description).option('-r, --reason <text>', 'why, for the audit log');
 }
 
+/** `readDuration`, with the kind of error that Commander reports as a mistake in an argument. */
+function parseDuration(typed: string): number {
+  try {
+    return readDuration(typed);
+  } catch (error) {
+    throw new InvalidArgumentError((error as Error).message);
+  }
+}
+
 export function forOption(): Option {
   return new Option('--for <duration>', 'how long it lasts, such as 90s, 1h30m or "2 days"').argParser(parseDuration);
 }
@@ -37,8 +48,8 @@ export function subjectOption(): Option {
 
 export function kindArgument(usage: string): Argument {
   return new Argument(usage, KINDS.join(', ')).argParser((typed) => {
-    const kind = typed.toLowerCase().replace(/s$/, '');
-    if (!KINDS.includes(kind)) throw new InvalidArgumentError(`It must be one of ${KINDS.join(', ')}.`);
+    const kind = KINDS.find((known) => known === typed.toLowerCase().replace(/s$/, ''));
+    if (!kind) throw new InvalidArgumentError(`It must be one of ${KINDS.join(', ')}.`);
     return kind;
   });
 }
@@ -53,21 +64,18 @@ export function bodyOf({ reason, for: forMs }: Flags): object {
 }
 
 /** A dotted path, and its value: `null` takes it out of a patch. */
-export type Setting = [path: string, value: number | boolean | null];
+export type Assignment = [path: string, value: number | boolean | null];
 
-/** Reads `option=value`. Options that end in `Ms` also take durations, and rates take percentages. */
-export function parseSetting(typed: string): Setting {
+/** Reads `option=value`. */
+export function parseAssignment(typed: string): Assignment {
   const [, path, text] = /^\s*(.+?)\s*=\s*([^=]+?)\s*$/s.exec(typed) ?? [];
   if (!path || !text) throw new Failure('USAGE', `${quoted(typed)} is not option=value`, 'Write it like limit=100.');
   if (/^(true|false)$/i.test(text)) return [path, text.toLowerCase() === 'true'];
-  if (/^-?(\d+|\d{1,3}([,_]\d{3})+|\d*\.\d+)$/.test(text)) return [path, Number(text.replace(/[,_]/g, ''))];
-  if (path.endsWith('Rate') && /^\d+(\.\d+)?%$/.test(text)) return [path, Number(`${text.slice(0, -1)}e-2`)];
-  checkOptionName(path);
-  if (!path.endsWith('Ms')) throw new Failure('USAGE', `${path} must be a number, or true or false for shadow`);
   try {
-    return [path, parseDuration(text)];
+    return [path, readNumber(path, text)];
   } catch (error) {
-    throw new Failure('USAGE', `${path} cannot be ${quoted(text)}`, (error as Error).message);
+    checkOptionName(path);
+    throw new Failure('USAGE', path === 'shadow' ? 'shadow must be true or false' : (error as Error).message);
   }
 }
 
@@ -84,17 +92,8 @@ export function rulePath(path: string): string {
   return path.includes('.') && !/^rules\..+\./s.test(path) ? `rules.${path}` : path;
 }
 
-/** The settings as nested options. A rule's name may itself hold dots. */
-export function nest(settings: readonly Setting[]): Record<string, unknown> {
-  const root = Object.create(null);
-  for (const [path, value] of settings) {
-    const steps = /^(rules)\.(.+)\.([^.]+)$/s.exec(path)?.slice(1) ?? path.split('.');
-    let parent = root;
-    for (const step of steps.slice(0, -1)) {
-      if (typeof parent[step] !== 'object' || parent[step] === null) parent[step] = Object.create(null);
-      parent = parent[step];
-    }
-    parent[steps.at(-1) as string] = value;
-  }
-  return root;
+/** The assignments as nested options. A rule's name may itself hold dots. */
+export function optionsOf(assignments: readonly Assignment[]): Record<string, unknown> {
+  const stepsOf = (path: string): string[] => /^(rules)\.(.+)\.([^.]+)$/s.exec(path)?.slice(1) ?? path.split('.');
+  return nest(assignments.map(([path, value]) => [stepsOf(path), value]));
 }

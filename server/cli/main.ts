@@ -1,24 +1,44 @@
 #!/usr/bin/env node
+// The `switchgear` command. Each file in commands/ adds its own commands, and holds their output too.
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { addBreakerActions } from './commands/breakers.js';
-import { addExport } from './commands/export.js';
-import { addFinders } from './commands/find.js';
+import type { ServeFlags } from '../settings.js';
+import { addBackup } from './commands/backup.js';
+import { addBreakers } from './commands/breakers.js';
+import { addBulkheads } from './commands/bulkheads.js';
 import { addFleet } from './commands/fleet.js';
+import { addLimiters } from './commands/limiters.js';
 import { addPatches } from './commands/patches.js';
-import { addPolicies } from './commands/policies.js';
-import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
-import { addSubjects } from './commands/subjects.js';
+import { addUsage } from './commands/usage.js';
 import { addWatch } from './commands/watch.js';
 import { type OutputFlags, report, say } from './output.js';
 
 const GROUPS = {
-  'In an incident:': [addStatus, addFinders, addBreakerActions, addWatch],
-  'Policies:': [addPolicies, addPatches],
-  'One subject of a limiter:': [addSubjects],
-  'Fleet and server:': [addFleet, addExport, addServe],
+  'In an incident:': [addStatus, addWatch],
+  'Breakers:': [addBreakers],
+  'Limiters:': [addLimiters, addUsage],
+  'Bulkheads:': [addBulkheads],
+  'Any policy:': [addPatches],
+  'Fleet and server:': [addFleet, addBackup, addServe],
 };
+
+function addServe(program: Command): void {
+  program
+    .command('serve')
+    .summary('run the admin server')
+    .description(
+      'Run the admin server. It reads REDIS_URL, SWITCHGEAR_TOKENS or SWITCHGEAR_TOKENS_FILE, SWITCHGEAR_NAMESPACE, PORT and HOST.',
+    )
+    .option('--dev', 'start a Redis and make up a token, where the environment names none')
+    .option('--port <port>', 'port to listen on (default: PORT, or 7420)')
+    .option('--host <host>', 'address to listen on (default: HOST, or 127.0.0.1)')
+    .action(async (flags: ServeFlags) => {
+      // Loaded on demand, so that the other commands do not wait for Fastify and ioredis.
+      const { serve } = await import('../serve.js');
+      await serve(flags);
+    });
+}
 
 const EPILOGUE = `
 Environment:

@@ -1,5 +1,6 @@
+// What goes to standard output and standard error.
 import { Failure, token } from './api.js';
-import { inert, Line, type Part } from './text.js';
+import { inert, Line, type Part } from './terminal.js';
 
 /** Hiding anything shorter would garble ordinary words. */
 const MIN_SECRET_LENGTH = 8;

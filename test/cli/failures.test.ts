@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseDuration } from '../../server/cli/duration.js';
+import { readDuration } from '../../server/describe/format.js';
 import { operatorToken, viewerToken } from '../support/admin.js';
 import { reservePort } from '../support/ports.js';
 import { runCli, setUp } from './support.js';
@@ -12,10 +12,10 @@ test.each([
   ['2 Days', 172_800_000],
   ['1 hour and 5 minutes', 3_900_000],
   ['250ms', 250],
-])('%j is %i ms', (text, ms) => expect(parseDuration(text)).toBe(ms));
+])('%j is %i ms', (text, ms) => expect(readDuration(text)).toBe(ms));
 
 test.each(['', '10', '1h30', '-5m', '0s', '1,5h', '1 month', '5m!', 'soon', '367d'])('%j is no duration', (text) =>
-  expect(() => parseDuration(text)).toThrow(),
+  expect(() => readDuration(text)).toThrow(),
 );
 
 test('a mistake exits 1 with its cause and fix, shows no secret, and changes nothing', async () => {

@@ -13,7 +13,7 @@ test('status says what is open and why, open circuits first', async () => {
   const status = await cli('status');
   expect(status).toMatch(/^1 breaker open\. 1 live replica/);
   expect(status).toMatch(
-    /payments +OPEN .*too many failures in a row .*TypeError on web-1.*probes in .*\naccounts +closed/,
+    /payments +OPEN .*Too many failures in a row: TypeError, on web-1.*next probe in .*\naccounts +Closed/,
   );
 });
 
@@ -88,9 +88,9 @@ test("a trip stops a breaker's subjects, and a reset says which it leaves", asyn
   const { payments, cli } = await setUp();
   await payments.for('a.example').execute(() => 1);
   await expect.poll(() => cli('breakers', 'payments')).toMatch(/subjectCalls 1/);
-  expect(await cli('trip', 'payments')).toMatch(/this holds its subjects too/);
+  expect(await cli('trip', 'payments')).toMatch(/Refuses every call/);
   await expect(payments.for('b.example').acquire()).rejects.toMatchObject({ code: 'CIRCUIT_OPEN' });
   await cli('trip', 'payments', '--subject', 'a.example');
-  expect(await cli('reset', 'payments')).toMatch(/It leaves 1 subject with a hold of its own/);
+  expect(await cli('reset', 'payments')).toMatch(/1 subject is held by an operator/);
   expect(await payments.for('b.example').execute(() => 'ran')).toBe('ran');
 });

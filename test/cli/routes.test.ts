@@ -20,23 +20,23 @@ test('every route in the OpenAPI document has a command that works', async () =>
 
   const stories: Record<string, RegExp>[] = [
     {
-      'trip payments --subject eu': /payments \[eu\] is OPEN: tripped by alice/,
-      'subjects breaker payments': /eu +OPEN/,
-      'holds payments': /eu +OPEN/,
-      'bypass payments --forever': /BYPASSED.*no expiry/,
-      'reset payments': /payments is closed/,
+      'trip payments --subject eu': /payments \[eu\]: HELD OPEN\nTripped by alice/,
+      'subjects breaker payments': /eu +HELD OPEN/,
+      'holds payments': /eu +HELD OPEN/,
+      'bypass payments --forever': /BYPASSED\n.*until it is reset/,
+      'reset payments': /payments: 1 OPEN/,
       'patch breaker payments trip.consecutiveFailures=9': /trip.consecutiveFailures=9/,
-      'breakers payments': /closed -> closed +alice +bypassed/,
+      'breakers payments': /BYPASSED +Bypassed by alice/,
       'clear-patch breaker payments --all': /has no patch/,
-      'audit breaker payments -n 1': /^.*\n.*alice +clear-patch breaker payments\n$/,
+      'audit breaker payments -n 1': /^.*\n.*alice +cleared the patch of breaker payments .*9 -> none\n$/,
     },
     {
       'override api u/1 limit=1,000 --for 1h': /1,000 of 1,000/,
       'ban api u/1': /BANNED/,
       'overrides api': /u\/1 +by alice.*default.limit=1000/,
-      'clear-ban api u/1': /is allowed/,
+      'clear-ban api u/1': /: Allowed/,
       'clear-override api u/1': /2 of 2/,
-      'top api': /No subject was counted as refused/,
+      'top api': /No refused call was counted/,
       'usage api u/1': /2 of 2/,
       'clear-usage api u/1': /2 of 2/,
       'patch limiter api windowMs=90s': /windowMs=1m30s/,
@@ -44,8 +44,8 @@ test('every route in the OpenAPI document has a command that works', async () =>
       'clear-patch limiter api --all': /has no patch/,
     },
     {
-      'bulkheads slots': new RegExp(`1 of 1 FULL[\\s\\S]*${permit.id} +web-1`),
-      [`revoke slots ${permit.id}`]: /active 0 of 1/,
+      'bulkheads slots': new RegExp(`Full\\n1 of 1 permit held[\\s\\S]*${permit.id} +web-1`),
+      [`revoke slots ${permit.id}`]: /0 of 1 permit held/,
       'patch bulkhead slots maxQueue=3': /maxQueue=3/,
       'clear-patch bulkhead slots --all': /has no patch/,
       'subjects bulkhead slots': /No subject is known/,
@@ -63,7 +63,7 @@ test('every route in the OpenAPI document has a command that works', async () =>
         expect(await cli(...command.split(' ')), command).toMatch(output);
     }),
   );
-  await expect.poll(() => watcher.printed.stdout).toMatch(/payments \[eu\]: closed -> OPEN/);
+  await expect.poll(() => watcher.printed.stdout).toMatch(/payments \[eu\]: Closed -> OPEN/);
 
   const file = join(runDir(), `${namespace}.json`);
   writeFileSync(file, await cli('export'));

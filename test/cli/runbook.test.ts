@@ -22,7 +22,7 @@ test('a host whose circuit is open is found and reset, and a misspelt one is no 
   const status = await cli('status');
   expect(status).toMatch(/^1 subject open/);
   const subjects = await cli(...suggestion(status, 'subjects'));
-  expect(subjects).toMatch(/OPEN .*too many failures in a row .*TypeError on web-1/);
+  expect(subjects).toMatch(/OPEN .*Too many failures in a row: TypeError, on web-1/);
   const typo = ['payments', '--subject', 'Globex.example'];
   for (const command of ['reset', 'breakers']) {
     expect((await runCli(admin.url, [command, ...typo])).stdout).toMatch(/Nothing is stored for this subject/);
@@ -42,9 +42,9 @@ test("all subjects are stopped at once, and a colleague's hold is not replaced s
     code: 1,
     stderr: expect.stringMatching(/nothing was changed.*bypass by "bob"/),
   });
-  expect(await cli('reset', 'payments', '--all-subjects')).toMatch(/Cleared the bypass by bob .*"it is fine"/);
+  expect(await cli('reset', 'payments', '--all-subjects')).toMatch(/ended this hold: Bypassed by bob .*"it is fine"/);
   expect(await cli('audit', '--actor', 'bob')).toMatch(
-    /^TIME.*\n\S+Z +bob +bypass breaker payments \[all subjects\] \(replaced the trip by alice\).*\n$/,
+    /^TIME.*\n\S+Z +bob +bypassed breaker payments \[all subjects\] .*trip by alice.* -> bypass by bob.*\n$/,
   );
 });
 
@@ -59,10 +59,10 @@ test('a refused customer is found, judged by its plan, and told the step that an
 
   const customer = firstRow(await cli(...suggestion(await cli('status'), 'top')));
   expect(await cli('usage', 'search', customer)).toMatch(
-    /LOCKED OUT[\s\S]*application's plan[\s\S]*3 per 1h +3 +0 of 3/,
+    /LOCKED OUT[\s\S]*plan that the application passed[\s\S]*3 per 1h +3 +0 of 3/,
   );
   const overridden = await cli('override', 'search', customer, 'limit=10', '--for', '1h');
-  expect(overridden).toMatch(/An override does not end a lockout/);
+  expect(overridden).toMatch(/locked out .* an override does not end that/);
   await cli(...suggestion(overridden, 'clear-usage'));
   expect(await take()).toMatchObject({ allowed: true, limit: 10 });
 
@@ -85,7 +85,7 @@ test('a shadow limiter says who it would refuse, and an override says when a bur
   await until(async () => (await admin.request('GET', path)).body.items[0]?.shadowRefused === 2);
 
   const customer = firstRow(await cli('top', 'trial', '--by', 'shadow-refused'));
-  expect(await cli('override', 'trial', customer, 'limit=5')).toMatch(/would be refused[\s\S]*add burst=5/);
+  expect(await cli('override', 'trial', customer, 'limit=5')).toMatch(/Would be limited[\s\S]*add burst=5/);
 });
 
 test("a tenant's stuck permit is found and revoked", async () => {
@@ -95,7 +95,7 @@ test("a tenant's stuck permit is found and revoked", async () => {
 
   const subject = ['--subject', firstRow(await cli(...suggestion(await cli('status'), 'subjects')))];
   const [, permit] = /(\S+) +web-1 /.exec(await cli('bulkheads', 'slots', ...subject));
-  expect(await cli('revoke', 'slots', permit, ...subject)).toMatch(/which web-1 had held for[\s\S]*active 0 /);
+  expect(await cli('revoke', 'slots', permit, ...subject)).toMatch(/which web-1 had held for[\s\S]*: 0 permits held/);
 });
 
 test("a bulkhead is judged by the cap in force: an adaptive one, or a subject's own", async () => {
@@ -108,8 +108,8 @@ test("a bulkhead is judged by the cap in force: an adaptive one, or a subject's 
 
   const [status, gold] = await Promise.all([cli('status'), cli('bulkheads', 'slots', '--subject', 'gold')]);
   expect(status).toMatch(/^1 bulkhead full/);
-  expect(status).toContain(`${limit} of ${limit} (adaptive, up to 200) FULL`);
-  expect(gold).toContain('active 2 (the usual cap is 1), queued 0');
+  expect(status).toContain(`${limit} of ${limit} permits held, 0 waiting. The cap is adaptive, between 1 and 200`);
+  expect(gold).toContain('2 permits held, 0 waiting. The usual cap is 1');
 });
 
 test('a patch that every replica ignores is reported, and so is a replica that vanished', async () => {
@@ -128,7 +128,7 @@ test('a patch that every replica ignores is reported, and so is a replica that v
   await until(async () => (await admin.request('GET', '/v1/replicas')).body.vanished.length === 1);
 
   expect(await cli('status')).toMatch(
-    /^1 patch ignored.*\n1 replica vanished.*web-2[\s\S]*every replica ignores the patch/,
+    /^1 patch ignored.*\n1 replica has vanished.*web-2[\s\S]*Every replica ignores the whole patch/,
   );
   expect((await runCli(admin.url, ['trip', 'payments'])).stderr).toMatch(/may not reach web-2/);
 });
@@ -147,10 +147,10 @@ test('a long outage keeps its cause in view', async () => {
   }
   await until(async () => (await admin.request('GET', '/v1/breakers/mail')).body.openSubjects === 1);
   expect((await runCli(admin.url, ['subjects', 'breaker', 'mail'])).stdout).toMatch(
-    /eu +OPEN .*in a row 1m ago .*12 probes failed since; waiting for the provider's Retry-After/,
+    /eu +OPEN .*in a row.*1m ago; 12 probes failed since; waiting for the dependency's Retry-After/,
   );
   expect((await runCli(admin.url, ['breakers', 'mail'])).stdout).toMatch(
-    /in a row 1m ago .*12 probes failed since[\s\S]*12 probes failed.*\n.*closed -> open .*in a row/,
+    /in a row.*1m ago; 12 probes failed since[\s\S]*12 probes failed.*\n.*OPEN .*in a row/,
   );
 });
 
@@ -173,20 +173,20 @@ test('lost data is announced, and an export restores it from standard input or a
     return run('import', file, ...flags);
   };
   const windows = `\ufeff${saved.replaceAll('\n', '\r\n')}`;
-  expect((await importFile(Buffer.from(windows), '--dry-run')).stdout).toMatch(/Would restore 1\./);
+  expect((await importFile(Buffer.from(windows), '--dry-run')).stdout).toMatch(/An import will set 1 entry\./);
   expect(await importFile(Buffer.from(saved.replace('"by"', 'by')))).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/not valid JSON.* on line 2/),
   });
   expect((await importFile(Buffer.from(saved.replace('\\u00eb', 'ë'), 'latin1'))).stderr).toMatch(/save it as UTF-8/);
   expect((await importFile(Buffer.from(windows, 'utf16le'))).stdout).toMatch(
-    /ban limiter api \[zoë😀\][\s\S]*Restored 1\./,
+    /limiter api \[zoë😀\] +ban[\s\S]*The import set 1 entry\./,
   );
   expect((await api.take('zoë😀')).allowed).toBe(false);
 
   const again = await startCli(admin.url, ['import', '-']);
   again.child.stdin.end(saved);
-  expect((await again.done).stdout).toBe('Nothing to change; 1 already in force.\n');
+  expect((await again.done).stdout).toBe('Nothing to change. Skipped: 1 already set, and 0 ended.\n');
 
   await rawRedis(redis).config('SET', 'maxmemory', 1);
   expect(await run('clear-ban', 'api', 'zoë😀')).toMatchObject({ code: 1, stderr: expect.stringMatching(/memory/) });

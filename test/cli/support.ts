@@ -1,15 +1,19 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { join } from 'node:path';
 import { expect } from 'vitest';
 import { operatorToken, startAdmin } from '../support/admin.js';
 import { atTestEnd } from '../support/concurrent.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
 import { bundle } from '../support/process.js';
+import { runDir } from '../support/redis.js';
 
 /** The CLI as a process of its own, pointed at `url`. */
 export async function startCli(url: string, args: string[], token = operatorToken) {
   const main = await bundle(new URL('../../server/cli/main.ts', import.meta.url));
-  const child = spawn(process.execPath, [main, ...args], { env: { SWITCHGEAR_URL: url, SWITCHGEAR_TOKEN: token } });
+  // Most of a command's time would go on compiling the bundle again.
+  const env = { SWITCHGEAR_URL: url, SWITCHGEAR_TOKEN: token, NODE_COMPILE_CACHE: join(runDir(), 'compile-cache') };
+  const child = spawn(process.execPath, [main, ...args], { env });
   atTestEnd(() => void child.kill('SIGKILL'));
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'] as const) {

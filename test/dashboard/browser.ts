@@ -2,12 +2,19 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { POLL_INTERVAL_MS } from '../../server/dashboard/app/data/poller.js';
 import { operatorToken } from '../support/admin.js';
 
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const onPath = (process.env.PATH ?? '').split(delimiter).flatMap((dir) => NAMES.map((name) => join(dir, name)));
 
 export const executablePath = process.env.SWITCHGEAR_TEST_BROWSER || onPath.find((path) => existsSync(path));
+
+/** Tests wait for the page's next poll again and again, so its rest between polls is cut. No other timer is touched. */
+const QUICK_POLLS = `{
+  const { setTimeout } = window;
+  window.setTimeout = (run, ms, ...args) => setTimeout(run, ms === ${POLL_INTERVAL_MS} ? 500 : ms, ...args);
+}`;
 
 /** Starts one browser for the calling suite, and gives a function that opens a tab in a fresh profile. */
 export function useBrowser() {
@@ -31,6 +38,7 @@ export function useBrowser() {
       await page.close();
       expect(faults).toEqual([]);
     });
+    await page.addInitScript(QUICK_POLLS);
     await page.goto(url);
     if (token !== null) await signIn(page, token);
     return page;

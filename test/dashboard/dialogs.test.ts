@@ -1,10 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { breakerChanges } from '../../server/dashboard/app/model/changes/breaker.js';
-import { override } from '../../server/dashboard/app/model/changes/override.js';
-import { patch } from '../../server/dashboard/app/model/changes/patch.js';
-import { bodyOf, readDraft } from '../../server/dashboard/app/model/draft.js';
-import { nameOf, textOf } from '../../server/dashboard/app/model/fields.js';
-import { initialText } from '../../server/dashboard/app/model/lasting.js';
+import { breakerChanges } from '../../server/dashboard/app/changes/breaker.js';
+import { nameOf, textOf } from '../../server/dashboard/app/changes/fields.js';
+import { override } from '../../server/dashboard/app/changes/limiter.js';
+import { patch } from '../../server/dashboard/app/changes/patch.js';
+import { bodyOf, initialText, readDraft } from '../../server/dashboard/app/changes/proposal.js';
 
 const HOUR = 3_600_000;
 
@@ -41,6 +40,7 @@ describe('a patch', () => {
 
   test.each([
     [{ openMs: 'soon' }, 'openMs cannot be "soon"'],
+    [{ forMs: 'until 18:00' }, 'How long cannot be "until 18:00"'],
     [{ forMs: '10' }, 'It needs a unit'],
   ])('refuses %j', (typed, message) => expect(() => sent(changeOf(), typed)).toThrow(message));
 

@@ -1,10 +1,11 @@
 import { describe, expect, test } from 'vitest';
+import { trip } from '../../server/dashboard/app/changes/breaker.js';
+import { readEdits } from '../../server/dashboard/app/changes/fields.js';
+import { unpatch } from '../../server/dashboard/app/changes/patch.js';
+import { uptakeOf } from '../../server/dashboard/app/changes/receipt.js';
 import { Traffic } from '../../server/dashboard/app/data/traffic.js';
-import { trip } from '../../server/dashboard/app/model/changes/breaker.js';
-import { unpatch } from '../../server/dashboard/app/model/changes/patch.js';
-import { nest, readEdits } from '../../server/dashboard/app/model/fields.js';
-import { statusOf } from '../../server/dashboard/app/model/status.js';
-import { uptakeOf } from '../../server/dashboard/app/model/uptake.js';
+import { statusOf } from '../../server/describe/policy.js';
+import { nest } from '../../server/describe/settings.js';
 
 function trafficOf(...readings: [at: number, totals: Record<string, number>][]) {
   const traffic = new Traffic();
@@ -36,11 +37,17 @@ describe('a closed breaker that refuses calls', () => {
   const closed = { state: 'closed', hold: null, lastTrip: null, declarations: [], replicas: 1, now: 12_000 };
 
   test("needs attention, since some subjects' circuits are open", () => {
-    expect(statusOf('breaker', { ...closed, since: null }, traffic)).toMatchObject({ tone: 'warn', label: 'Refusing' });
+    expect(statusOf({ ...closed, since: null }, String, traffic.latest)).toMatchObject({
+      tone: 'warn',
+      label: 'Refusing',
+    });
   });
 
   test('does not if the refusals may date from before it closed', () => {
-    expect(statusOf('breaker', { ...closed, since: 11_000 }, traffic)).toMatchObject({ tone: 'ok', label: 'Closed' });
+    expect(statusOf({ ...closed, since: 11_000 }, String, traffic.latest)).toMatchObject({
+      tone: 'ok',
+      label: 'Closed',
+    });
   });
 });
 

@@ -9,6 +9,7 @@ import { change, executablePath, panel, shows, signIn, submit, useBrowser } from
 
 import { DAILY } from './fleet.js';
 import { incidents } from './incidents.js';
+import { sameWords } from './same-words.js';
 import { truth } from './truth.js';
 
 async function start(adminOptions: { redis?: string } = {}) {
@@ -29,6 +30,7 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
 
   describe('in an incident', () => incidents(open));
   describe('tells the truth', () => truth(open));
+  describe('beside the CLI', () => sameWords(open));
 
   test('signs in behind a path prefix, and keeps the token out of URLs and lasting storage', async () => {
     const { url } = await start();

@@ -22,7 +22,7 @@ export function truth(open: Open) {
     await shows(page.locator('.verdict'), 'Refuses every call');
     expect(await outcomeOf(hooks.for('initech.example'))).toBe('CIRCUIT_OPEN');
     await shows(panel(page, 'History'), /Held open.*BypassedBypassed by bob/);
-    await shows(panel(page, 'Changes'), /\d\d:\d\d:\d\d.*hold bypass by bob, with no end → trip by alice/);
+    await shows(panel(page, 'Changes'), /\d\d:\d\d:\d\d.*hold: bypass by bob, with no end → trip by alice/);
 
     await bob.breakers.reset('webhooks');
     await shows(page.getByRole('status'), 'No longer in effect. It has been changed or undone since');
@@ -38,12 +38,15 @@ export function truth(open: Open) {
   });
 
   test('a replica that is cut off stays visible, and the receipt names it', async () => {
-    const { url, gear, namespace } = await startFleet();
+    const { url, gear, namespace, request } = await startFleet();
     const proxy = await startProxy();
     const cutOff = await connect({ namespace, redis: proxy.url, replica: 'web-2', timeoutMs: 500 });
     for (const replica of [gear, cutOff]) replica.breaker('payments');
     await Promise.all([gear.ready(), cutOff.ready()]);
     proxy.blackHole();
+    // Its last heartbeat is made to have lapsed, which would otherwise take ten seconds.
+    const { id } = (await request('GET', '/v1/replicas')).body.items.find(({ label }) => label === 'web-2');
+    await rawRedis().zadd(`${namespace}:v1:fleet:{fleet}:replicas`, Date.now() - 5000, id);
     const page = await open(url);
     await shows(page.locator('h1'), '1 replica has vanished');
     await page.getByRole('link', { name: 'Breakers' }).click();
@@ -65,10 +68,10 @@ export function truth(open: Open) {
       await failBoth('ETIMEDOUT');
     }
     const page = await open(`${url}/#/breakers?name=payments`);
-    await shows(page.locator('.verdict'), /Too many failures in a row.*ENOTFOUND.*5m.* ago; 60 trial calls failed/);
-    await shows(panel(page, 'History').locator('tbody tr'), /^.*60 trial calls failed.*ETIMEDOUT.*\n.*ENOTFOUND.*$/);
+    await shows(page.locator('.verdict'), /Too many failures in a row.*ENOTFOUND.*5m.* ago; 60 probes failed/);
+    await shows(panel(page, 'History').locator('tbody tr'), /^.*60 probes failed.*ETIMEDOUT.*\n.*ENOTFOUND.*$/);
     expect(await panel(page, 'History').textContent()).not.toContain('Failures in a row');
-    await shows(panel(page, 'Subjects in trouble'), /euOpenToo many failures.*ENOTFOUND.*60 trial calls failed/);
+    await shows(panel(page, 'Subjects in trouble'), /euOpenToo many failures.*ENOTFOUND.*60 probes failed/);
   });
 
   test('the words match the state: slow calls, Retry-After, and a timed trip that has ended', async () => {
@@ -91,12 +94,9 @@ export function truth(open: Open) {
     await shows(card('search'), 'The rate of slow calls');
     await shows(panel(page, 'Breakers'), 'or 50% slower than 1ms');
     await shows(card('model'), /Retry-After: HTTP 429.*closes in 2m/);
-    await shows(card('mail'), /ECONNRESET.*3 trial calls failed since; waiting.*Retry-After; next trial call in 5m/);
+    await shows(card('mail'), /ECONNRESET.*3 probes failed since; waiting.*Retry-After; next probe in 5m/);
     await card('mail').getByRole('link', { name: 'Details' }).click();
-    await shows(
-      panel(page, 'History').locator('tbody tr'),
-      /^.*Retry-After.*\n.*3 trial calls failed.*\n.*ECONNRESET.*$/,
-    );
+    await shows(panel(page, 'History').locator('tbody tr'), /^.*Retry-After.*\n.*3 probes failed.*\n.*ECONNRESET.*$/);
 
     await page.goto(`${url}/#/breakers?name=payments`);
     await change(page, /^Trip payments/, { 'How long': '10m' });

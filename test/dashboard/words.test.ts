@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { differencesOf } from '../../server/dashboard/app/model/audit.js';
-import { trip } from '../../server/dashboard/app/model/changes/breaker.js';
-import { shorten } from '../../server/dashboard/app/model/format.js';
-import { episodesOf } from '../../server/dashboard/app/model/history.js';
-import { outageText } from '../../server/dashboard/app/model/outage.js';
-import { endOf, markOf } from '../../server/dashboard/app/model/receipt.js';
-import { ruleText, tripText } from '../../server/dashboard/app/model/rules.js';
-import { statusOf } from '../../server/dashboard/app/model/status.js';
+import { trip } from '../../server/dashboard/app/changes/breaker.js';
+import { endOf, markOf } from '../../server/dashboard/app/changes/receipt.js';
+import { problemText } from '../../server/dashboard/app/data/api.js';
+import { differencesOf } from '../../server/describe/audit.js';
+import { episodesOf, tripText } from '../../server/describe/breaker.js';
+import { shorten } from '../../server/describe/format.js';
+import { ruleText } from '../../server/describe/limiter.js';
+import { statusOf } from '../../server/describe/policy.js';
 
 test('a trip rule names its slow calls', () => {
   const options = { trip: { failureRate: 0.5, windowMs: 10_000, slowCallMs: 2000, slowCallRate: 0.8 } };
@@ -19,8 +19,8 @@ test('a calendar rule is told by its period, not by the length of the present on
 });
 
 test('a subject above the usual cap is not called full, since it may have a cap of its own', () => {
-  const info = { subject: 'acme', active: 5, queued: 0, maxConcurrent: 2, declarations: [] };
-  expect(statusOf('bulkhead', info)).toMatchObject({ label: 'Busy', why: '5 permits held, 0 waiting' });
+  const info = { subject: 'acme', active: 5, queued: 0, limit: 2, declarations: [] };
+  expect(statusOf(info, String)).toMatchObject({ label: 'Busy', why: '5 permits held, 0 waiting. The usual cap is 2' });
 });
 
 test('a timed trip that has ended says so', () => {
@@ -31,7 +31,7 @@ test('a timed trip that has ended says so', () => {
     declarations: [],
     now: 9000,
   };
-  expect(statusOf('breaker', info)).toMatchObject({ label: 'Half-open', why: "An operator's timed trip has ended" });
+  expect(statusOf(info, String)).toMatchObject({ label: 'Half-open', why: "An operator's timed trip has ended" });
 });
 
 test('probe cycles are folded in each outage, and a single one is not', () => {
@@ -41,10 +41,13 @@ test('probe cycles are folded in each outage, and a single one is not', () => {
   ];
   const opened = { to: 'open', cause: 'failures' };
   const history = [...cycle, opened, { to: 'closed', cause: 'reset' }, ...cycle, ...cycle, ...cycle, opened];
-  const episodes = episodesOf({ history: history.map((change, n) => ({ ...change, at: 100 - n })), outage: null });
+  const episodes = episodesOf(
+    { history: history.map((change, n) => ({ ...change, at: 100 - n })), outage: null },
+    String,
+  );
   expect(episodes.map(({ text }) => text.split(' since')[0])).toEqual([
-    ...['A trial call failed', 'The open period ended', 'Too many failures in the window'],
-    ...['Reset', '3 trial calls failed', 'Too many failures in the window'],
+    ...['A probe failed', 'The open period ended', 'Too many failures in the window'],
+    ...['Reset', '3 probes failed', 'Too many failures in the window'],
   ]);
 });
 
@@ -69,7 +72,7 @@ test('a trip that replaces a trip has a before and an after', () => {
     state: 'open',
     hold: { type: 'trip', by, expiresAt: null },
   }));
-  expect(differencesOf({ before, after })).toEqual([
+  expect(differencesOf({ before, after }, String)).toEqual([
     { field: 'hold', before: 'trip by bob, with no end', after: 'trip by alice, with no end' },
   ]);
 });
@@ -79,7 +82,7 @@ test.each([
   ['connect ECONNREFUSED', 'The admin server cannot reach Redis.'],
   ['LOADING the dataset', 'The admin server cannot use Redis.'],
 ])('%s', (message, headline) => {
-  expect(outageText({ code: 'STORE_UNAVAILABLE', message })).toEqual([headline, expect.stringContaining(message)]);
+  expect(problemText({ code: 'STORE_UNAVAILABLE', message })).toEqual([headline, expect.stringContaining(message)]);
 });
 
 test('a long label keeps both ends, and whole characters', () => {

@@ -20,7 +20,7 @@ test('the demo checks its story, keeps traffic flowing, fills the Grafana dashbo
     });
   }
   await until(() => output.includes('For the CLI') || demo.exitCode !== null, 'the story', 100_000);
-  expect(output).toMatch(/switchgear top catalog[\s\S]*203\.0\.113\.66 +20 +180[\s\S]*is BANNED/);
+  expect(output).toMatch(/switchgear top catalog[\s\S]*203\.0\.113\.66 +20 +180[\s\S]*: BANNED/);
   expect(output).toMatch(/Redis: 60\n.*3 without Redis.*60 ok, 30 refused.*Redis is back.*Redis: 120\n/s);
   expect(output).toContain('Every figure above was checked.');
 

@@ -1,16 +1,124 @@
+// The commands that show breakers, and trip, bypass and reset them.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { BreakerChange, BreakerDetail, Hold } from '../../admin/schemas.js';
-import { call, Failure, pathOf } from '../api.js';
-import { bodyOf, changing, type Flags, forOption, subjectOption } from '../input.js';
+import type {
+  BreakerChange,
+  BreakerDetail,
+  BreakerInfo,
+  BreakerSubject,
+  HeldSubject,
+  Hold,
+} from '../../admin/schemas.js';
+import {
+  countsOf,
+  endedHolds,
+  episodesOf,
+  isUnknownSubject,
+  listedSubjectStatus,
+  tripText,
+} from '../../describe/breaker.js';
+import { number } from '../../describe/format.js';
+import { statusOf } from '../../describe/policy.js';
+import { NOTHING_STORED } from '../../describe/status.js';
+import { call, Failure, list, pathOf } from '../api.js';
+import { bodyOf, changing, type Flags, forOption, reading, subjectOption } from '../input.js';
 import { show } from '../output.js';
-import { warnOfVanished } from '../vanished.js';
-import { breakerSummary, isUnknownSubject, replacedHolds, subjectsLeft } from '../views/breakers.js';
-import { nothingStored } from '../views/common.js';
+import { addBrowse, badge, explained, headline, notesOf, policyDetail, stateOf, warnOfVanished } from '../policy.js';
+import {
+  facts,
+  joined,
+  type Line,
+  type Part,
+  quoted,
+  sections,
+  shellWord,
+  styled,
+  table,
+  timestamp,
+} from '../terminal.js';
+
+const HISTORY_SHOWN = 10;
 
 interface HoldFlags extends Flags {
   allSubjects?: boolean;
   /** `false` expects no hold. Commander would turn `null` into an empty string. */
   expectHold?: Pick<Hold, 'type' | 'since'> | false;
+}
+
+/** Whether any of its circuits is held or not closed, even in shadow mode or with no live replica. */
+export function isOpenOrHeld({ state, hold, allSubjectsHold, openSubjects, heldSubjects }: BreakerInfo): boolean {
+  return state !== 'closed' || (hold ?? allSubjectsHold) !== null || openSubjects + heldSubjects > 0;
+}
+
+/** Open circuits come first. */
+export function breakerTable(breakers: readonly BreakerInfo[]): Line[] {
+  const rank = (breaker: BreakerInfo): number => (breaker.state === 'open' ? 0 : isOpenOrHeld(breaker) ? 1 : 2);
+  return table(
+    breakers.toSorted((a, b) => rank(a) - rank(b)),
+    {
+      BREAKER: ({ name }) => name,
+      STATE: stateOf,
+      REPLICAS: ({ replicas }) => number(replicas),
+      REFUSED: ({ counters }) => number(counters.refused ?? 0),
+      'WOULD REFUSE': ({ counters }) => (counters.shadowRefused ? number(counters.shadowRefused) : null),
+      WHY: (breaker) => notesOf(breaker),
+    },
+  );
+}
+
+/** Where a circuit stands, and how to undo a hold. The command names the hold, so it cannot undo a newer one. */
+function breakerSummary(breaker: BreakerInfo): Part[] {
+  const { name, subject } = breaker;
+  const lines = headline({ kind: 'breaker', name, subject }, statusOf(breaker, timestamp), notesOf(breaker));
+  const hold = subject === null ? breaker.allSubjectsHold : breaker.hold;
+  if (!hold) return lines;
+  const target = subject === null || hold.allSubjects ? '' : ` --subject ${shellWord(subject)}`;
+  return [...lines, `To undo: switchgear reset ${shellWord(name)}${target} --expect-hold ${hold.type}@${hold.since}`];
+}
+
+/** The commands for the subjects that are not in the breaker's own state. */
+function subjectSteps({ name, subject, hold, openSubjects, heldSubjects }: BreakerInfo): Part[] {
+  if (subject !== null) return [];
+  return [
+    openSubjects + heldSubjects > 0 && `To see which subjects: switchgear subjects breaker ${shellWord(name)}`,
+    !hold && openSubjects > 0 && `To close them all: switchgear reset ${shellWord(name)} --all-subjects`,
+  ].filter(Boolean);
+}
+
+function breakerDetail(breaker: BreakerDetail): Part[] {
+  if (isUnknownSubject(breaker)) return sections(breakerSummary(breaker), policyDetail(breaker));
+  return sections(
+    [...breakerSummary(breaker), ...subjectSteps(breaker)],
+    facts({ 'Opens at': tripText(breaker), ...Object.fromEntries(countsOf(breaker)) }),
+    policyDetail(breaker),
+    table(episodesOf(breaker, timestamp).slice(0, HISTORY_SHOWN), {
+      TIME: ({ at }) => timestamp(at),
+      BECAME: ({ became }) => badge(became),
+      CAUSE: ({ text, reason }) => joined([text, reason && quoted(reason)], ': '),
+    }),
+  );
+}
+
+/** `subjects` lists those that are open or held, and `holds` only those that are held. */
+export async function showBreakerSubjects(
+  name: string,
+  route: 'subjects' | 'holds',
+  flags: Flags & { limit?: number },
+): Promise<void> {
+  const [page, breaker] = await Promise.all([
+    list<BreakerSubject | HeldSubject>(pathOf('breaker', name, route), {}, flags.limit),
+    call<BreakerDetail>('GET', pathOf('breaker', name)),
+  ]);
+  show(flags, page, ({ items, nextCursor, now }) => {
+    const rows: Part[] = table(items, {
+      SUBJECT: ({ subject }) => subject,
+      STATE: (item) => badge(listedSubjectStatus(item, now)),
+      WHY: (item) => explained(listedSubjectStatus(item, now)),
+    });
+    if (nextCursor !== null) rows.push(styled('dim', 'There are more: leave out -n to see them.'));
+    // The breaker's hold covers every subject that is not listed.
+    if (breaker.allSubjectsHold) return sections(breakerSummary(breaker), rows);
+    return rows.length > 0 ? rows : [route === 'holds' ? 'No subject is held.' : 'No subject is open or held.'];
+  });
 }
 
 function parseExpectedHold(typed: string): HoldFlags['expectHold'] {
@@ -28,18 +136,18 @@ async function act(action: string, name: string, flags: HoldFlags): Promise<void
   }
   const query = { subject };
   // A mistyped subject is closed before and after a reset, which would look like success.
-  const isUnknown =
+  const wasUnknown =
     subject !== undefined && isUnknownSubject(await call<BreakerDetail>('GET', pathOf('breaker', name), { query }));
   const body = { ...bodyOf(flags), allSubjects, expectedHold: expectHold === false ? null : expectHold };
   const circuit = await call<BreakerChange>('POST', pathOf('breaker', name, action), { query, body });
 
   show(flags, circuit, () => {
-    if (isUnknown && action === 'reset') return nothingStored('breaker', circuit);
+    if (wasUnknown && action === 'reset') return headline({ kind: 'breaker', name, subject }, NOTHING_STORED);
     return [
       ...breakerSummary(circuit),
-      ...subjectsLeft(circuit),
-      ...replacedHolds(circuit, action),
-      ...(isUnknown ? ['Nothing was stored for this subject before. If it has had calls, check its spelling.'] : []),
+      ...subjectSteps(circuit),
+      ...endedHolds(circuit).map((sentence) => styled('yellow', sentence)),
+      ...(wasUnknown ? ['Nothing was stored for this subject before. If it has had calls, check its spelling.'] : []),
     ];
   });
   await warnOfVanished('breaker', name);
@@ -52,7 +160,7 @@ function allSubjectsOption(action: string): Option {
     .hideHelp(action !== 'reset');
 }
 
-export function addBreakerActions(program: Command): void {
+export function addBreakers(program: Command): void {
   const add = (action: string, description: string): Command =>
     changing(program, `${action} <breaker>`, description)
       .addOption(subjectOption())
@@ -61,7 +169,11 @@ export function addBreakerActions(program: Command): void {
       .action((name: string, flags: HoldFlags) => act(action, name, flags));
   const forever = (): Option => new Option('--forever', 'until it is reset').conflicts('for');
 
+  addBrowse(program, 'breaker', breakerTable, breakerDetail).addOption(subjectOption());
   add('trip', 'hold a breaker open: refuse its calls').addOption(forOption()).addOption(forever());
   add('bypass', 'hold a breaker closed: let its calls through').addOption(forOption()).addOption(forever());
   add('reset', 'close a circuit, and clear its hold and counts');
+  reading(program, 'holds <breaker>', 'list the subjects that are tripped or bypassed').action(
+    (name: string, flags: Flags) => showBreakerSubjects(name, 'holds', flags),
+  );
 }

@@ -1,13 +1,77 @@
+// The commands that show replicas, pipelines, the audit log and the server itself.
 import type { Command } from 'commander';
-import type { AuditRecord, Identity, PipelineInfo, ReplicaList } from '../../admin/schemas.js';
+import type { AuditRecord, Identity, Page, PipelineInfo, ReplicaList } from '../../admin/schemas.js';
+import { deedOf, effectsOf, targetOf } from '../../describe/audit.js';
+import { ago, number, span } from '../../describe/format.js';
+import { LOSS_MEANING, recentLossAt, replicaStatus, VANISHED_MEANING, vanishedText } from '../../describe/replicas.js';
 import { call, Failure, list, send } from '../api.js';
 import { type Flags, kindArgument, parseCount, reading } from '../input.js';
 import { print, show } from '../output.js';
-import { auditTable, pipelineTable, replicaTable } from '../views/fleet.js';
+import { badge, lastSeen, titled } from '../policy.js';
+import { joined, type Line, type Part, sections, styled, table, timestamp } from '../terminal.js';
 
 interface AuditFlags extends Flags {
   limit: number;
   actor?: string;
+}
+
+/** Why the fleet may not be doing what Redis says. */
+export function fleetNotices(fleet: Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'now'>): Line[] {
+  const { vanished, now } = fleet;
+  const lostAt = recentLossAt(fleet);
+  const notices = [];
+  if (vanished.length > 0)
+    notices.push(`${vanishedText(vanished.length)}: ${lastSeen(vanished, now)}. ${VANISHED_MEANING}`);
+  if (lostAt !== undefined) {
+    notices.push(`Redis lost data at ${timestamp(lostAt)}. ${LOSS_MEANING} \`switchgear import\` restores an export.`);
+  }
+  return notices.map((notice) => styled('yellow', notice));
+}
+
+function replicaTable(fleet: ReplicaList): Part[] {
+  const { items, revision: newest, now } = fleet;
+  const rows = table(items, {
+    REPLICA: ({ label }) => label,
+    STATE: (replica) => badge(replicaStatus(replica, fleet)),
+    UP: ({ startedAt }) => span(now - startedAt),
+    SEEN: ({ lastSeenAt }) => ago(lastSeenAt, now),
+    POLICIES: ({ policies }) => number(policies),
+    REVISION: ({ revision }) => (revision < newest ? `${revision} of ${newest}` : `${revision}`),
+    NOTES: ({ ignoredPatches, differences }) =>
+      joined([
+        ...ignoredPatches.map(({ kind, name }) => `ignores the patch of ${kind} ${name}`),
+        ...differences.map(({ kind, name }) => `differs on ${kind} ${name}`),
+      ]),
+  });
+  return sections(rows.length > 0 ? rows : ['No replica is live.'], fleetNotices(fleet));
+}
+
+function pipelineTable({ items }: Page<PipelineInfo>): Part[] {
+  if (items.length === 0) return ['No named pipelines.'];
+  return table(items, {
+    PIPELINE: ({ name }) => name,
+    REPLICAS: ({ replicas }) => number(replicas),
+    RETRIES: ({ counters }) => number(counters.retries ?? 0),
+    TIMEOUTS: ({ counters }) => number(counters.timeouts ?? 0),
+    FALLBACKS: ({ counters }) => number(counters.fallbacks ?? 0),
+    SHEDS: ({ counters }) => number(counters.sheds ?? 0),
+  });
+}
+
+export function deedLine(record: AuditRecord): Line {
+  const { verb, lasting, mishap } = deedOf(record);
+  return joined([`${verb} ${record.kind} ${titled(targetOf(record))}${lasting}`, mishap && badge(mishap)], ' ');
+}
+
+function auditTable({ items }: Page<AuditRecord>): Part[] {
+  if (items.length === 0) return ['No change is on record.'];
+  return table(items, {
+    TIME: ({ at }) => timestamp(at),
+    WHO: ({ actor }) => actor,
+    WHAT: deedLine,
+    WHY: ({ reason }) => reason,
+    'BEFORE AND AFTER': (record) => effectsOf(record, timestamp).join('; '),
+  });
 }
 
 export function addFleet(program: Command): void {

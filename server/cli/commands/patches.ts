@@ -1,22 +1,27 @@
+// The commands that patch a policy's options, and follow the patch to each replica.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
-import type { ReplicaList } from '../../admin/schemas.js';
+import type { PolicyInfo, ReplicaList } from '../../admin/schemas.js';
+import { shortList } from '../../describe/format.js';
+import { patchStatus } from '../../describe/patches.js';
+import { inEffectText } from '../../describe/replicas.js';
+import { settingsText } from '../../describe/settings.js';
+import type { Kind } from '../../describe/status.js';
 import { call, Failure, pathOf } from '../api.js';
 import {
+  type Assignment,
   bodyOf,
   changing,
   type Flags,
   forOption,
   kindArgument,
-  nest,
-  parseSetting,
+  optionsOf,
+  parseAssignment,
   rulePath,
-  type Setting,
 } from '../input.js';
 import { print, say, show } from '../output.js';
-import { facts } from '../table.js';
-import { warnOfVanished } from '../vanished.js';
-import { assignments, counted, type PolicyInfo, patchTable, some } from '../views/common.js';
+import { patchTable, warnOfVanished } from '../policy.js';
+import { facts } from '../terminal.js';
 
 const ROLLOUT_MS = 5000;
 const POLL_MS = 100;
@@ -36,28 +41,28 @@ async function stragglers({ declarations }: PolicyInfo): Promise<string[]> {
 }
 
 /** The change is stored whatever this finds, so a slow replica is a warning and never a failure. */
-async function confirm(kind: string, policy: PolicyInfo, flags: Flags): Promise<void> {
+async function confirm(kind: Kind, policy: PolicyInfo, flags: Flags): Promise<void> {
   show(flags, policy, () => [
     policy.patch ? `${policy.name} is patched.` : `${policy.name} has no patch: it runs as declared.`,
     ...patchTable(policy),
     // One option can move another, as `limit` moves a `burst` that is not set.
-    ...facts({ Options: policy.options && assignments(policy.options) }),
+    ...facts({ Options: settingsText(policy.options) }),
   ]);
   const behind = await stragglers(policy).catch((error: Error) =>
     say(`warning: stored, but not confirmed: ${error.message}`),
   );
   if (!behind) return;
   const ignoring = policy.declarations.flatMap(({ replicas, patchIgnored }) => (patchIgnored ? replicas : []));
-  if (behind.length > 0) say(`warning: not yet on ${some(behind)}. Follow it with \`switchgear replicas\`.`);
-  if (ignoring.length > 0) say(`warning: ignored by ${some(ignoring)}, whose declaration it does not fit.`);
+  if (behind.length > 0) say(`warning: not yet on ${shortList(behind)}. Follow it with \`switchgear replicas\`.`);
+  if (ignoring.length > 0) say(`warning: ignored by ${shortList(ignoring)}. ${patchStatus(policy).why}.`);
   const running = policy.replicas - new Set([...behind, ...ignoring]).size;
-  if (!flags.json) print([`In effect on ${running} of ${counted(policy.replicas, 'live replica')}.`]);
+  if (!flags.json) print([inEffectText(running, policy.replicas)]);
   await warnOfVanished(kind, policy.name);
 }
 
 /** Only the named options are sent, and the server merges them, so a colleague's changes stay. */
-async function merge(kind: string, name: string, settings: Setting[], flags: Flags): Promise<void> {
-  const options = nest(kind === 'limiter' ? settings.map(([path, value]) => [rulePath(path), value]) : settings);
+async function merge(kind: Kind, name: string, settings: Assignment[], flags: Flags): Promise<void> {
+  const options = optionsOf(kind === 'limiter' ? settings.map(([path, value]) => [rulePath(path), value]) : settings);
   await confirm(
     kind,
     await call('PATCH', pathOf(kind, name, 'config'), { body: { ...bodyOf(flags), options } }),
@@ -71,8 +76,8 @@ export function addPatches(program: Command): void {
     .argument('<name>')
     .argument('<settings...>', 'such as openMs=1m trip.consecutiveFailures=10 day.limit=500 shadow=true')
     .addOption(forOption())
-    .action((kind: string, name: string, typed: string[], flags: Flags) =>
-      merge(kind, name, typed.map(parseSetting), flags),
+    .action((kind: Kind, name: string, typed: string[], flags: Flags) =>
+      merge(kind, name, typed.map(parseAssignment), flags),
     );
 
   changing(program, 'clear-patch', 'return options to what the code declares')
@@ -80,16 +85,13 @@ export function addPatches(program: Command): void {
     .argument('<name>')
     .argument('[fields...]', 'such as openMs')
     .option('--all', "remove the whole patch, colleagues' changes included")
-    .action(async (kind: string, name: string, paths: string[], flags: Flags & { all?: boolean }) => {
-      if (paths.length > 0 === Boolean(flags.all))
+    .action(async (kind: Kind, name: string, paths: string[], flags: Flags & { all?: boolean }) => {
+      const namesOptions = paths.length > 0;
+      if (namesOptions === Boolean(flags.all)) {
         throw new Failure('USAGE', 'Name the options to clear, or give --all alone');
-      if (!flags.all)
-        return merge(
-          kind,
-          name,
-          paths.map((path) => [path, null]),
-          flags,
-        );
+      }
+      const removals = paths.map((path): Assignment => [path, null]);
+      if (namesOptions) return merge(kind, name, removals, flags);
       await confirm(kind, await call('DELETE', pathOf(kind, name, 'config'), { body: bodyOf(flags) }), flags);
     });
 }

@@ -1,11 +1,109 @@
+// The commands that an incident starts with: what is in trouble, and which subjects are behind it.
 import type { Command } from 'commander';
-import type { BreakerInfo, BulkheadInfo, Identity, LimiterInfo, ReplicaList } from '../../admin/schemas.js';
+import type { BreakerInfo, BulkheadInfo, Identity, LimiterInfo, PolicyInfo, ReplicaList } from '../../admin/schemas.js';
+import { subjectsOnlyHold } from '../../describe/breaker.js';
+import { isFull } from '../../describe/bulkhead.js';
+import { count } from '../../describe/format.js';
+import { isPatchIgnored } from '../../describe/patches.js';
+import type { Kind } from '../../describe/status.js';
 import { call, list } from '../api.js';
-import { type Flags, reading } from '../input.js';
+import { type Flags, kindArgument, parseCount, reading } from '../input.js';
 import { show } from '../output.js';
-import { type Status, statusView } from '../views/status.js';
+import { joined, Line, type Part, sections, shellWord, styled } from '../terminal.js';
+import { breakerTable, isOpenOrHeld, showBreakerSubjects } from './breakers.js';
+import { bulkheadTable, showBusySubjects } from './bulkheads.js';
+import { fleetNotices } from './fleet.js';
+import { limiterTable, showTop } from './limiters.js';
 
-async function readStatus(): Promise<Status> {
+/** Of each kind, so that healthy policies cannot scroll the open ones off the screen. */
+const QUIET_ROWS = 10;
+const HINTS_SHOWN = 3;
+
+interface Overview extends Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'now'> {
+  namespace: string;
+  tokenProblems: string[];
+  breakers: BreakerInfo[];
+  limiters: LimiterInfo[];
+  bulkheads: BulkheadInfo[];
+  replicas: ReplicaList['items'];
+}
+
+function abridged<Item extends PolicyInfo>(
+  group: string,
+  items: Item[],
+  view: (items: Item[]) => Line[],
+  isUrgent: (item: Item) => boolean = () => false,
+): Part[] {
+  const isShown = (item: Item): boolean => item.patch !== null || isUrgent(item);
+  const shown = [...items.filter(isShown), ...items.filter((item) => !isShown(item)).slice(0, QUIET_ROWS)];
+  const hidden = items.length - shown.length;
+  return [...view(shown), ...(hidden > 0 ? [styled('dim', `and ${hidden} more: switchgear ${group}`)] : [])];
+}
+
+function troubles({ breakers, limiters, bulkheads }: Overview): Line {
+  const tally = <Item>(items: Item[], amount: (item: Item) => number | boolean, noun: string, state: string): Part => {
+    const total = items.reduce((sum, item) => sum + Number(amount(item)), 0);
+    return total > 0 && `${count(total, noun, noun === 'patch' ? 'patches' : `${noun}s`)} ${state}`;
+  };
+  return joined([
+    tally(breakers, ({ state }) => state === 'open', 'breaker', 'open'),
+    tally(breakers, ({ state }) => state === 'half-open', 'breaker', 'half-open'),
+    tally(breakers, ({ hold }) => hold?.type === 'bypass', 'breaker', 'bypassed'),
+    tally(breakers, (breaker) => subjectsOnlyHold(breaker) !== null, 'breaker', 'held for all subjects'),
+    tally(breakers, ({ openSubjects }) => openSubjects, 'subject', 'open or half-open'),
+    tally(breakers, ({ heldSubjects }) => heldSubjects, 'subject', 'held'),
+    tally(bulkheads, isFull, 'bulkhead', 'full'),
+    tally(bulkheads, ({ queuedSubjects }) => queuedSubjects, 'subject', 'queuing'),
+    tally<PolicyInfo>([...breakers, ...limiters, ...bulkheads], isPatchIgnored, 'patch', 'ignored'),
+  ]);
+}
+
+/** The commands that name the subjects behind the counts. */
+function nextSteps({ breakers, limiters, bulkheads }: Overview): Part[] {
+  const steps = <Item extends PolicyInfo>(items: Item[], has: (item: Item) => unknown, command: string, flags = '') =>
+    items
+      .filter(has)
+      .slice(0, HINTS_SHOWN)
+      .map(({ name }) => `  switchgear ${command} ${shellWord(name)}${flags}`);
+  const commands = [
+    ...steps(breakers, ({ openSubjects, heldSubjects }) => openSubjects + heldSubjects, 'subjects breaker'),
+    ...steps(bulkheads, ({ busySubjects }) => busySubjects, 'subjects bulkhead'),
+    ...steps(limiters, ({ counters }) => counters.refused, 'top'),
+    ...steps(
+      limiters,
+      ({ counters, options }) => options?.shadow && counters.shadowRefused,
+      'top',
+      ' --by shadow-refused',
+    ),
+  ];
+  return commands.length > 0 ? ['To see which subjects:', ...commands] : [];
+}
+
+function statusView(status: Overview): Part[] {
+  const { namespace, breakers, bulkheads, replicas } = status;
+  const limiters = status.limiters.toSorted((a, b) => (b.counters.refused ?? 0) - (a.counters.refused ?? 0));
+  const fleet = `${count(replicas.length, 'live replica')} in namespace ${namespace}.`;
+  const skipped = status.tokenProblems.map((problem) => styled('yellow', `Skipped in the tokens file: ${problem}.`));
+  const notices = [...fleetNotices(status), ...skipped];
+  if (breakers.length + limiters.length + bulkheads.length === 0) {
+    return [
+      `No policies, and ${fleet}`,
+      'They appear once an application on the same Redis and namespace declares them.',
+      ...notices,
+    ];
+  }
+  const trouble = troubles(status);
+  const calm = styled(notices.length > 0 ? 'yellow' : 'green', 'No breaker is open');
+  return sections(
+    [Line.of(trouble.printable ? styled('red', trouble) : calm, `. ${fleet}`), ...notices],
+    abridged('breakers', breakers, breakerTable, isOpenOrHeld),
+    abridged('bulkheads', bulkheads, bulkheadTable, (bulkhead) => isFull(bulkhead) || bulkhead.busySubjects > 0),
+    abridged('limiters', limiters, limiterTable),
+    nextSteps({ ...status, limiters }),
+  );
+}
+
+async function readStatus(): Promise<Overview> {
   const [{ namespace, tokenProblems }, breakers, limiters, bulkheads, replicas] = await Promise.all([
     call<Identity>('GET', '/v1/whoami'),
     list<BreakerInfo>('/v1/breakers'),
@@ -26,8 +124,18 @@ async function readStatus(): Promise<Status> {
   };
 }
 
+function showSubjects(kind: Kind, name: string, flags: Flags): Promise<void> {
+  if (kind === 'breaker') return showBreakerSubjects(name, 'subjects', flags);
+  return kind === 'bulkhead' ? showBusySubjects(name, flags) : showTop(name, flags);
+}
+
 export function addStatus(program: Command): void {
   reading(program, 'status', 'what is open, and why').action(async (flags: Flags) =>
     show(flags, await readStatus(), statusView),
   );
+  reading(program, 'subjects', "list a breaker's open or held subjects, or a bulkhead's busiest")
+    .addArgument(kindArgument('<kind>'))
+    .argument('<name>')
+    .option('-n, --limit <count>', 'the most subjects to show', parseCount)
+    .action(showSubjects);
 }

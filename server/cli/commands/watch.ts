@@ -1,14 +1,49 @@
+// The command that prints the fleet's events as they happen.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import { EventSourceParserStream } from 'eventsource-parser/stream';
+import type { AdminEvent } from '../../admin/schemas.js';
+import { effectsOf } from '../../describe/audit.js';
+import { causeText, circuitBadge } from '../../describe/breaker.js';
 import { call, Failure, send } from '../api.js';
 import { type Flags, reading } from '../input.js';
 import { print, say } from '../output.js';
-import { eventLine } from '../views/fleet.js';
+import { badge, titled } from '../policy.js';
+import { joined, Line, type Part, quoted, styled, timestamp } from '../terminal.js';
+import { deedLine } from './fleet.js';
 
 const RECONNECT_MS = 500;
 const CHECK_EVERY_MS = 1500;
 const CHECK_TIMEOUT_MS = 3000;
+
+const NOTICES = {
+  config: 'a patch changed',
+  fleet: 'replicas came, went or declared more',
+  ready: 'watching',
+};
+
+function happening(event: AdminEvent): Part {
+  if (event.type === 'stateChange') {
+    const { from, to, cause } = event;
+    return Line.of(
+      `${titled(event)}: ${circuitBadge(from).label} -> `,
+      badge(circuitBadge(to)),
+      `. ${causeText({ cause })}`,
+    );
+  }
+  if (event.type === 'degraded') return `Redis is down (${event.reason}): the server sees no events until it is back`;
+  if (event.type !== 'audit') return NOTICES[event.type];
+  const { record } = event;
+  const effects = effectsOf(record, timestamp).join('; ');
+  return joined(
+    [record.actor, deedLine(record), record.reason && quoted(record.reason), effects && `(${effects})`],
+    ' ',
+  );
+}
+
+function eventLine(event: AdminEvent): Line {
+  return Line.of(styled('dim', timestamp(event.now)), '  ', happening(event));
+}
 
 const connect = (): Promise<Response> => send('GET', '/v1/events', { endless: true });
 

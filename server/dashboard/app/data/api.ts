@@ -1,4 +1,8 @@
-import type { ErrorBody } from '../../../admin/schemas.js';
+// The page's calls to the admin server, its stream of events, and what their failures mean.
+import { EventSourceParserStream } from 'eventsource-parser/stream';
+import type { AdminEvent, ErrorBody } from '../../../admin/schemas.js';
+
+const RECONNECT_MS = 2000;
 
 const TIMEOUT_MS = 10_000;
 /** For an export or an import, which may have many thousands of entries. */
@@ -76,4 +80,48 @@ export class Api {
   open(path: string, init: RequestInit): Promise<Response> {
     return fetch(`v1/${path}`, { ...init, headers: this.#headers });
   }
+}
+
+/** Follows the server's events until the signal aborts. It uses fetch, since EventSource cannot send a token. */
+export async function followEvents(api: Api, onEvent: (event: AdminEvent) => void, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted) {
+    try {
+      const { body } = await api.open('events', { signal });
+      await body
+        ?.pipeThrough(new TextDecoderStream())
+        .pipeThrough(new EventSourceParserStream())
+        .pipeTo(new WritableStream({ write: ({ data }) => onEvent(JSON.parse(data)) }));
+    } catch {
+      // Events only hasten the polls, and it is the polls that report a failure.
+    }
+    await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+  }
+}
+
+const MAY_HAVE_RUN = ['UNREACHABLE', 'OUTCOME_UNKNOWN', 'INTERNAL'];
+
+export const mayHaveRun = ({ code }: ApiError): boolean => MAY_HAVE_RUN.includes(code);
+
+const CHANGES_WAIT = 'Replicas that meet the same follow their whenRedisDown setting. Changes have to wait.';
+
+/** What Redis's own words mean. The first that matches is used. */
+const REDIS_FAULTS: [words: RegExp, headline: string][] = [
+  [/\bOOM\b|out of memory/i, 'Redis is out of memory.'],
+  [/READONLY|read-only/i, 'Redis is read-only.'],
+  [/NOAUTH|WRONGPASS|NOPERM/, "Redis refuses the admin server's credentials."],
+  [/no reply|connect|ECONN|ENOTFOUND|EHOSTUNREACH|ETIMEDOUT/i, 'The admin server cannot reach Redis.'],
+];
+
+export function problemText({
+  code,
+  message,
+}: Pick<ApiError, 'code' | 'message'>): [headline: string, meaning: string] {
+  if (code === 'UNREACHABLE')
+    return ['The admin server is not answering.', 'Replicas do not depend on it, and carry on.'];
+  if (code === 'OVERDUE')
+    return ['The admin server is not answering in time.', 'It may be frozen, or waiting for Redis.'];
+  const said = message.replace(/\.?$/, '.');
+  if (code !== 'STORE_UNAVAILABLE') return ['The fleet cannot be read.', said];
+  const [, headline = 'The admin server cannot use Redis.'] = REDIS_FAULTS.find(([words]) => words.test(message)) ?? [];
+  return [headline, `${said} ${CHANGES_WAIT}`];
 }

@@ -1,5 +1,9 @@
+// Every policy of one kind, with its status and recent traffic.
+
 import type { Page } from '../../../admin/schemas.js';
-import { type Kind, type Policies, type Status, statusOf, TONES } from '../model/status.js';
+import { statusOf } from '../../../describe/policy.js';
+import { type Kind, type Policies, type Status, worstFirst } from '../../../describe/status.js';
+import { clockTime } from '../time.js';
 import type { Api } from './api.js';
 import { POLL_INTERVAL_MS } from './poller.js';
 import { Traffic } from './traffic.js';
@@ -19,9 +23,6 @@ export interface Row<K extends Kind = Kind> {
   /** When its request was sent, on the page's own clock. */
   askedAt: number;
 }
-
-export const worstFirst = (a: { status: Status }, b: { status: Status }): number =>
-  TONES.indexOf(a.status.tone) - TONES.indexOf(b.status.tone);
 
 export const levelsOf = (info: Policies[Kind]): Record<string, number> =>
   'active' in info ? { limit: info.limit ?? 0, active: info.active } : {};
@@ -96,7 +97,7 @@ export class Catalog<K extends Kind> {
       if (known && known.askedAt > askedAt) continue;
       const traffic = known?.traffic ?? new Traffic();
       traffic.add(info.now, info.counters, levelsOf(info));
-      this.#rows.set(info.name, { kind, info, traffic, status: statusOf(kind, info, traffic), askedAt });
+      this.#rows.set(info.name, { kind, info, traffic, status: statusOf(info, clockTime, traffic.latest), askedAt });
     }
     this.#ranked = undefined;
     return nextCursor;

@@ -1,8 +1,8 @@
+// All that the page knows of the fleet. Views read it, and are drawn again after each poll.
 import type { AdminEvent, Identity, ReplicaList } from '../../../admin/schemas.js';
-import { KINDS, type Kind } from '../model/status.js';
-import { type Api, ApiError, promptly } from './api.js';
+import { KINDS, type Kind } from '../../../describe/status.js';
+import { type Api, ApiError, followEvents, promptly } from './api.js';
 import { Catalog, type Row } from './catalog.js';
-import { followEvents } from './events.js';
 import { Poller, type Task } from './poller.js';
 
 const OVERDUE = new ApiError({ code: 'OVERDUE', message: 'The admin server is not answering in time' });

@@ -1,15 +1,16 @@
+// How a component gets the fleet, and reads a route of its own.
 import { createContext } from 'preact';
 import { useContext, useEffect, useState } from 'preact/hooks';
 import type { Page } from '../../../admin/schemas.js';
-import type { Change } from '../model/changes/change.js';
-import type { Kind } from '../model/status.js';
+import type { Kind } from '../../../describe/status.js';
+import type { Proposal } from '../changes/proposal.js';
 import { type ApiError, type Query, withQuery } from './api.js';
 import type { Fleet } from './fleet.js';
 
-export interface Session {
+interface Session {
   fleet: Fleet;
   /** Opens the dialog that confirms a change. */
-  propose(change: Change): void;
+  propose(change: Proposal): void;
 }
 
 export const SessionContext = createContext<Session | undefined>(undefined);

@@ -1,3 +1,4 @@
+// Repeats a read, and brings it forward when an event calls for that.
 import type { ApiError } from './api.js';
 
 export const POLL_INTERVAL_MS = 2000;

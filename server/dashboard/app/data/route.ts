@@ -1,16 +1,7 @@
+// Addresses: of the page's own views, and of the API's routes.
 import { useLayoutEffect, useState } from 'preact/hooks';
-import type { Kind } from '../model/status.js';
+import type { Target } from '../../../describe/status.js';
 import { type Query, withQuery } from './api.js';
-
-/** A policy, or one of its subjects. */
-export interface Target {
-  kind: Kind;
-  name: string;
-  subject?: string | null | undefined;
-  member?: string | null | undefined;
-  /** Every subject of a breaker. */
-  allSubjects?: boolean | undefined;
-}
 
 export interface Route {
   page: string;

@@ -42,10 +42,13 @@ export class Traffic {
     while (at - (this.rates[0]?.at ?? at) > HISTORY_MS) this.rates.shift();
   }
 
+  get latest(): Rates | undefined {
+    return this.rates.at(-1);
+  }
+
   /** The latest rate of these counters together; `undefined` until there have been two readings. */
   rate(...counters: string[]): number | undefined {
-    const latest = this.rates.at(-1);
-    return latest && sumOf(latest, counters);
+    return this.latest && sumOf(this.latest, counters);
   }
 }
 

@@ -1,9 +1,10 @@
+// The small pieces that every view is laid out with.
 import type { ComponentChildren, JSX } from 'preact';
-import type { ApiError } from '../data/api.js';
-import { mayHaveRun } from '../data/apply.js';
+import { number, shorten } from '../../../describe/format.js';
+import type { Uptake } from '../../../describe/replicas.js';
+import type { Status } from '../../../describe/status.js';
+import { type ApiError, mayHaveRun } from '../data/api.js';
 import { useFleet } from '../data/hooks.js';
-import { number } from '../model/format.js';
-import type { Status } from '../model/status.js';
 
 export function Brand(): JSX.Element {
   return (
@@ -76,11 +77,21 @@ export function Facts({ items }: { items: [term: string, value: ComponentChildre
 }
 
 /** Why a change failed, and whether it may have been made all the same. */
-export function Failure({ error }: { error: ApiError }): JSX.Element {
+export function ChangeFailure({ error }: { error: ApiError }): JSX.Element {
   return (
     <p role="alert" class="problem">
       <strong>{mayHaveRun(error) ? 'It may or may not have been applied.' : 'Nothing was changed.'}</strong>{' '}
       {error.message}
     </p>
+  );
+}
+
+const MAX_LABEL = 22;
+
+export function ReplicaChip({ label, tone, text }: Uptake & { label: string }): JSX.Element {
+  return (
+    <span title={label}>
+      <Badge tone={tone} label={`${shorten(label, MAX_LABEL)}${text && `: ${text}`}`} />
+    </span>
   );
 }

@@ -1,18 +1,117 @@
+// The dialog that confirms a change, and its inputs.
 import type { JSX } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { holdText } from '../../../describe/breaker.js';
+import { type Edit, type Field, invalid, isDuration, nameOf, textOf } from '../changes/fields.js';
+import {
+  type Draft,
+  type Form,
+  initialText,
+  type Lasting,
+  type Proposal,
+  readDraft,
+  readReason,
+  type Scope,
+} from '../changes/proposal.js';
+import { apply, type Receipt, withPresentHold } from '../changes/receipt.js';
 import type { ApiError } from '../data/api.js';
-import { apply, withPresentHold } from '../data/apply.js';
 import { useFleet } from '../data/hooks.js';
-import { holdText } from '../model/breaker-status.js';
-import type { Change, Scope } from '../model/changes/change.js';
-import { type Draft, readDraft, readReason } from '../model/draft.js';
-import { invalid } from '../model/fields.js';
-import type { Receipt } from '../model/receipt.js';
-import { Failure } from './basics.js';
-import { FormFields, LastingInput } from './change-fields.js';
+import { clockTime } from '../time.js';
+import { ChangeFailure } from './basics.js';
 import { Reason, TargetName } from './text.js';
 
-function Scopes(props: { scopes: Scope[]; onChoose(change: Change): void }): JSX.Element {
+const COMMON_DURATIONS = ['5m', '15m', '1h', '4h', '1d', '7d'];
+
+function FieldInput({ field, name }: { field: Field; name: string }): JSX.Element {
+  const { path, initial, hint } = field;
+  return (
+    <label class="field" for={name}>
+      <bdi>{nameOf(field)}</bdi>
+      {typeof initial === 'boolean' ? (
+        <input id={name} name={name} type="checkbox" defaultChecked={initial} />
+      ) : (
+        <input
+          id={name}
+          name={name}
+          inputMode={isDuration(field) ? 'text' : 'decimal'}
+          autocapitalize="off"
+          defaultValue={textOf(path, initial)}
+          placeholder={hint}
+        />
+      )}
+    </label>
+  );
+}
+
+/** Sets an input as though the value had been typed. */
+function typeInto(id: string, value: number): void {
+  const input = document.getElementById(id) as HTMLInputElement;
+  input.value = String(value);
+  input.dispatchEvent(new Event('input', { bubbles: true }));
+  input.focus();
+}
+
+/** The options, and what sending the `edits` made so far would do. */
+function FormFields({ form, edits }: { form: Form; edits: Edit[] }): JSX.Element {
+  const inputName = (field: Pick<Field, 'path'>): string => `${form.key}.${nameOf(field)}`;
+  return (
+    <>
+      <div class="fields">
+        {form.fields.map((field) => (
+          <FieldInput key={nameOf(field)} field={field} name={inputName(field)} />
+        ))}
+      </div>
+      <ul class="effects" aria-live="polite">
+        {form.preview?.(edits).map((line) => (
+          <li key={line} class="aside note">
+            {line}
+          </li>
+        ))}
+        {form.advise?.(edits).map(({ text, fix }) => (
+          <li key={text} class="aside warn">
+            {text}
+            {fix && (
+              <button type="button" onClick={() => typeInto(inputName(fix), fix.value)}>
+                {fix.label}
+              </button>
+            )}
+          </li>
+        ))}
+      </ul>
+    </>
+  );
+}
+
+/** `endsAt` is the end that the typed text gives, if it gives one. */
+function LastingInput(props: { lasts: Lasting; openedAt: number; endsAt: number | undefined }): JSX.Element {
+  const { lasts, openedAt, endsAt } = props;
+  const end = endsAt ? `Ends at ${clockTime(endsAt)}. Blank means` : 'A time such as 10m or 1h30m. Blank means';
+  return (
+    <div>
+      <label>
+        How long
+        <input
+          name="forMs"
+          list="durations"
+          autocapitalize="off"
+          aria-describedby="end"
+          defaultValue={initialText(lasts, openedAt)}
+          placeholder={lasts.forever}
+        />
+      </label>
+      <datalist id="durations">
+        {COMMON_DURATIONS.map((text) => (
+          <option key={text} value={text} />
+        ))}
+      </datalist>
+      <p id="end" class="muted hint">
+        {end} {lasts.forever.toLowerCase()}.
+      </p>
+    </div>
+  );
+}
+
+function Scopes(props: { scopes: Scope[]; onChoose(change: Proposal): void }): JSX.Element {
   return (
     <fieldset class="scopes">
       <legend class="unseen">Applies to</legend>
@@ -26,7 +125,7 @@ function Scopes(props: { scopes: Scope[]; onChoose(change: Change): void }): JSX
   );
 }
 
-function Steps({ steps = [] }: Pick<Change, 'steps'>): JSX.Element {
+function Steps({ steps = [] }: Pick<Proposal, 'steps'>): JSX.Element {
   return (
     <>
       {steps.map(({ why, label }) => (
@@ -43,7 +142,11 @@ function Steps({ steps = [] }: Pick<Change, 'steps'>): JSX.Element {
 }
 
 /** Says what a change will do, asks why, and makes it. It stays open, with what was typed, if the change fails. */
-export function ChangeDialog(props: { change: Change; onDone(receipt: Receipt): void; onClose(): void }): JSX.Element {
+export function ChangeDialog(props: {
+  change: Proposal;
+  onDone(receipt: Receipt): void;
+  onClose(): void;
+}): JSX.Element {
   const fleet = useFleet();
   const dialog = useRef<HTMLDialogElement>(null);
   const [openedAt] = useState(() => fleet.api.now());
@@ -123,7 +226,7 @@ export function ChangeDialog(props: { change: Change; onDone(receipt: Receipt): 
           <input name="reason" maxLength={1000} placeholder="Kept in the audit log" />
         </label>
         {lasts && <LastingInput lasts={lasts} openedAt={openedAt} endsAt={preview?.endsAt} />}
-        {error && <Failure error={error} />}
+        {error && <ChangeFailure error={error} />}
         <footer>
           <button type="button" disabled={sending} onClick={() => dialog.current?.close()}>
             Cancel

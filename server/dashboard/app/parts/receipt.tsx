@@ -1,12 +1,14 @@
+// The bar that appears after a change.
 import type { JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
+import { count, span } from '../../../describe/format.js';
+import { inEffectText, type Uptake } from '../../../describe/replicas.js';
+import { TONES } from '../../../describe/status.js';
+import { endOf, type Receipt, uptakeOf } from '../changes/receipt.js';
 import { useFleet, useResource } from '../data/hooks.js';
 import { pathOf, pathTo } from '../data/route.js';
-import { clockTime, count, span } from '../model/format.js';
-import { endOf, type Receipt } from '../model/receipt.js';
-import { TONES } from '../model/status.js';
-import { type Uptake, uptakeOf } from '../model/uptake.js';
-import { ReplicaChip } from './replica-chip.js';
+import { clockTime } from '../time.js';
+import { ReplicaChip } from './basics.js';
 import { TargetLink } from './text.js';
 
 const MAX_REPLICAS_SHOWN = 8;
@@ -55,7 +57,8 @@ export function ReceiptBar({ receipt, onDismiss }: { receipt: Receipt; onDismiss
     if (fleet.problem) return 'Whether it still stands is unknown.';
     if (replicas.length === 0) return 'Stored in Redis.';
     const reached = replicas.filter(({ tone }) => tone === 'ok').length;
-    return `${change.trace ? 'In effect on' : 'Reached'} ${reached} of ${count(replicas.length, 'replica')}.`;
+    if (change.trace) return inEffectText(reached, replicas.length);
+    return `Reached ${reached} of ${count(replicas.length, 'replica')}.`;
   }
 
   return (

@@ -1,9 +1,10 @@
+// Tables, whole or a page at a time.
 import type { ComponentChildren, JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Page } from '../../../admin/schemas.js';
+import { number } from '../../../describe/format.js';
 import type { Resource, Turns } from '../data/hooks.js';
 import { amendQuery, useRoute } from '../data/route.js';
-import { number } from '../model/format.js';
 import { Empty, Pending } from './basics.js';
 
 const PAGE_SIZE = 25;

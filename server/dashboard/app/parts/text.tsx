@@ -1,9 +1,12 @@
-// Names, reasons and times. Users' text stays text, and is clipped when it is long.
+// Names, reasons, times and statuses. Users' text stays text, and is clipped when it is long.
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
+import type { PatchedField } from '../../../admin/schemas.js';
+import { ending, shorten, span } from '../../../describe/format.js';
+import type { Status, Target } from '../../../describe/status.js';
 import { useFleet } from '../data/hooks.js';
-import { linkTo, type Target } from '../data/route.js';
-import { clockTime, shorten, span } from '../model/format.js';
+import { linkTo } from '../data/route.js';
+import { clockTime } from '../time.js';
 
 const MAX_LABEL = 30;
 const MAX_LINKED_SUBJECT = 64;
@@ -85,5 +88,39 @@ export function When({ at }: { at: number }): JSX.Element {
     <span class="when">
       {clockTime(at)} <Ago at={at} />
     </span>
+  );
+}
+
+/** Who set something, when and why, and how long it has left. */
+export function Provenance({ by, at, reason, expiresAt }: Omit<PatchedField, 'field' | 'value'>): JSX.Element {
+  const now = useFleet().api.now();
+  return (
+    <>
+      <p>
+        <bdi>{by ?? 'An operator'}</bdi>
+        {reason && ': '}
+        <Reason text={reason} />
+      </p>
+      <p class="muted">
+        Set <Ago at={at} />, {ending(expiresAt, now)}
+      </p>
+    </>
+  );
+}
+
+/** What a status says beyond its label. */
+export function Why({ why, next, also, reason }: Status): JSX.Element {
+  return (
+    <>
+      {why && (
+        <p>
+          {why}
+          {reason && ': '}
+          <Reason text={reason} />
+        </p>
+      )}
+      {next && <p class="muted">{next}</p>}
+      {also && <p>{also}</p>}
+    </>
   );
 }

@@ -1,15 +1,16 @@
+// The audit log: its own page, and the panel on each policy's page.
 import type { JSX } from 'preact';
 import type { AuditRecord } from '../../../admin/schemas.js';
+import { deedOf, effectsOf, targetOf } from '../../../describe/audit.js';
+import { KINDS, type Target } from '../../../describe/status.js';
 import { type Query, withQuery } from '../data/api.js';
 import { useFleet, usePages } from '../data/hooks.js';
-import { type Target, useRoute } from '../data/route.js';
-import { DEEDS, differencesOf, MISHAPS, targetOf } from '../model/audit.js';
-import { period, settingsText } from '../model/format.js';
-import { KINDS } from '../model/status.js';
+import { useRoute } from '../data/route.js';
 import { Badge, Heading, Panel } from '../parts/basics.js';
-import { typedInto } from '../parts/lookup.js';
+import { typedInto } from '../parts/controls.js';
 import { type Column, RemoteTable } from '../parts/table.js';
 import { Label, Reason, TargetLink, When } from '../parts/text.js';
+import { clockTime } from '../time.js';
 
 const FILTERS = [
   ['name', 'Policy'],
@@ -18,26 +19,21 @@ const FILTERS = [
 ] as const;
 
 export function Deed({ record }: { record: AuditRecord }): JSX.Element {
-  const { action, request, outcome } = record;
-  const mishap = MISHAPS[outcome];
-  const deed = DEEDS[action] ?? action;
+  const { verb, lasting, mishap } = deedOf(record);
   return (
     <>
-      {mishap ? `asked to ${action}` : deed} <TargetLink {...targetOf(record)} />
-      {typeof request.forMs === 'number' && ` for ${period(request.forMs)}`} {mishap && <Badge {...mishap} />}
+      {verb} <TargetLink {...targetOf(record)} />
+      {lasting} {mishap && <Badge {...mishap} />}
     </>
   );
 }
 
 function Effect({ record }: { record: AuditRecord }): JSX.Element {
-  if (!record.after) return <p>{record.error ?? settingsText(record.request)}</p>;
-  const differences = differencesOf(record);
   return (
     <>
-      {differences.length === 0 && <p class="muted">The same before and after</p>}
-      {differences.map(({ field, before, after }) => (
-        <p key={field}>
-          <bdi class="muted">{field}</bdi> {before} → {after}
+      {effectsOf(record, clockTime).map((line) => (
+        <p key={line}>
+          <bdi>{line.replace(' -> ', ' → ')}</bdi>
         </p>
       ))}
     </>

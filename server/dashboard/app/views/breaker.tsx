@@ -1,16 +1,68 @@
+// The page of a breaker, or of one of its subjects.
 import type { JSX } from 'preact';
-import type { BreakerDetail } from '../../../admin/schemas.js';
-import { useResource } from '../data/hooks.js';
-import { pathTo, type Target } from '../data/route.js';
-import { countsOf } from '../model/breaker-status.js';
-import { breakerChanges, hasSubjects } from '../model/changes/breaker.js';
-import { type Episode, episodesOf } from '../model/history.js';
-import { Badge, Facts, Panel } from '../parts/basics.js';
-import { Lookup } from '../parts/lookup.js';
-import { type Column, PagedTable } from '../parts/table.js';
-import { Ago, Reason, When } from '../parts/text.js';
-import { NearSubjects, TroubledSubjects } from './breaker-subjects.js';
+import type { BreakerDetail, BreakerSubject, Page } from '../../../admin/schemas.js';
+import {
+  circuitBadge,
+  countsOf,
+  type Episode,
+  episodesOf,
+  isUnknownSubject,
+  listedSubjectStatus,
+} from '../../../describe/breaker.js';
+import type { Target } from '../../../describe/status.js';
+import { breakerChanges, hasSubjects, subjectChanges } from '../changes/breaker.js';
+import { useFleet, usePages, useResource } from '../data/hooks.js';
+import { pathOf, pathTo } from '../data/route.js';
+import { Badge, Empty, Facts, Panel } from '../parts/basics.js';
+import { Actions, Lookup } from '../parts/controls.js';
+import { type Column, PagedTable, RemoteTable } from '../parts/table.js';
+import { Ago, Reason, SubjectLink, When, Why } from '../parts/text.js';
+import { clockTime } from '../time.js';
 import { PolicyPage } from './policy.js';
+
+function TroubledSubjects({ target }: { target: Target }): JSX.Element {
+  const { api } = useFleet();
+  const pages = usePages<BreakerSubject>(pathOf(target, '/subjects'), { limit: 10 });
+  const columns: Column<BreakerSubject>[] = [
+    { title: 'Subject', is: 'lead', cell: ({ subject }) => <SubjectLink {...target} subject={subject} /> },
+    { title: 'State', is: 'tight', cell: ({ state, hold }) => <Badge {...circuitBadge(state, hold?.type)} /> },
+    { title: 'Why', is: 'prose', cell: (row) => <Why {...listedSubjectStatus(row, api.now())} /> },
+    {
+      title: 'Actions',
+      is: 'buttons',
+      cell: ({ subject, hold }) => <Actions changes={subjectChanges({ ...target, subject }, hold)} />,
+    },
+  ];
+  return (
+    <Panel title="Subjects in trouble">
+      <RemoteTable
+        pages={pages}
+        columns={columns}
+        keyOf={({ subject }) => subject}
+        empty="No subject has an open circuit or a hold of its own."
+      />
+    </Panel>
+  );
+}
+
+/** For a subject of which nothing is stored: those in trouble whose names differ from it only in case. */
+function NearSubjects({ target }: { target: Target }): JSX.Element | null {
+  const { data } = useResource<Page<BreakerSubject>>(pathOf(target, '/subjects'), { limit: 500 });
+  const near = data?.items.filter(({ subject }) => subject.toLowerCase() === target.subject?.toLowerCase()) ?? [];
+  if (near.length === 0) return null;
+  return (
+    <div class="panel">
+      <Empty>
+        <span class="chips">
+          In trouble under a close name:
+          {near.map(({ subject }) => (
+            <SubjectLink key={subject} {...target} subject={subject} />
+          ))}
+        </span>
+      </Empty>
+    </div>
+  );
+}
 
 const HISTORY: Column<Episode>[] = [
   { title: 'When', is: 'tight', cell: ({ at }) => <When at={at} /> },
@@ -29,7 +81,7 @@ const HISTORY: Column<Episode>[] = [
 ];
 
 function History({ info }: { info: BreakerDetail }): JSX.Element {
-  const episodes = episodesOf(info);
+  const episodes = episodesOf(info, clockTime);
   const since = info.since === null ? 'No calls lately' : <Ago at={info.since} />;
   const whose = info.subject === null && hasSubjects(info) && <span class="muted">Of calls without a subject</span>;
   return (
@@ -50,7 +102,7 @@ export function BreakerPage({ target }: { target: Target }): JSX.Element {
   const resource = useResource<BreakerDetail>(pathTo(target));
   const subjects = (info: BreakerDetail): JSX.Element | false =>
     target.subject
-      ? !info.stored && <NearSubjects target={target} />
+      ? isUnknownSubject(info) && <NearSubjects target={target} />
       : hasSubjects(info) && <TroubledSubjects target={target} />;
   return (
     <PolicyPage<BreakerDetail>

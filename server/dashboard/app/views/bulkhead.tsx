@@ -1,21 +1,77 @@
+// The page of a bulkhead, or of one of its subjects.
 import type { JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
-import type { BulkheadDetail, PermitInfo } from '../../../admin/schemas.js';
+import type { BulkheadDetail, BusySubject, BusySubjects, PermitInfo } from '../../../admin/schemas.js';
+import { boundsText } from '../../../describe/bulkhead.js';
+import { number, span } from '../../../describe/format.js';
+import type { Target } from '../../../describe/status.js';
+import type { Proposal } from '../changes/proposal.js';
 import { levelsOf } from '../data/catalog.js';
 import { useFleet, useResource } from '../data/hooks.js';
-import { pathTo, type Target } from '../data/route.js';
+import { pathOf, pathTo } from '../data/route.js';
 import { Traffic } from '../data/traffic.js';
-import { boundsText } from '../model/bulkhead-status.js';
-import { revoke } from '../model/changes/bulkhead.js';
-import { number, span } from '../model/format.js';
-import { Actions } from '../parts/actions.js';
-import { Facts, Meter, Panel } from '../parts/basics.js';
+import { Facts, Meter, Panel, Pending } from '../parts/basics.js';
 import { CapChart } from '../parts/chart.js';
-import { Lookup } from '../parts/lookup.js';
+import { Actions, type Deferred, Lookup } from '../parts/controls.js';
 import { type Column, PagedTable } from '../parts/table.js';
-import { Label } from '../parts/text.js';
-import { BusiestSubjects } from './bulkhead-subjects.js';
+import { Label, SubjectLink } from '../parts/text.js';
 import { PolicyPage } from './policy.js';
+
+const revoke = (target: Target, { id, replica, acquiredAt }: PermitInfo, now: number): Proposal => ({
+  target,
+  verb: 'Revoke',
+  link: `permit ${id} of`,
+  done: `Revoked permit ${id} of`,
+  danger: true,
+  method: 'DELETE',
+  route: `/permits/${encodeURIComponent(id)}`,
+  consequence:
+    `${replica} has held it for ${span(now - acquiredAt)}. Its place is freed now. ` +
+    'The call has its signal aborted, but runs on if it ignores that.',
+});
+
+const revokeOldest = (target: Target): Deferred => ({
+  target,
+  verb: 'Revoke oldest',
+  link: 'permit of',
+  async load(api) {
+    const { permits, now } = await api.get<BulkheadDetail>(pathTo(target));
+    return permits[0] && revoke(target, permits[0], now);
+  },
+});
+
+function BusiestSubjects({ target }: { target: Target }): JSX.Element {
+  const { data, error } = useResource<BusySubjects>(pathOf(target, '/subjects'));
+  const columns: Column<BusySubject>[] = [
+    { title: 'Subject', is: 'prose', cell: ({ subject }) => <SubjectLink {...target} subject={subject} /> },
+    { title: 'Held', is: 'figure', cell: ({ active }) => number(active) },
+    { title: 'Waiting', is: 'figure', cell: ({ queued }) => number(queued) },
+    { title: 'Oldest permit', is: 'figure', cell: ({ oldestPermitAgeMs: age }) => (age === null ? '–' : span(age)) },
+    {
+      title: 'Actions',
+      is: 'buttons',
+      cell: ({ subject, active }) => <Actions changes={[active > 0 && revokeOldest({ ...target, subject })]} />,
+    },
+  ];
+  return (
+    <Panel
+      title="Busiest subjects"
+      aside={data?.subjectsComplete === false && <span class="muted">There may be more</span>}
+    >
+      {data ? (
+        <PagedTable
+          columns={columns}
+          items={data.items}
+          pageSize={10}
+          keyOf={({ subject }) => subject}
+          empty="No subject is busy."
+        />
+      ) : (
+        <Pending error={error} />
+      )}
+    </Panel>
+  );
+}
 
 function Permits({ target, info }: { target: Target; info: BulkheadDetail }): JSX.Element {
   const { active, queued, maxQueue, permits, now } = info;

@@ -1,13 +1,84 @@
+// The list of the policies of one kind, and its columns, which the overview uses too.
 import type { JSX } from 'preact';
+import { tripText } from '../../../describe/breaker.js';
+import { count, number, rate } from '../../../describe/format.js';
+import { rulesText } from '../../../describe/limiter.js';
+import type { Kind } from '../../../describe/status.js';
+import { breakerChanges } from '../changes/breaker.js';
+import type { Row } from '../data/catalog.js';
 import { useFleet } from '../data/hooks.js';
 import { useRoute } from '../data/route.js';
-import { filtered } from '../model/filter.js';
-import { count } from '../model/format.js';
-import type { Kind } from '../model/status.js';
-import { Heading, Pending } from '../parts/basics.js';
-import { Filter } from '../parts/filter.js';
-import { COLUMNS } from '../parts/policy-columns.js';
-import { MainTable } from '../parts/table.js';
+import { Badge, Heading, Meter, Pending } from '../parts/basics.js';
+import { SERIES, Sparkline } from '../parts/chart.js';
+import { Actions, Filter, filtered } from '../parts/controls.js';
+import { type Column, MainTable } from '../parts/table.js';
+import { TargetLink, Why } from '../parts/text.js';
+
+const identity: Column<Row>[] = [
+  {
+    title: 'Name',
+    is: 'lead',
+    cell: ({ kind, info }) => (
+      <>
+        <TargetLink kind={kind} name={info.name} />
+        {info.options?.adaptive === true && <span class="tag">adaptive</span>}
+        {info.patch && <span class="tag">patched</span>}
+        {info.declarations.length > 1 && <span class="tag">declarations differ</span>}
+      </>
+    ),
+  },
+  { title: 'State', is: 'tight', cell: ({ status }) => <Badge {...status} /> },
+];
+
+function traffic(kind: Kind): Column<Row>[] {
+  const figures = SERIES[kind].filter(({ rare }) => !rare);
+  return [
+    { title: 'Last minute', is: 'trend', cell: (row) => <Sparkline row={row} /> },
+    ...figures.map(
+      ({ label, counter }): Column<Row> => ({
+        title: `${label}/s`,
+        is: 'figure',
+        cell(row) {
+          const perSecond = row.traffic.rate(counter);
+          const shadowed = counter === 'refused' && row.traffic.rate('shadowRefused');
+          return (
+            <>
+              <span class={perSecond ? undefined : 'muted'}>{rate(perSecond)}</span>
+              {shadowed ? <span class="would"> {rate(shadowed)} would be</span> : null}
+            </>
+          );
+        },
+      }),
+    ),
+  ];
+}
+
+const COLUMNS: { [K in Kind]: Column<Row<K>>[] } = {
+  breaker: [
+    ...identity,
+    { title: 'Why', is: 'prose', cell: ({ status }) => <Why {...status} /> },
+    ...traffic('breaker'),
+    { title: 'Actions', is: 'buttons', cell: ({ info }) => <Actions changes={breakerChanges(info)} /> },
+  ],
+  bulkhead: [
+    ...identity,
+    { title: 'Permits', is: 'fact', cell: ({ info }) => <Meter used={info.active} of={info.limit} /> },
+    { title: 'Queue', is: 'fact', cell: ({ info }) => <Meter used={info.queued} of={info.maxQueue} /> },
+    {
+      title: 'Busy subjects',
+      is: 'figure',
+      cell: ({ info }) => (info.busySubjects ? number(info.busySubjects) : <span class="muted">–</span>),
+    },
+    ...traffic('bulkhead'),
+  ],
+  limiter: [...identity, { title: 'Rules', is: 'prose', cell: ({ info }) => rulesText(info) }, ...traffic('limiter')],
+};
+
+/** One line a policy, for the overview, whose cards give the causes and the buttons. */
+export const BRIEF_COLUMNS: typeof COLUMNS = {
+  ...COLUMNS,
+  breaker: [...identity, { title: 'Opens at', is: 'prose', cell: ({ info }) => tripText(info) }, ...traffic('breaker')],
+};
 
 export function ListPage<K extends Kind>({ kind }: { kind: K }): JSX.Element {
   const { rows, complete } = useFleet().catalogs[kind];

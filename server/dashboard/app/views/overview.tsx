@@ -1,27 +1,46 @@
+// The first page: what needs attention, and a little of everything else.
 import type { JSX } from 'preact';
-import type { AuditRecord, Page } from '../../../admin/schemas.js';
-import { type Row, worstFirst } from '../data/catalog.js';
+import type { AuditRecord, LimiterInfo, Page } from '../../../admin/schemas.js';
+import { count, number } from '../../../describe/format.js';
+import { replicaStatus, VANISHED, vanishedText } from '../../../describe/replicas.js';
+import { KINDS, type Kind, needsAttention, worstFirst } from '../../../describe/status.js';
+import { breakerChanges } from '../changes/breaker.js';
+import { patch } from '../changes/patch.js';
+import type { Row } from '../data/catalog.js';
 import type { Fleet } from '../data/fleet.js';
 import { useFleet, useResource } from '../data/hooks.js';
-import { linkTo } from '../data/route.js';
-import { breakerChanges } from '../model/changes/breaker.js';
-import { patch } from '../model/changes/patch.js';
-import { count, number } from '../model/format.js';
-import { replicaStatus, VANISHED } from '../model/replicas.js';
-import { KINDS, type Kind, needsAttention } from '../model/status.js';
-import { Actions } from '../parts/actions.js';
+import { linkTo, pathOf } from '../data/route.js';
 import { Badge, Empty, Heading, Panel, Pending } from '../parts/basics.js';
 import { Chart } from '../parts/chart.js';
-import { BRIEF_COLUMNS, Why } from '../parts/policy-columns.js';
+import { Actions } from '../parts/controls.js';
 import { Table } from '../parts/table.js';
-import { Ago, Label, Reason, TargetLink } from '../parts/text.js';
+import { Ago, Label, Reason, SubjectLink, TargetLink, Why } from '../parts/text.js';
 import { Deed } from './audit.js';
-import { Culprits } from './culprits.js';
+import { refusalsOf } from './limiter.js';
+import { BRIEF_COLUMNS } from './list.js';
 
 const MAX_CARDS = 6;
 const MAX_ROWS = 6;
 const MAX_CHANGES = 4;
 const TITLES = { breaker: 'Breakers', bulkhead: 'Bulkheads', limiter: 'Limiters' };
+
+const LEADS = { breaker: 'Among them:', bulkhead: 'Busiest:', limiter: 'Most refused:' };
+
+/** The first few subjects behind a policy's trouble, for its card. */
+function Culprits({ row: { kind, info } }: { row: Row }): JSX.Element | null {
+  const target = { kind, name: info.name };
+  const [route, by] = kind === 'limiter' ? ['/top', refusalsOf(info as LimiterInfo)] : ['/subjects'];
+  const { data } = useResource<Page<{ subject: string }>>(pathOf(target, route), { by, limit: 3 });
+  if (!data?.items.length) return null;
+  return (
+    <p class="chips">
+      <span class="muted">{LEADS[kind]}</span>
+      {data.items.map(({ subject }) => (
+        <SubjectLink key={subject} {...target} subject={subject} />
+      ))}
+    </p>
+  );
+}
 
 function headline(fleet: Fleet, troubled: number): string {
   if (fleet.problem) return 'The current state is unknown';
@@ -29,7 +48,7 @@ function headline(fleet: Fleet, troubled: number): string {
   if (!fleet.complete) return 'Reading the fleet…';
   if (fleet.rows.length === 0) return 'No policies yet';
   const vanished = fleet.replicas?.vanished.length;
-  if (vanished) return `${count(vanished, 'replica has', 'replicas have')} vanished`;
+  if (vanished) return vanishedText(vanished);
   return fleet.replicas?.items.length === 0 ? 'No replica is live' : 'Nothing needs attention';
 }
 

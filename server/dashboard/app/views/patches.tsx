@@ -1,16 +1,14 @@
+// The page that lists every patched option.
 import type { JSX } from 'preact';
+import { type Patched, patchedOf } from '../../../describe/patches.js';
+import { valueText } from '../../../describe/settings.js';
+import { patch, unpatch } from '../changes/patch.js';
 import { useFleet } from '../data/hooks.js';
 import { useRoute } from '../data/route.js';
-import { patch, unpatch } from '../model/changes/patch.js';
-import { filtered } from '../model/filter.js';
-import { valueText } from '../model/format.js';
-import { type Patched, patchedOf } from '../model/patches.js';
-import { Actions } from '../parts/actions.js';
 import { Badge, Heading, Pending } from '../parts/basics.js';
-import { Filter } from '../parts/filter.js';
-import { Provenance } from '../parts/provenance.js';
+import { Actions, Filter, filtered } from '../parts/controls.js';
 import { type Column, MainTable } from '../parts/table.js';
-import { TargetLink } from '../parts/text.js';
+import { Provenance, TargetLink } from '../parts/text.js';
 
 export function PatchActions({ patched }: { patched: Patched }): JSX.Element {
   const { kind, info, field, running } = patched;

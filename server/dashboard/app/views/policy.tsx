@@ -1,16 +1,105 @@
+// What the pages of all three kinds of policy are made of.
 import type { ComponentChildren, JSX } from 'preact';
+import type { Declaration } from '../../../admin/schemas.js';
+import { patchedOf, patchStatus } from '../../../describe/patches.js';
+import { statusOf } from '../../../describe/policy.js';
+import { patchUptake, vanishedFrom } from '../../../describe/replicas.js';
+import { settingsOf, valueText } from '../../../describe/settings.js';
+import type { Kind, Policies, Target } from '../../../describe/status.js';
+import { patch } from '../changes/patch.js';
+import type { Proposal } from '../changes/proposal.js';
 import { type Resource, useFleet } from '../data/hooks.js';
-import { linkTo, type Target } from '../data/route.js';
-import type { Change } from '../model/changes/change.js';
-import { patch } from '../model/changes/patch.js';
-import { type Kind, type Policies, statusOf } from '../model/status.js';
-import { Actions } from '../parts/actions.js';
-import { Badge, Empty, Panel, Pending } from '../parts/basics.js';
+import { linkTo } from '../data/route.js';
+import { Badge, Empty, Panel, Pending, ReplicaChip } from '../parts/basics.js';
 import { Chart } from '../parts/chart.js';
-import { Why } from '../parts/policy-columns.js';
-import { TargetLink, TargetName } from '../parts/text.js';
+import { Actions } from '../parts/controls.js';
+import { Provenance, TargetLink, TargetName, Why } from '../parts/text.js';
+import { clockTime } from '../time.js';
 import { AuditPanel } from './audit.js';
-import { Declarations, OptionsPanel } from './options.js';
+import { PatchActions } from './patches.js';
+
+function OptionsPanel({ kind, info }: { kind: Kind; info: Policies[Kind] }): JSX.Element {
+  const patched = patchedOf(kind, info);
+  const status = patchStatus(info);
+  const others = settingsOf(info.options).filter(
+    ({ field }) => !patched.some((one) => one.running && one.field === field),
+  );
+  return (
+    <Panel title="Options" aside={status.why && <Badge {...status} label={`Patch ${status.label.toLowerCase()}`} />}>
+      {status.why && <Empty>{status.why}</Empty>}
+      <ul class="feed options">
+        {patched.map((one) => (
+          <li key={one.field} class="patched">
+            <p class="spread">
+              <bdi>{one.field}</bdi>
+              <span>
+                {one.declared && <span class="muted">{valueText(one.declared)} →</span>}{' '}
+                {one.running ? <strong>{valueText(one)}</strong> : <s>{valueText(one)}</s>}
+              </span>
+            </p>
+            <div class="spread">
+              <div>{one.signed && <Provenance {...one.signed} />}</div>
+              <PatchActions patched={one} />
+            </div>
+          </li>
+        ))}
+        {others.map((setting) => (
+          <li key={setting.field} class="spread">
+            <bdi class="muted">{setting.field}</bdi>
+            {valueText(setting)}
+          </li>
+        ))}
+      </ul>
+      {!info.options && <Empty>No declaration is known.</Empty>}
+    </Panel>
+  );
+}
+
+/** The options on which a declaration disagrees with any other. */
+function differences({ options }: Declaration, all: Declaration[]): string {
+  const textsOf = (given: object): Map<string, string> =>
+    new Map(settingsOf(given).map((setting) => [setting.field, valueText(setting)]));
+  const [own, every] = [textsOf(options), all.map((other) => textsOf(other.options))];
+  return [...new Set(every.flatMap((texts) => [...texts.keys()]))]
+    .filter((field) => every.some((texts) => texts.get(field) !== own.get(field)))
+    .map((field) => `${field} ${own.get(field) ?? 'default'}`)
+    .join(', ');
+}
+
+function Declarations({ kind, info }: { kind: Kind; info: Policies[Kind] }): JSX.Element {
+  const { name, declarations, replicas: live } = info;
+  const { replicas: list } = useFleet();
+  const vanished = vanishedFrom(list, { kind, name });
+  const differ = declarations.length > 1;
+  const chip = (label: string, { patchIgnored }: Declaration): JSX.Element => {
+    const replica = list?.items.find((one) => one.label === label);
+    const { tone = 'idle', text = '' } = list && replica ? patchUptake(replica, list, patchIgnored) : {};
+    return <ReplicaChip label={label} tone={tone} text={tone === 'ok' ? '' : text} />;
+  };
+  return (
+    <Panel title="Replicas" aside={live > 0 && differ && <span class="tag">declarations differ</span>}>
+      {live === 0 && <Empty>No live replica declares it.</Empty>}
+      <ul class="feed">
+        {live > 0 &&
+          declarations.map((declaration) => (
+            <li key={JSON.stringify(declaration.options)}>
+              {differ && <p class="declared">{differences(declaration, declarations)}</p>}
+              <p class="chips">{declaration.replicas.map((label) => chip(label, declaration))}</p>
+            </li>
+          ))}
+        {vanished.length > 0 && (
+          <li>
+            <p class="chips">
+              {vanished.map(({ id, label }) => (
+                <ReplicaChip key={id} label={label} tone="bad" text="vanished" />
+              ))}
+            </p>
+          </li>
+        )}
+      </ul>
+    </Panel>
+  );
+}
 
 interface PolicyPageProps<Info> {
   target: Target;
@@ -20,7 +109,7 @@ interface PolicyPageProps<Info> {
   /** Whose changes are listed. Default: the target's. */
   audited?: Target;
   /** Offered at the top, beside Patch. */
-  changes?(info: Info): Change[];
+  changes?(info: Info): Proposal[];
   /** Comes first, since it says whom the trouble is about. */
   subjects?(info: Info): ComponentChildren;
   children(info: Info): ComponentChildren;
@@ -47,7 +136,7 @@ export function PolicyPage<Info extends Policies[Kind]>(props: PolicyPageProps<I
   const { kind, name, subject } = target;
   const row = useFleet().catalogs[kind].find(name);
   const { data: info, error } = resource;
-  const status = info && statusOf(kind, info, subject ? undefined : row?.traffic);
+  const status = info && statusOf(info, clockTime, subject ? undefined : row?.traffic.latest);
   return (
     <>
       <div class="heading">

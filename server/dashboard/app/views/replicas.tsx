@@ -1,10 +1,10 @@
+// The page that lists live and vanished replicas.
 import type { JSX } from 'preact';
 import type { ReplicaInfo, VanishedReplica } from '../../../admin/schemas.js';
-import { worstFirst } from '../data/catalog.js';
+import { number } from '../../../describe/format.js';
+import { replicaStatus, VANISHED, VANISHED_MEANING } from '../../../describe/replicas.js';
+import { type Status, worstFirst } from '../../../describe/status.js';
 import { useFleet } from '../data/hooks.js';
-import { number } from '../model/format.js';
-import { replicaStatus, VANISHED } from '../model/replicas.js';
-import type { Status } from '../model/status.js';
 import { Badge, Empty, Heading, Panel, Pending } from '../parts/basics.js';
 import { type Column, PagedTable } from '../parts/table.js';
 import { Ago, Label, TargetLink, When } from '../parts/text.js';
@@ -59,9 +59,7 @@ function Vanished({ replicas }: { replicas: VanishedReplica[] }): JSX.Element | 
   if (replicas.length === 0) return null;
   return (
     <Panel title="Vanished">
-      <Empty>
-        These stopped reporting without leaving. Each has died, or still serves calls and gets none of your changes.
-      </Empty>
+      <Empty>{VANISHED_MEANING}</Empty>
       <PagedTable columns={VANISHED_COLUMNS} items={replicas} pageSize={10} keyOf={({ id }) => id} empty="" />
     </Panel>
   );

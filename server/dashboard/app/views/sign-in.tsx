@@ -1,3 +1,4 @@
+// The form that asks for a token.
 import type { JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { Brand } from '../parts/basics.js';

@@ -1,0 +1,86 @@
+// The changes that the page offers for any policy: patching its options, and removing a patch.
+
+import { nest, type Setting, settingsOf, valueText } from '../../../describe/settings.js';
+import type { Kind, Policies, Target } from '../../../describe/status.js';
+import { type Edit, type Field, nameOf, textOf } from './fields.js';
+import type { Proposal, Trace } from './proposal.js';
+
+type Policy = Policies[Kind];
+
+/** Options that take another's value until someone sets them. */
+const FOLLOWS: Record<string, string> = { burst: 'limit', maxOpenMs: 'openMs', slowCallRate: 'failureRate' };
+
+const leaderOf = (path: string[]): string | undefined => FOLLOWS[path.at(-1) ?? ''];
+
+/** A patch's answer, and a read of its policy, both give the fields with the time at which each was set. */
+const traceOf = (fields: (edits: Edit[]) => string[]): Trace<Policy> => ({
+  route: '',
+  markOf: ({ patch }, edits) => fields(edits).map((name) => patch?.fields.find(({ field }) => field === name)?.at),
+});
+
+function fieldsOf({ options, patch, declarations }: Policy): Field[] {
+  const declared = new Map(settingsOf(declarations[0]?.options).map(({ field, value }) => [field, value as number]));
+  return settingsOf(options)
+    .filter(({ field, value }) => typeof value === 'number' || field === 'shadow')
+    .map(({ path, field, value }): Field => {
+      const initial = value as number | boolean;
+      const removable = patch?.fields.some((patched) => patched.field === field && patched.value === value);
+      const leader = !declared.has(field) && leaderOf(path);
+      if (leader) return { path, initial: removable ? initial : undefined, hint: `same as ${leader}`, removable };
+      if (!removable) return { path, initial, hint: textOf(path, initial) };
+      return { path, initial, hint: declared.has(field) ? textOf(path, declared.get(field)) : 'default', removable };
+    });
+}
+
+function previewOf(edits: Edit[], fields: Field[]): string[] {
+  const edited = new Map(edits.map(([path, value]) => [nameOf({ path }), value]));
+  return fields.flatMap(({ path, initial, hint }) => {
+    const field = nameOf({ path });
+    const value = edited.get(field);
+    if (value === null) return [`${field} leaves the patch, and is ${hint} again`];
+    if (value !== undefined)
+      return [`${field} ${value === initial ? 'stays' : 'becomes'} ${valueText({ field, value })}`];
+    const leader = leaderOf(path);
+    const follows = initial === undefined && leader && edited.has(nameOf({ path: path.with(-1, leader) }));
+    return follows ? [`${field} changes with ${leader}`] : [];
+  });
+}
+
+/** The dialog for every option, or with `only` for that one patched field. */
+export function patch(kind: Kind, info: Policy, only?: string): Proposal {
+  const fields = fieldsOf(info);
+  const shown = fields.filter((field) => only === undefined || nameOf(field) === only);
+  const patched = shown.filter(({ removable }) => removable);
+  const ends = (info.patch?.fields ?? [])
+    .filter(({ field }) => patched.some((one) => nameOf(one) === field))
+    .flatMap(({ expiresAt }) => expiresAt ?? []);
+  return {
+    target: { kind, name: info.name },
+    ...(only === undefined ? { verb: 'Patch' } : { verb: 'Edit', link: `the patch of ${only} on` }),
+    done: 'Patched',
+    method: 'PATCH',
+    route: '/config',
+    consequence: 'Only the options you change are sent. They beat the declaration on every replica, across deploys.',
+    lasts: { forever: 'Until removed', endsAt: ends.length > 0 ? Math.min(...ends) : null },
+    trace: traceOf((edits) => edits.map(([path]) => nameOf({ path }))),
+    form: {
+      key: 'options',
+      fields: shown,
+      whenBlank: patched.length > 0 ? 'Change an option, or how long the patch lasts.' : 'Change at least one option.',
+      renewal: patched.map(({ path, initial }): Edit => [path, initial ?? null]),
+      preview: (edits) => previewOf(edits, fields),
+    },
+  };
+}
+
+export const unpatch = ({ kind, name }: Target, { path, field }: Setting): Proposal => ({
+  target: { kind, name },
+  verb: 'Remove',
+  link: `the patch of ${field} from`,
+  done: `Removed the patch of ${field} from`,
+  method: 'PATCH',
+  route: '/config',
+  consequence: 'Every replica goes back to the value it declares. Other patched options stay.',
+  body: { options: nest([[path, null]]) },
+  trace: traceOf(() => [field]),
+});

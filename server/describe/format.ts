@@ -1,0 +1,93 @@
+// Numbers, durations and lists, as operators read and type them.
+import prettyMs from 'pretty-ms';
+
+/** Writes a moment. The terminal uses UTC and the page uses the browser's time zone, so each brings its own. */
+export type TimeFormat = (epochMs: number) => string;
+
+const NAMES_SHOWN = 10;
+
+const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 20 });
+const brief = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
+const share = new Intl.NumberFormat('en', { style: 'percent' });
+
+export const number = (value: number): string => whole.format(value);
+export const percent = (fraction: number): string => share.format(fraction);
+
+export const count = (value: number, one: string, many = `${one}s`): string =>
+  `${number(value)} ${value === 1 ? one : many}`;
+
+/** A dash stands for not yet measured, which is not the same as zero. */
+export function rate(perSecond: number | undefined): string {
+  if (perSecond === undefined) return '–';
+  if (perSecond > 0 && perSecond < 0.1) return '<0.1';
+  return brief.format(perSecond < 10 ? perSecond : Math.round(perSecond));
+}
+
+/** A configured time, in full. */
+export const period = (ms: number): string => prettyMs(ms, { separateMilliseconds: true, hideYear: true });
+
+/** A measured time, to the second, in two units at most. */
+export function span(ms: number): string {
+  return prettyMs(Math.max(1, Math.round(ms / 1000)) * 1000, { unitCount: 2, hideYear: true });
+}
+
+export const ago = (at: number, now: number): string => `${span(now - at)} ago`;
+
+/** How long something has left, or `otherwise` if it has no end. */
+export function ending(expiresAt: number | null, now: number, otherwise = 'with no end'): string {
+  return expiresAt === null ? otherwise : `for another ${span(expiresAt - now)}`;
+}
+
+/** Who made a change. A program that uses the admin library need not give a name. */
+export const author = (by: string | null): string => by ?? 'an operator';
+
+/** Joins the parts that are text, and leaves out those whose condition was not met. */
+export function joinPresent(parts: (string | false | 0 | null | undefined)[], separator: string): string {
+  return parts.filter(Boolean).join(separator);
+}
+
+/** A list that stays short in a fleet of a thousand. */
+export function shortList(names: readonly string[]): string {
+  const hidden = names.length - NAMES_SHOWN;
+  return names.slice(0, NAMES_SHOWN).join(', ') + (hidden > 0 ? ` and ${number(hidden)} more` : '');
+}
+
+/** Cuts out the middle, since the labels of one fleet often differ only at their ends. */
+export function shorten(text: string, most: number): string {
+  const characters = [...text];
+  if (characters.length <= most) return text;
+  const half = Math.floor((most - 1) / 2);
+  return `${characters.slice(0, half).join('')}…${characters.slice(-half).join('')}`;
+}
+
+const DAY_MS = 86_400_000;
+
+const MAX_DAYS = 366;
+
+const UNITS: [spelling: RegExp, ms: number][] = [
+  [/^(ms|msecs?|millis(econds?)?)$/, 1],
+  [/^(s|secs?|seconds?)$/, 1000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(d|days?)$/, DAY_MS],
+  [/^(w|wks?|weeks?)$/, 7 * DAY_MS],
+];
+
+const NUMBER = /^(\d+(\.\d+)?|\.\d+)$/;
+/** Sticky, so that anything between the terms ends the match rather than being skipped. */
+const TERM = /(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)(?:[\s,]*(?:and\s+)?(?=[\d.])|$)/gy;
+
+/** Milliseconds, from text such as `90s`, `1h30m`, `1.5h`, `10 min` or `2 days`. Throws an error that says how to write it. */
+export function readDuration(typed: string): number {
+  const text = typed.trim().toLowerCase();
+  if (NUMBER.test(text)) throw new RangeError(`It needs a unit: write ${text}s, ${text}m or ${text}h.`);
+
+  const terms = [...text.matchAll(TERM)];
+  const unitsMs = terms.map(([, , unit = '']) => UNITS.find(([spelling]) => spelling.test(unit))?.[1] ?? Number.NaN);
+  const ms = Math.round(terms.reduce((sum, [, amount], index) => sum + Number(amount) * Number(unitsMs[index]), 0));
+  if (text === '' || Number.isNaN(ms) || terms.map(([term]) => term).join('') !== text) {
+    throw new RangeError('Write a duration in ms, s, m, h, d or w, such as 90s, 1h30m or "2 days".');
+  }
+  if (ms < 1 || ms > MAX_DAYS * DAY_MS) throw new RangeError(`It must be from 1ms to ${MAX_DAYS} days.`);
+  return ms;
+}

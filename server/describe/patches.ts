@@ -1,0 +1,50 @@
+// What has become of a policy's patch, and of each patched option.
+
+import type { PatchedField, PolicyInfo } from '../admin/schemas.js';
+import { count, number } from './format.js';
+import { type Setting, settingsOf } from './settings.js';
+import type { Kind, Policies, Status } from './status.js';
+
+export interface Patched extends Setting {
+  kind: Kind;
+  info: Policies[Kind];
+  signed: PatchedField | undefined;
+  /** What the commonest declaration says, unless it leaves the option to its default. */
+  declared: Setting | undefined;
+  /** Whether the commonest declaration runs it. */
+  running: boolean;
+  status: Status;
+}
+
+export const isPatchIgnored = ({ declarations }: PolicyInfo): boolean =>
+  declarations.some(({ patchIgnored }) => patchIgnored);
+
+/** A replica takes a policy's patch whole or not at all, so one answer covers all of its fields. */
+export function patchStatus({ declarations, replicas }: PolicyInfo): Status {
+  const ignoring = declarations.filter(({ patchIgnored }) => patchIgnored);
+  if (ignoring.length === 0) {
+    return replicas > 0 ? { tone: 'ok', label: 'In force' } : { tone: 'idle', label: 'No live replica' };
+  }
+  const problem = ignoring[0]?.patchProblem ?? 'it does not fit their declaration';
+  if (ignoring.length === declarations.length) {
+    return { tone: 'bad', label: 'Ignored', why: `Every replica ignores the whole patch: ${problem}` };
+  }
+  const some = `${number(ignoring.flatMap((declaration) => declaration.replicas).length)} of ${count(replicas, 'replica')}`;
+  return { tone: 'warn', label: 'Partly ignored', why: `The whole patch is ignored on ${some}: ${problem}` };
+}
+
+export function patchedOf(kind: Kind, info: Policies[Kind]): Patched[] {
+  const [commonest] = info.declarations;
+  return settingsOf(info.patch?.options).map((setting) => {
+    const same = ({ field }: { field: string }): boolean => field === setting.field;
+    return {
+      ...setting,
+      kind,
+      info,
+      signed: info.patch?.fields.find(same),
+      declared: settingsOf(commonest?.options).find(same),
+      running: commonest?.patchIgnored === false,
+      status: patchStatus(info),
+    };
+  });
+}

@@ -1,0 +1,52 @@
+// Whether replicas are in touch, whether a change has reached them, and whether Redis has lost data.
+import type { ReplicaInfo, ReplicaList, VanishedReplica } from '../admin/schemas.js';
+import { count, number } from './format.js';
+import type { Status, Target, Tone } from './status.js';
+
+/** Heartbeats come each second, so a replica that has missed three is cut off or stalled. */
+export const SILENT_MS = 3500;
+
+/** After this long, a loss of data is no longer news. */
+const LOSS_SHOWN_MS = 24 * 3_600_000;
+
+export const VANISHED: Status = { tone: 'bad', label: 'Vanished' };
+
+export const VANISHED_MEANING =
+  'A vanished replica stopped reporting without leaving. It has died, or still serves calls and gets none of your changes.';
+
+export const LOSS_MEANING = 'Holds, patches, overrides and bans from before then may be gone.';
+
+/** When Redis lost data, if that is still news. */
+export function recentLossAt({ dataLostAt, now }: Pick<ReplicaList, 'dataLostAt' | 'now'>): number | undefined {
+  return dataLostAt !== null && now - dataLostAt < LOSS_SHOWN_MS ? dataLostAt : undefined;
+}
+
+export const vanishedText = (total: number): string => `${count(total, 'replica has', 'replicas have')} vanished`;
+
+export function replicaStatus(replica: ReplicaInfo, { revision, now }: ReplicaList): Status {
+  if (now - replica.lastSeenAt >= SILENT_MS) return { tone: 'bad', label: 'Silent' };
+  if (replica.revision !== revision) return { tone: 'warn', label: 'Behind' };
+  if (replica.ignoredPatches.length > 0) return { tone: 'warn', label: 'Ignores a patch' };
+  return { tone: 'ok', label: 'Up to date' };
+}
+
+/** The vanished replicas that may still be running this policy. */
+export function vanishedFrom(list: ReplicaList | undefined, { kind, name }: Target): VanishedReplica[] {
+  const same = (policy: Target): boolean => policy.kind === kind && policy.name === name;
+  return list?.vanished.filter(({ declared }) => declared?.some(same) ?? true) ?? [];
+}
+
+/** Whether a change has reached one replica. */
+export interface Uptake {
+  tone: Tone;
+  text: string;
+}
+
+export function patchUptake(replica: ReplicaInfo, { revision }: ReplicaList, ignores: boolean): Uptake {
+  if (replica.revision !== revision) return { tone: 'warn', text: `still on revision ${replica.revision}` };
+  return ignores ? { tone: 'bad', text: 'ignores the patch' } : { tone: 'ok', text: `on revision ${revision}` };
+}
+
+export function inEffectText(reached: number, total: number): string {
+  return `In effect on ${number(reached)} of ${count(total, 'replica')}.`;
+}
