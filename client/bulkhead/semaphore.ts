@@ -13,11 +13,9 @@ import { AdaptiveCap } from './adaptive.js';
 import { decideLocally, type Occupancy, trustedOccupancy } from './local.js';
 import { type BulkheadPolicy, limitsOf, type SubjectCap } from './options.js';
 import { newRequest, type PermitRequest, RequestTable } from './requests.js';
-import { SemaphoreSync } from './sync.js';
+import { renewalIntervalMs, SemaphoreSync } from './sync.js';
 import type { BulkheadStatus, LoadOutcome } from './types.js';
 
-/** Two renewals in a row may fail before a lease runs out. */
-const RENEWALS_PER_LEASE = 3;
 /** Waiters poll in case a message was lost. A renewal does the work of a poll too. */
 const POLL_MS = 500;
 /** They poll less often as more semaphores have waiters, so that a replica sends about four polls a second at most. */
@@ -298,9 +296,7 @@ export class Semaphore {
     if (sync) {
       // New requests need no timer: Redis answers them, or is found to be down.
       if (sync.isBusy && !hasWaiters && table.holding.size === 0) return;
-      if (this.#renewAt === Infinity) {
-        this.#renewAt = performance.now() + table.policy.settings.leaseMs / RENEWALS_PER_LEASE;
-      }
+      if (this.#renewAt === Infinity) this.#renewAt = performance.now() + renewalIntervalMs(table.policy.settings);
       if (hasWaiters) this.#pollWithin(Math.max(POLL_MS, polling.size * POLL_MS_PER_SEMAPHORE));
       // A release that failed is tried again.
       if (table.releases) this.#pollWithin(POLL_MS);

@@ -38,6 +38,9 @@ const SEND_EARLY_AT = 128;
 const NONE: readonly PermitRequest[] = [];
 const NO_PLACES: Limits = { maxConcurrent: 0, queueSize: 0 };
 
+/** If one renewal fails, the next is still in time. */
+export const renewalIntervalMs = ({ leaseMs }: BulkheadSettings): number => leaseMs / 3;
+
 /** The requests to check. Each list is a stack, with the next request last. It may list one twice, or one that ended. */
 interface Checks {
   /** These go before any new request. */
@@ -304,8 +307,12 @@ export class SemaphoreSync {
 
   #grant(request: PermitRequest, call: SyncCall, reply: SyncReply, now: number): void {
     const { table } = this;
+    const { settings } = table.policy;
+    const leaseAgeMs = now - call.sentAt;
     request.degraded = false;
-    if (now - call.sentAt < table.policy.settings.leaseMs) {
+    if (leaseAgeMs < settings.leaseMs) {
+      // The first regular renewal is timed from now, which may be too late for a lease this old.
+      if (leaseAgeMs > renewalIntervalMs(settings)) this.check(request);
       request.grantedAt = reply.at;
       table.grant(request, now);
     } else {

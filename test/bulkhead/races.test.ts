@@ -67,3 +67,21 @@ test.concurrent.each([5, 350])(
     expect(await keysOf(`${namespace}:v1:bulkhead`, redis.url)).toEqual([]);
   },
 );
+
+test('a grant that was read late is renewed at once, before the rest of its lease runs out', async () => {
+  const [clock, namespace] = [testClock(), uniqueNamespace()];
+  const gears = await Promise.all([connect({ clock, namespace }), connect({ clock, namespace })]);
+  const [slots, other] = gears.map((gear) => gear.bulkhead('b', { maxConcurrent: 1, maxQueue: 0, leaseMs: 900 }));
+  await Promise.all(gears.map((gear) => gear.ready()));
+  await slots.status();
+
+  const asked = slots.acquire();
+  await nextTurn();
+  // The request is on its way, and the process pauses for less than a lease.
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400);
+  clock.advance(800);
+  expect(await asked).toMatchObject({ degraded: false });
+  await slots.status();
+  clock.advance(200);
+  await expect(other.acquire()).rejects.toMatchObject({ code: 'BULKHEAD_FULL' });
+});
