@@ -1,9 +1,10 @@
 // The options of a breaker: their schema, their defaults, and the settings that they become.
 //
 // An option is declared in `BreakerOptions` (types.ts) and in `OPTIONS` below. The compiler checks that the two agree.
-// If it changes when a circuit opens or closes, give it a value in `rulesOf`. It then arrives as a field of `rules` in
+// If it changes when a circuit opens or closes, add it to `circuitOptionsOf`. It then arrives as a field of `rules` in
 // both state machines: lua/breaker/sync.lua, and state-machine.ts for when there is no Redis.
-// If it only changes how this replica treats a call, give it a value in `resolve`, and read it from `policy.settings`.
+// If it only changes how this replica treats a call, add it to `replicaOptionsOf`, and read it from `policy.settings`.
+// Either way operators see it, and can patch it if it is a number. Describe it in docs/breaker.md.
 
 import { type TSchema, Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
@@ -48,18 +49,19 @@ type FieldOf<Union> = Union extends unknown ? keyof Union : never;
 /** The fields of all the trip rules. Only those of the declared rule are set. */
 type TripFields = { [Field in FieldOf<TripRule>]?: number | undefined };
 
-function tripFieldsOf(trip: TripFields): TripFields {
+function tripWithDefaults(trip: TripFields): TripFields {
   if (trip.slowCallMs !== undefined) return { ...trip, slowCallRate: trip.slowCallRate ?? trip.failureRate };
   if (trip.slowCallRate !== undefined) throw new ConfigError('trip.slowCallMs', 'is required with slowCallRate');
   return trip;
 }
 
-function rulesOf(options: BreakerOptions) {
+/** The options that the state machines need, with their defaults. */
+function circuitOptionsOf(options: BreakerOptions) {
   const openMs = options.openMs ?? 30_000;
   const maxOpenMs = options.maxOpenMs ?? openMs;
   if (maxOpenMs < openMs) throw new ConfigError('maxOpenMs', `must be at least openMs (${openMs})`);
   return {
-    ...tripFieldsOf(options.trip ?? { consecutiveFailures: 5 }),
+    trip: tripWithDefaults(options.trip ?? { consecutiveFailures: 5 }),
     openMs,
     maxOpenMs,
     probes: options.probes ?? 1,
@@ -67,6 +69,21 @@ function rulesOf(options: BreakerOptions) {
     probeTimeoutMs: options.probeTimeoutMs ?? 30_000,
     minimumReplicas: options.minimumReplicas ?? 1,
   };
+}
+
+/** The options that only change how this replica treats a call, with their defaults. */
+function replicaOptionsOf({ maxRetryAfterMs, consistency = 'cached', shadow = false, whenRedisDown }: BreakerOptions) {
+  return { ...(maxRetryAfterMs !== undefined && { maxRetryAfterMs }), consistency, shadow, whenRedisDown };
+}
+
+/** What operators are shown: every option that is not a function. `options` must be valid. */
+export function breakerOptionsWithDefaults(options: BreakerOptions): object {
+  return { ...circuitOptionsOf(options), ...replicaOptionsOf(options) };
+}
+
+function rulesOf(options: BreakerOptions) {
+  const { trip, ...rest } = circuitOptionsOf(options);
+  return { ...trip, ...rest };
 }
 
 function resolve(given: unknown) {
@@ -77,10 +94,7 @@ function resolve(given: unknown) {
     /** `rules` as the script gets them. */
     spec: JSON.stringify(rules),
     classify: options.classify,
-    strict: options.consistency === 'strict',
-    maxRetryAfterMs: options.maxRetryAfterMs,
-    shadow: options.shadow ?? false,
-    whenRedisDown: options.whenRedisDown,
+    ...replicaOptionsOf(options),
   };
 }
 

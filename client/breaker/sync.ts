@@ -162,7 +162,7 @@ export class CircuitSync {
   /** The answer of the last reply, if a call may still take it. `localNow` is `performance.now()`. */
   cachedAnswer(localNow: number): CircuitAnswer | undefined {
     const { policy, cached } = this.circuit;
-    return policy.settings.strict || this.isDown ? undefined : cached.answer(localNow);
+    return policy.settings.consistency === 'strict' || this.isDown ? undefined : cached.answer(localNow);
   }
 
   ask(): CircuitAnswer | Promise<CircuitAnswer> {
@@ -178,7 +178,7 @@ export class CircuitSync {
   report(run: OutcomeRun): Promise<unknown> | undefined {
     const draft = this.#openDraft();
     const isNewRun = draft.add(run);
-    if (mayChangeState(run) || this.circuit.policy.settings.strict) return this.send(draft);
+    if (mayChangeState(run) || this.circuit.policy.settings.consistency === 'strict') return this.send(draft);
     if (isNewRun) this.scheduler.flushSoon(this);
     return undefined;
   }

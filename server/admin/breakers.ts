@@ -1,5 +1,5 @@
 // Operators' actions on a breaker. circuits.ts does the reading, and holds.ts the writing.
-import { type BreakerSettings, breakerKind } from '../../client/breaker/options.js';
+import { type BreakerSettings, breakerKind, breakerOptionsWithDefaults } from '../../client/breaker/options.js';
 import { describeHold } from '../../client/breaker/record.js';
 import { ConfigError } from '../../client/core/errors.js';
 import { audited } from './audit.js';
@@ -17,12 +17,7 @@ const IN_DETAIL = { historyLength: 100, sampleSize: 100 };
 export const breakers: AdminKind<BreakerSettings> = {
   ...breakerKind,
   name: 'breaker',
-  withDefaults({ settings: { rules, maxRetryAfterMs, strict, shadow, whenRedisDown } }) {
-    const { openMs, maxOpenMs, probes, successesToClose, probeTimeoutMs, minimumReplicas, ...trip } = rules;
-    const consistency = strict ? 'strict' : 'cached';
-    const numbers = { openMs, maxOpenMs, probes, successesToClose, probeTimeoutMs, minimumReplicas };
-    return { trip, ...numbers, ...(maxRetryAfterMs && { maxRetryAfterMs }), consistency, shadow, whenRedisDown };
-  },
+  withDefaults: ({ options }) => breakerOptionsWithDefaults(options),
 };
 
 export async function getBreaker(context: AdminContext, name: string, options: unknown): Promise<BreakerDetail> {
