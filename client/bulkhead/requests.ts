@@ -3,7 +3,8 @@
 //
 //   arriving -> asking -> waiting -> holding -> no list: it was released, refused, cancelled or lost
 //
-// It can skip any step after the first. A request in the first three lists is "unplaced".
+// It can skip any step after the first, and goes from `asking` back to `arriving` if it must ask again. A request in the
+// first three lists is "unplaced": it has no place among the holders.
 
 import { AsyncResource } from 'node:async_hooks';
 import { type LeaseLossReason, LeaseLostError } from '../core/errors.js';
@@ -33,7 +34,7 @@ export interface PermitRequest extends Claim {
   /** It is in a script call that has not been answered. */
   inFlight: boolean;
   /** Redis counted it as a holder in its last answer about it. */
-  counted: boolean;
+  holdsInRedis: boolean;
   /** It has run while Redis was down, and Redis has not counted it since. */
   ranInOutage: boolean;
 
@@ -74,7 +75,7 @@ export function newRequest(
     degraded: false,
     inRedis: false,
     inFlight: false,
-    counted: false,
+    holdsInRedis: false,
     ranInOutage: false,
     resolve,
     reject,

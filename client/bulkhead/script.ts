@@ -145,8 +145,6 @@ export function unpackReply(bytes: Buffer, offset: number, at: number, { acquire
   return { active, queued: 0, states, queueMovesInMs: 0, promoted: NONE, displaced: NONE, learnedLimit: undefined, at };
 }
 
-// For operators. These reject with `RedisFailure` if Redis is down.
-
 /** The id of the replica that asked for a permit. */
 export function replicaOfPermit(id: string): string {
   return id.slice(0, id.indexOf('-'));

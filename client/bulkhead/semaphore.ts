@@ -1,6 +1,6 @@
 // A semaphore is this replica's end of one cap and its queue: a whole bulkhead's, or one subject's. It exists only while
 // it has calls, or releases to deliver. It picks who decides, Redis or local.ts, and keeps the timer for renewals, polls
-// and deadlines. Whatever happens to it ends in `#advance`.
+// and deadlines. A change on this replica ends in `#advance`, and an answer from Redis in `#afterSync`.
 
 import { LRUCache } from 'lru-cache';
 import { type Context, onAbort } from '../core/context.js';
@@ -141,10 +141,10 @@ export class Semaphore {
   /** Gives up the request's place. It may be called again. */
   release(request: PermitRequest): void {
     if (request.released) return;
-    const wasLost = request.list === undefined;
+    const hadEnded = request.list === undefined;
     this.table.release(request);
-    // A request that was lost has had its release sent, and its semaphore may have been forgotten.
-    if (!wasLost) this.#advance();
+    // If it was lost, or refused under `shadow`, its release is taken care of, and its semaphore may be forgotten.
+    if (!hadEnded) this.#advance();
     request.trace?.ended();
   }
 
@@ -177,7 +177,7 @@ export class Semaphore {
     return status;
   }
 
-  /** A message says that another client has promoted, displaced or revoked these requests. */
+  /** A message says that another client has promoted, displaced or revoked these requests. Only a check can confirm it. */
   wake(ids: readonly string[]): void {
     for (const request of this.table.find(ids).reverse()) this.#sync?.check(request);
     this.#advance();

@@ -2,8 +2,9 @@
 // checks and new requests. A check renews a request's lease and asks what became of it. The reply is applied to the
 // semaphore's table.
 //
-// A call that is resent may be passed by a later one. So calls overlap only while their order does not matter: no
-// request is in two of them, none has checks, and there is room for every new request.
+// The store resends a call that Redis did not run, as after NOSCRIPT, and a later call may then run first.
+// So calls overlap only while their order does not matter: no request is in two of them, none has checks, and there is
+// room for every new request.
 
 import { performance } from '../core/timers.js';
 import { type Call, type PackedCall, RedisFailure, type Script, type Values } from '../redis/call.js';
@@ -62,10 +63,10 @@ export class SemaphoreSync {
   #checks: Checks | undefined;
   #mustCheckAll = false;
   /** How many of the holders in Redis are this replica's, with those whose release is still to be delivered. */
-  #counted = 0;
+  #ownHolders = 0;
   /** For those who wait for the call that takes the last release. */
   #roundTrip: Promise<void> | undefined;
-  #endRoundTrip: (() => void) | undefined;
+  #resolveRoundTrip: (() => void) | undefined;
 
   constructor(
     private readonly store: Store,
@@ -114,7 +115,7 @@ export class SemaphoreSync {
   /** Makes a call even with nothing to say. Resolves once Redis has every release so far, or a call has failed. */
   roundTrip(): Promise<void> {
     this.#roundTrip ??= new Promise((resolve) => {
-      this.#endRoundTrip = resolve;
+      this.#resolveRoundTrip = resolve;
     });
     const promise = this.#roundTrip;
     this.send();
@@ -176,7 +177,7 @@ export class SemaphoreSync {
       request.inFlight = true;
       table.asking.add(request);
     }
-    if (table.releases === undefined) call.onDelivered = this.#takeRoundTrip();
+    if (table.releases === undefined) call.onDelivered = this.#takeRoundTripResolver();
     return { release, hold, wait, acquire, limits: this.#limitsFor(release), sample: table.adaptive?.takeSample() };
   }
 
@@ -218,10 +219,10 @@ export class SemaphoreSync {
   }
 
   /** Gives the function that resolves the pending `roundTrip`, if there is one. */
-  #takeRoundTrip(): (() => void) | undefined {
-    const resolve = this.#endRoundTrip;
+  #takeRoundTripResolver(): (() => void) | undefined {
+    const resolve = this.#resolveRoundTrip;
     this.#roundTrip = undefined;
-    this.#endRoundTrip = undefined;
+    this.#resolveRoundTrip = undefined;
     return resolve;
   }
 
@@ -245,14 +246,14 @@ export class SemaphoreSync {
 
     // All are marked before any moves, since moving one runs listeners that may end another.
     let index = 0;
-    for (const request of release) this.#setCounted(request, false);
+    for (const request of release) this.#setHoldsInRedis(request, false);
     for (const request of hold) this.#markState(request, states[index++]);
     for (const request of unplaced) this.#markState(request, states[index++]);
 
     index = 0;
     for (const request of hold) this.#applyRenewal(request, states[index++]);
     for (const request of promoted.length > 0 ? table.find(promoted) : NONE) {
-      this.#setCounted(request, true);
+      this.#setHoldsInRedis(request, true);
       if (request.list === table.waiting) this.#grant(request, call, reply, now);
       else this.check(request);
     }
@@ -283,18 +284,18 @@ export class SemaphoreSync {
     for (const request of hold.concat(wait, acquire)) this.#markAnswered(request, request.inRedis || mayHaveRun);
     this.checkAll();
     this.lastReply = undefined;
-    this.#takeRoundTrip()?.();
+    this.#takeRoundTripResolver()?.();
     this.#finish(call);
     this.afterCall(error);
   }
 
-  #setCounted(request: PermitRequest, counted: boolean): void {
-    this.#counted += Number(counted) - Number(request.counted);
-    request.counted = counted;
+  #setHoldsInRedis(request: PermitRequest, holds: boolean): void {
+    this.#ownHolders += Number(holds) - Number(request.holdsInRedis);
+    request.holdsInRedis = holds;
   }
 
   #markState(request: PermitRequest, state: string | undefined): void {
-    this.#setCounted(request, state === GRANTED);
+    this.#setHoldsInRedis(request, state === GRANTED);
     this.#markAnswered(request, state !== FULL);
   }
 
@@ -338,7 +339,7 @@ export class SemaphoreSync {
   #noteTotals(reply: SyncReply, now: number): void {
     const { holding, waiting, adaptive, policy } = this.table;
     const { active, queued, learnedLimit } = reply;
-    const heldElsewhere = Math.max(0, active - this.#counted);
+    const heldElsewhere = Math.max(0, active - this.#ownHolders);
     this.lastReply = reply;
     this.occupancy = active > 0 ? { active, heldElsewhere, seenAt: now, trustedUntil: undefined } : undefined;
     if (learnedLimit !== undefined) adaptive?.setShared(learnedLimit);
@@ -351,6 +352,7 @@ export class SemaphoreSync {
 
   #finish(call: SyncCall): void {
     call.isAnswered = true;
+    // Undoes the subtraction in `send`, now that the store no longer counts the call.
     this.table.client.pending++;
     while (this.#calls[0]?.isAnswered) this.#calls.shift()?.onDelivered?.();
   }
