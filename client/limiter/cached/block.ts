@@ -54,15 +54,14 @@ export class Block {
   spend(costs: Costs, now: Instant): TakeResult {
     const { at, rules: charged } = this.reply.result;
     const ageMs = this.reply.minAgeMs(now);
-    const rules = new Array<RuleResult>(charged.length);
-    for (let i = 0; i < charged.length; i++) {
-      const { rule, used, resetMs, chargeId, detailMs } = charged[i] as RuleResult;
+    // V8 can decide to allocate a `new Array` here in the old generation, which nearly doubles the CPU of a take.
+    const rules = charged.map(({ rule, used, resetMs, chargeId, detailMs }, i): RuleResult => {
       const unspent = (this.unspent[i] as number) - costAt(costs, i);
       this.unspent[i] = unspent;
       const refillMs = rule.algorithm === 'token-bucket' && unspent > 0 ? (unspent * rule.windowMs) / rule.limit : 0;
       const leftMs = Math.max(0, resetMs - Math.floor(refillMs) - ageMs);
-      rules[i] = { rule, used: used - unspent, resetMs: leftMs, chargeId, detailMs, waitMs: 0 };
-    }
+      return { rule, used: used - unspent, resetMs: leftMs, chargeId, detailMs, waitMs: 0 };
+    });
     return { status: 'allowed', at, rules, blockedMs: 0 };
   }
 
