@@ -75,6 +75,7 @@ export type {
 export { type BulkheadSizeOptions, bulkheadSize } from './policies/bulkhead-size.js';
 export { type FallbackOptions, fallback } from './policies/fallback.js';
 export { type Dependencies, type Gathered, gather, type OptionalDependency } from './policies/gather.js';
+export { type HedgeOptions, hedge } from './policies/hedge.js';
 export { pipeline } from './policies/pipeline.js';
 export { type RetryInfo, type RetryOptions, retry } from './policies/retry.js';
 export type { Backoff, Jitter } from './policies/retry-rules.js';

@@ -42,7 +42,7 @@ const OPTIONS = {
   ...sharedProperties,
 } satisfies Record<keyof BreakerOptions, TSchema>;
 
-const BreakerOptionsSchema = Strict(OPTIONS);
+export const BreakerOptionsSchema = Strict(OPTIONS);
 
 type FieldOf<Union> = Union extends unknown ? keyof Union : never;
 

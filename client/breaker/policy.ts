@@ -2,7 +2,7 @@
 // A call gets an answer from its circuit (circuit.ts), runs if that admits it, and reports how it ended (call.ts).
 
 import { Context, contextOf, onAbort } from '../core/context.js';
-import type { ExecuteOptions, Guarded } from '../core/policy.js';
+import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
 import { performance, yieldIfDue } from '../core/timers.js';
 import { checkKnownFields, checkSignal, checkSubject } from '../core/validate.js';
 import { type CallTrace, traceCall } from '../fleet/channels.js';
@@ -21,8 +21,19 @@ const BACKUP_INDEXERS = 4;
 /** Stands for the breaker itself in a list of subjects, none of which can be empty. */
 const THE_BREAKER = '';
 
+/** What `upstream` needs of a circuit, beyond its public methods. */
+export interface QueueingCircuit extends BreakerCircuit {
+  /**
+   * Like `execute`, with `queue` between the circuit and the call. An open circuit refuses before the call joins the
+   * queue. One that opens meanwhile refuses when it leaves. Time in the queue is not held against the dependency.
+   */
+  executeAfter<T>(queue: Policy, fn: Guarded<T>, context: Context): Promise<T>;
+  /** How long the circuit will go on refusing every call. */
+  refusesForMs(): Promise<number>;
+}
+
 /** Runs calls through one circuit: a breaker's own, or one subject's. */
-class CircuitHandle implements BreakerCircuit {
+class CircuitHandle implements QueueingCircuit {
   readonly name: string;
   readonly #policy: BreakerPolicy;
   readonly #subject: string | undefined;
@@ -76,6 +87,35 @@ class CircuitHandle implements BreakerCircuit {
     return this.#circuit().status();
   }
 
+  async executeAfter<T>(queue: Policy, fn: Guarded<T>, context: Context): Promise<T> {
+    await yieldIfDue();
+    const signal = context.abortSignal;
+    signal?.throwIfAborted();
+    const own = this.#circuit().answerAtOnce(performance.now()) ?? (await this.#ask(signal, undefined));
+    const answer = this.#underHold(own);
+    const runAsAnswered = (inner: Context): Promise<T> =>
+      this.#run(fn, inner, answer, traceCall(this.#policy, this.#subject), 0);
+    if (!isAdmission(answer) && !this.#policy.isShadowed(answer)) return runAsAnswered(context);
+
+    // A probe keeps its place while it waits. Any other call asks again.
+    let holdsProbe = isAdmission(answer) && answer.probe !== undefined;
+    try {
+      return await queue.execute((inner) => {
+        if (!holdsProbe) return this.execute(fn, inner);
+        holdsProbe = false;
+        return runAsAnswered(Context.from(inner));
+      }, context);
+    } finally {
+      if (holdsProbe) this.#giveBack(answer);
+    }
+  }
+
+  async refusesForMs(): Promise<number> {
+    const { state, hold, retryAfterMs } = await this.status();
+    if (state !== 'open' || this.#policy.isShadowed({ byOperator: hold?.type === 'trip' })) return 0;
+    return retryAfterMs ?? Infinity;
+  }
+
   async #askAndRun<T>(fn: Guarded<T>, context: Context, trace: CallTrace | undefined): Promise<T> {
     const askedAt = performance.now();
     const answer = await this.#ask(context.abortSignal, trace);
@@ -109,10 +149,14 @@ class CircuitHandle implements BreakerCircuit {
     if (isAdmission(answer) && answer.probe !== undefined) void this.#circuit().releaseProbe(answer.probe);
   }
 
+  #underHold(ownAnswer: CircuitAnswer): CircuitAnswer {
+    const hold = this.#allSubjects?.hold;
+    return hold ? this.#circuit().answerUnderHold(hold, ownAnswer) : ownAnswer;
+  }
+
   /** Applies the breaker's hold and `shadow` to the circuit's own answer. Throws unless the call may start. */
   #admit(ownAnswer: CircuitAnswer, signal: AbortSignal | undefined, trace: CallTrace | undefined): CircuitAdmission {
-    const hold = this.#allSubjects?.hold;
-    const answer = hold ? this.#circuit().answerUnderHold(hold, ownAnswer) : ownAnswer;
+    const answer = this.#underHold(ownAnswer);
     const refusal = isAdmission(answer) ? undefined : answer;
     trace?.decided(answer.degraded, refusal);
     if (refusal) {

@@ -10,7 +10,7 @@ import type { BulkheadOptions, SubjectBulkheadOptions } from './types.js';
 /** A shorter lease would be lost to an ordinary pause for garbage collection. */
 const MIN_LEASE_MS = 100;
 
-const BulkheadOptionsSchema = Strict({
+export const BulkheadOptionsSchema = Strict({
   maxConcurrent: Count(),
   maxQueue: Type.Optional(Count()),
   maxWaitMs: Type.Optional(Duration(0)),

@@ -219,17 +219,21 @@ export class Semaphore {
       this.#advance();
     });
     request.unwatch = unwatchSignal;
-    if (!table.adaptive || context.deadline === Infinity) return;
 
     // In a long queue, every call would start just before its deadline and time out. An adaptive cap would take that
     // for overload and fall, which makes the queue longer still. So a call waits for at most half of its time.
+    const halfMs = table.adaptive ? context.remainingMs() / 2 : Infinity;
+    const waitMs =
+      context.startBy === Infinity ? halfMs : Math.min(halfMs, context.startBy - globalThis.performance.now());
+    if (waitMs === Infinity) return;
+
     const { timers } = table.policy.runtime;
     const giveUp = (): void => {
       if (request.list !== table.waiting) return;
       table.refuse(request, 'BULKHEAD_FULL');
       this.#advance();
     };
-    const timer = timers.setTimeout(giveUp, Math.ceil(context.remainingMs() / 2));
+    const timer = timers.setTimeout(giveUp, Math.max(0, Math.ceil(waitMs)));
     request.unwatch = () => {
       timers.clearTimeout(timer);
       unwatchSignal();

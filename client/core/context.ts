@@ -19,6 +19,8 @@ interface ContextChanges {
   repeatable?: boolean;
   track?: Tracker;
   isAnswered?: () => boolean;
+  onAnswer?: () => void;
+  startBy?: number;
 }
 
 const OPTION_NAMES = ['signal', 'priority', 'tenant'];
@@ -54,6 +56,10 @@ export class Context implements ExecutionContext {
     readonly track: Tracker | undefined = undefined,
     /** True once the caller has a response whose body is still coming. It is then too late to retry or fall back. */
     readonly isAnswered: (() => boolean) | undefined = undefined,
+    /** Tells an enclosing `hedge` that the caller now has this attempt's response. */
+    readonly onAnswer: (() => void) | undefined = undefined,
+    /** The call leaves a bulkhead's queue at this time, which is on the clock of `deadline`. */
+    readonly startBy = Infinity,
   ) {
     this.#source = source;
   }
@@ -118,6 +124,8 @@ export class Context implements ExecutionContext {
       changes.repeatable ?? this.repeatable,
       changes.track ?? this.track,
       changes.isAnswered ?? this.isAnswered,
+      changes.onAnswer ?? this.onAnswer,
+      changes.startBy ?? this.startBy,
     );
   }
 }

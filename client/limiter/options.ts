@@ -43,6 +43,14 @@ const quotaProperties = { ...ruleProperties, limit: Quota, windowMs: Type.Option
 const SingleQuotaSchema = Strict({ ...quotaProperties, ...ownProperties });
 const ManyQuotasSchema = Strict({ rules: Type.Record(RuleName, Strict(quotaProperties)), ...ownProperties });
 
+/** Every shape of a declaration. */
+export const LimiterOptionsSchema = Type.Union([
+  SingleRuleSchema,
+  ManyRulesSchema,
+  SingleQuotaSchema,
+  ManyQuotasSchema,
+]);
+
 const LimitsSchema = Type.Record(RuleName, Strict(limitProperties));
 const QuotaLimitsSchema = Type.Record(
   RuleName,

@@ -17,6 +17,9 @@ type SubstituteOf<Member> =
 /** Everything that the fallbacks among `Policies` may return. */
 export type Substitutes<Policies extends readonly Policy<unknown>[]> = SubstituteOf<Policies[number]>;
 
+/** Stands in for a policy that was left out. It must be given a context. */
+export const NO_POLICY: Policy = { execute: async (fn, context) => fn(context as Context) };
+
 /** Nests policies, outermost first. The result is itself a policy. */
 export function pipeline<Policies extends readonly Policy<unknown>[]>(
   ...policies: Policies

@@ -8,7 +8,7 @@ import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/
 import { checkResult } from '../core/policy.js';
 import { responseStatusOf } from '../core/responses.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
-import { adopt, checkPolicy } from './pipeline.js';
+import { adopt, checkPolicy, NO_POLICY } from './pipeline.js';
 import { agrees, CallbackSchema, discard, isRecoverable } from './recovery.js';
 import { type Backoff, delaysMs, type Jitter, type RetryRule, retryRuleFor } from './retry-rules.js';
 
@@ -39,7 +39,7 @@ export interface RetryOptions {
 }
 
 const DelayMs = Type.Optional(Type.Number({ minimum: 0, maximum: MAX_TIMER_MS }));
-const RetrySchema = Strict({
+export const RetrySchema = Strict({
   maxRetries: Type.Optional(Count()),
   backoff: Type.Optional(Type.Union(['immediate', 'fixed', 'linear', 'exponential'].map((name) => Type.Literal(name)))),
   jitter: Type.Optional(Type.Union(['none', 'full', 'proportional', 'decorrelated'].map((name) => Type.Literal(name)))),
@@ -52,14 +52,17 @@ const RetrySchema = Strict({
 /** How an attempt ended. */
 type AttemptResult<T> = { threw: false; result: T } | { threw: true; result: unknown };
 
-const NO_BUDGET: Policy = { execute: async (fn, context) => fn(context as Context) };
-
 /** Runs the call again after a transient failure. The caller gets the last attempt's own value or error. */
 export function retry(options: RetryOptions = {}): Policy {
   validate(RetrySchema, options);
+  if (options.budget !== undefined) checkPolicy(options.budget, 'budget');
+  return uncheckedRetry(options);
+}
+
+/** For options that have been checked. It is cheap enough to make for each call. */
+export function uncheckedRetry(options: RetryOptions): Policy {
   const { maxRetries = 3, backoff = 'exponential', jitter = 'full', baseDelayMs = 1000, maxDelayMs = 30_000 } = options;
-  const { retryIf, budget = NO_BUDGET } = options;
-  checkPolicy(budget, 'budget');
+  const { retryIf, budget = NO_POLICY } = options;
 
   async function keepTrying<T>(fn: Guarded<T>, context: Context, first: AttemptResult<T>): Promise<AttemptResult<T>> {
     const delays = delaysMs({ backoff, jitter, baseDelayMs, maxDelayMs });

@@ -13,7 +13,14 @@ export const ENTRY_POINTS = Object.keys(exports)
   .filter((path) => path !== './package.json')
   .map((path) => `switchgear${path.slice(1)}`);
 /** These must load in a project that has none of the optional peers. */
-const STANDALONE = ['switchgear', 'switchgear/admin', 'switchgear/fastify', 'switchgear/express', 'switchgear/web'];
+const STANDALONE = [
+  'switchgear',
+  'switchgear/admin',
+  'switchgear/fastify',
+  'switchgear/express',
+  'switchgear/web',
+  'switchgear/upstream',
+];
 const SERVER_CODE =
   /node_modules\/(@?fastify|@nestjs|@opentelemetry|pino|prom-client|commander|switchgear\/dist\/server)\//;
 

@@ -6,6 +6,7 @@ import { sharedByCopies } from '../../../core/copies.js';
 import { ConfigError } from '../../../core/errors.js';
 
 type Fetch = typeof fetch;
+type Target = Pick<Request, 'method' | 'url'>;
 
 /** A request that has been handed to a replaced `fetch`. */
 interface Sending {
@@ -19,14 +20,18 @@ const fetchAtLoad = sharedByCopies('fetchAtLoad', () => globalThis.fetch);
 const sendings = sharedByCopies('sendings', () => new AsyncLocalStorage<Sending>());
 
 /** Leaves the query out, since a wrapper may add to it each time. */
-function targetOf({ method, url }: Request): string {
+function targetOf({ method, url }: Target): string {
   return `${method} ${url.split('?', 1)[0]}`;
 }
 
-export function sendThrough(send: Fetch, request: Request, init: RequestInit): Promise<Response> {
+/** False for a mock or a wrapper that was installed after the package was loaded. */
+export const isBuiltIn = (send: Fetch): boolean => send === fetchAtLoad;
+
+/** Runs `call`, which hands `request` to `send`. */
+export function sendThrough(send: Fetch, request: Target, call: () => Promise<Response>): Promise<Response> {
   // Before Node 24, the first use of an `AsyncLocalStorage` slows every promise in the process.
-  if (send === fetchAtLoad) return send(request, init);
-  return track({ target: targetOf(request), tried: [send], isPending: true }, () => send(request, init));
+  if (isBuiltIn(send)) return call();
+  return track({ target: targetOf(request), tried: [send], isPending: true }, call);
 }
 
 async function track(sending: Sending, send: () => Promise<Response>): Promise<Response> {
@@ -41,10 +46,14 @@ async function track(sending: Sending, send: () => Promise<Response>): Promise<R
  * If `request` has come back, it is already inside a policy, and this sends it on with an older `fetch`: `earlier`, or
  * else the one that was there when the package was loaded. Any other request gives `undefined`.
  */
-export function sendIfReturned(earlier: Fetch, request: Request, init: RequestInit): Promise<Response> | undefined {
+export function sendIfReturned(
+  earlier: Fetch,
+  request: Target,
+  call: (send: Fetch) => Promise<Response>,
+): Promise<Response> | undefined {
   const sending = sendings.getStore();
   if (!sending?.isPending || sending.target !== targetOf(request)) return undefined;
   const send = [earlier, fetchAtLoad].find((each) => !sending.tried.includes(each));
   if (send === undefined) throw new ConfigError('globalThis.fetch', 'must be replaced after switchgear is imported');
-  return track({ ...sending, tried: [...sending.tried, send] }, () => send(request, init));
+  return track({ ...sending, tried: [...sending.tried, send] }, () => call(send));
 }

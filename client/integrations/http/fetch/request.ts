@@ -1,13 +1,20 @@
 // What is particular to `fetch` in an attempt: whether a request may be repeated, keeping its body, and its signals.
 
+import { randomUUID } from 'node:crypto';
 import { finished } from 'node:stream';
 import { onAbort } from '../../../core/context.js';
 import { unnamedTimeouts } from '../../../core/failures.js';
 import type { ExecutionContext } from '../../../core/policy.js';
 import { isError } from '../../../core/responses.js';
-import { sendIfReturned, sendThrough } from './global.js';
+import { isBuiltIn, sendIfReturned, sendThrough } from './global.js';
 
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE']);
+
+/** Whether an `Idempotency-Key` is what makes this method safe to repeat. */
+export const takesKey = (method: string): boolean => method === 'POST' || method === 'PATCH';
+
+export const isSafeToRepeat = (method: string, idempotencyKey: unknown): boolean =>
+  IDEMPOTENT_METHODS.has(method) || Boolean(idempotencyKey);
 
 /** Stops watching the caller's signal for a body that is dropped unread. */
 const abandonedBodies = new FinalizationRegistry<() => void>((unwatch) => unwatch());
@@ -17,47 +24,95 @@ export class OutgoingRequest {
   /** The caller's. */
   readonly signal: AbortSignal | undefined;
   readonly isRepeatable: boolean;
-  readonly #request: Request;
-  readonly #init: RequestInit;
+  readonly #send: typeof fetch;
+  readonly #request: Request | PlainRequest;
+  readonly #init: RequestInit = {};
   /** A `Blob` can be sent as it is. Any other body belongs to the `Request`, and is copied if it may be needed again. */
   #body: Blob | Promise<Blob> | undefined;
 
-  constructor(input: string | URL | Request, init: RequestInit | undefined) {
-    this.#request = new Request(input, withoutSignal(init));
-    const { headers, referrer, referrerPolicy } = this.#request;
-    this.#init = { ...init, headers, referrer, referrerPolicy };
-    this.#body = init?.body instanceof Blob ? init.body : undefined;
+  constructor(input: string | URL | Request, init: RequestInit | undefined, send: typeof fetch, addsKey: boolean) {
+    this.#send = send;
+    this.#request = (isBuiltIn(send) && plainRequest(input, init)) || new Request(input, withoutSignal(init));
+    const { method, headers } = this.#request;
+    if (addsKey && takesKey(method) && !headers?.get('idempotency-key')) headers?.set('idempotency-key', randomUUID());
+    if (this.#request instanceof Request) {
+      const { referrer, referrerPolicy } = this.#request;
+      this.#init = { ...init, headers, referrer, referrerPolicy };
+      this.#body = init?.body instanceof Blob ? init.body : undefined;
+    }
     this.signal = init?.signal === undefined && input instanceof Request ? input.signal : (init?.signal ?? undefined);
-    this.isRepeatable = isRepeatable(this.#request, init);
+    // A stream may be endless, so it is never held in memory for another attempt.
+    const isStream = Symbol.asyncIterator in Object(init?.body);
+    this.isRepeatable = !isStream && isSafeToRepeat(method, headers?.get('idempotency-key'));
+  }
+
+  /** With its port, unless that is the scheme's usual one. A URL with no host, such as `data:`, gives its scheme. */
+  get host(): string {
+    const { host, protocol } = new URL(this.#request.url);
+    return host || protocol;
   }
 
   /** Sends the request at once, if it is one that `resilientFetch` itself has sent: see global.ts. */
   sendIfReturned(earlier: typeof fetch): Promise<Response> | undefined {
-    const body = this.#body instanceof Blob ? this.#body : undefined;
-    return sendIfReturned(earlier, this.#request, { ...this.#init, body, signal: this.signal });
+    return sendIfReturned(earlier, this.#request, (send) => {
+      return this.#sendWith(send, this.#body instanceof Blob ? this.#body : undefined, this.signal);
+    });
   }
 
   /** Gives the function that a policy calls for each attempt. */
-  attemptsThrough(send: typeof fetch): (context: ExecutionContext) => Promise<Response> {
-    if (this.#request.headers.has('x-stainless-lang')) {
-      this.signal?.addEventListener('abort', noteClientTimeout, { once: true });
+  attempts(): (context: ExecutionContext) => Promise<Response> {
+    if (this.signal && this.#request.headers?.has('x-stainless-lang')) {
+      this.signal.addEventListener('abort', noteClientTimeout, { once: true });
     }
     let attempt: Promise<Response> | undefined;
     return (context) => {
       // A third-party policy cannot know that a request is not repeatable, and gets the first outcome again.
-      if (this.isRepeatable) return this.#attempt(send, context);
-      attempt ??= this.#attempt(send, context);
+      if (this.isRepeatable) return this.#attempt(context);
+      attempt ??= this.#attempt(context);
       return attempt;
     };
   }
 
-  async #attempt(send: typeof fetch, context: ExecutionContext): Promise<Response> {
-    const request = this.#request;
-    if (this.isRepeatable && request.body !== null) this.#body ??= request.blob();
-    const body = await this.#body;
+  async #attempt(context: ExecutionContext): Promise<Response> {
+    const [request, send] = [this.#request, this.#send];
+    if (this.isRepeatable && request instanceof Request && request.body !== null) this.#body ??= request.blob();
+    const body = this.#body && (await this.#body);
     const sendWith = (signal: AbortSignal): Promise<Response> =>
-      sendThrough(send, request, { ...this.#init, body, signal });
-    return abortable(sendWith, context.signal, this.signal);
+      sendThrough(send, request, () => this.#sendWith(send, body, signal));
+    return this.signal ? abortable(sendWith, context.signal, this.signal) : sendWith(context.signal);
+  }
+
+  #sendWith(send: typeof fetch, body: Blob | undefined, signal: AbortSignal | undefined): Promise<Response> {
+    const request = this.#request;
+    if (request instanceof Request) return send(request, { ...this.#init, body, signal });
+    return send(request.url, { method: request.method, headers: request.headers, body: request.body, signal });
+  }
+}
+
+/** A `Request` is slow to make, and `fetch` makes one of its own anyway. Most requests need no more than this. */
+interface PlainRequest {
+  url: string;
+  method: string;
+  headers: Headers | undefined;
+  body: string | undefined;
+}
+
+const PLAIN_FIELDS = ['method', 'headers', 'body', 'signal'];
+
+/** Gives nothing unless `fetch` is sure to accept the request. `Request` then judges it, and words the error. */
+function plainRequest(input: unknown, init: RequestInit = {}): PlainRequest | undefined {
+  if (typeof input !== 'string' && !(input instanceof URL)) return undefined;
+  if (init?.constructor !== Object) return undefined;
+  for (const field in init) if (!PLAIN_FIELDS.includes(field)) return undefined;
+  const { method = 'GET', body } = init;
+  if (!IDEMPOTENT_METHODS.has(method) && !takesKey(method)) return undefined;
+  if (body !== undefined && (typeof body !== 'string' || method === 'GET' || method === 'HEAD')) return undefined;
+  try {
+    const { href, username, password } = new URL(input);
+    const headers = init.headers === undefined && !takesKey(method) ? undefined : new Headers(init.headers);
+    return username || password ? undefined : { url: href, method, headers, body };
+  } catch {
+    return undefined;
   }
 }
 
@@ -75,19 +130,12 @@ function noteClientTimeout(this: AbortSignal): void {
   if (abortedBy?.includes('_onTimeout') && isError(this.reason)) unnamedTimeouts.add(this.reason);
 }
 
-function isRepeatable({ method, headers }: Request, init: RequestInit | undefined): boolean {
-  // A stream may be endless, so it is never held in memory for another attempt.
-  if (Symbol.asyncIterator in Object(init?.body)) return false;
-  return IDEMPOTENT_METHODS.has(method) || Boolean(headers.get('idempotency-key'));
-}
-
 /** The attempt's signal covers the wait for headers. As with `fetch`, the caller's goes on to cover the body. */
 async function abortable(
   send: (signal: AbortSignal) => Promise<Response>,
   attemptSignal: AbortSignal,
-  callerSignal: AbortSignal | undefined,
+  callerSignal: AbortSignal,
 ): Promise<Response> {
-  if (callerSignal === undefined) return send(attemptSignal);
   const controller = new AbortController();
   const response = await send(controller.signal).finally(forward(attemptSignal, controller));
   if (response.body instanceof ReadableStream) {

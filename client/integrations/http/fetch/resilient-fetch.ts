@@ -5,9 +5,10 @@ import { Context } from '../../../core/context.js';
 import { Strict } from '../../../core/options.js';
 import type { ExecuteOptions, Guarded, Policy } from '../../../core/policy.js';
 import { checkKnownFields, validate } from '../../../core/validate.js';
-import { adopt, checkPolicy, pipeline } from '../../../policies/pipeline.js';
+import { checkPolicy, pipeline } from '../../../policies/pipeline.js';
 import { retry } from '../../../policies/retry.js';
 import { TimeoutMsSchema, timeout } from '../../../policies/timeout.js';
+import { type BodyWatcher, executeUntilBody } from '../until-body.js';
 import { WatchedBody } from './body.js';
 import { OutgoingRequest } from './request.js';
 
@@ -34,7 +35,7 @@ export type ResilientFetch = (
 
 const CALL_FIELDS = ['priority', 'tenant'];
 
-const ResilientFetchSchema = Strict({
+export const ResilientFetchSchema = Strict({
   timeoutMs: Type.Optional(TimeoutMsSchema),
   until: Type.Optional(Type.Union([Type.Literal('headers'), Type.Literal('body')])),
 });
@@ -49,9 +50,29 @@ export function resilientFetch(
 ): ResilientFetch {
   checkPolicy(policy, 'policy');
   const { timeoutMs = 10_000, until } = validate(ResilientFetchSchema, options);
+  const guarded = pipeline(policy);
+  return fetchThrough(() => guarded, { timeoutMs, until, idempotencyKey: false });
+}
+
+interface FetchSettings extends ResilientFetchOptions {
+  timeoutMs: number;
+  /** Give one to each POST and PATCH that lacks it. */
+  idempotencyKey: boolean;
+}
+
+/** `policyFor` picks each request's policy, which must hand its function one of our own contexts. */
+export function fetchThrough(
+  policyFor: (request: OutgoingRequest) => Policy<Response>,
+  { timeoutMs, until, idempotencyKey }: FetchSettings,
+): ResilientFetch {
   const headersTimeout = timeout(timeoutMs);
-  const guarded = until === 'body' ? pipeline(policy) : pipeline(policy, headersTimeout);
   const original = fetch;
+
+  const watch: BodyWatcher<Response> = (response, context, call) => {
+    if (response.status >= 400 || !(response.body instanceof ReadableStream)) return undefined;
+    const body = new WatchedBody(response, context, timeoutMs);
+    return { response: body.response(call), ended: body.ended };
+  };
 
   return async function resilient(input, init, given = {}): Promise<Response> {
     // `urls.map(resilient)` passes the array, which is not options.
@@ -60,46 +81,17 @@ export function resilientFetch(
     // A mock installed later is used; this function, installed as the global, must not call itself.
     const send = fetch === resilient ? original : fetch;
     // A malformed request is rejected here, where no breaker counts it against the dependency.
-    const request = new OutgoingRequest(input, init);
+    const request = new OutgoingRequest(input, init, send, idempotencyKey);
     const returned = request.sendIfReturned(original);
     if (returned) return returned;
 
-    const attempt = request.attemptsThrough(send);
-    const context = Context.of(attempt, { ...callOptions, signal: request.signal }).with({
+    const policy = policyFor(request);
+    const sendOnce = request.attempts();
+    const attempt: Guarded<Response> = (inner) => headersTimeout.execute(sendOnce, inner);
+    const { priority, tenant } = callOptions;
+    const context = Context.from({ priority, tenant, signal: request.signal }).with({
       repeatable: request.isRepeatable,
     });
-    if (until !== 'body') return guarded.execute(attempt, context);
-    return executeUntilBody(guarded, (inner) => headersTimeout.execute(attempt, inner), context, timeoutMs);
+    return until === 'body' ? executeUntilBody(policy, attempt, context, watch) : policy.execute(attempt, context);
   };
-}
-
-/**
- * Runs `attempt` through `policy`, and resolves at the headers of a good response. The policy's call goes on until the
- * body ends. Any other response ends the call at once, since a retry or fallback must judge it before the caller does.
- */
-function executeUntilBody(
-  policy: Policy<Response>,
-  attempt: (context: Context) => Promise<Response>,
-  outer: Context,
-  idleMs: number,
-): Promise<Response> {
-  return new Promise((resolve, reject) => {
-    let handedOver: Promise<Response> | undefined;
-    const context = outer.with({ isAnswered: () => handedOver !== undefined });
-
-    const guarded: Guarded<Response> = async (given) => {
-      // A third-party policy cannot know that the caller has been answered, and gets the same outcome again.
-      if (handedOver) return handedOver;
-      const inner = adopt(given, context);
-      const response = await attempt(inner);
-      if (response.status >= 400 || !(response.body instanceof ReadableStream)) return response;
-      // Of attempts that a third-party policy runs side by side, the first to get this far is the caller's.
-      if (handedOver) return response.body.cancel().then(() => handedOver as Promise<Response>);
-      const body = new WatchedBody(response, inner, idleMs);
-      handedOver = body.ended.then(() => response);
-      resolve(body.response(call));
-      return handedOver;
-    };
-    const call = policy.execute(guarded, context).then(resolve, reject);
-  });
 }
