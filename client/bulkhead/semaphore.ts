@@ -126,7 +126,7 @@ export class Semaphore {
         const starting = runtime.beginCall(name, this.#set.pending);
         if (starting) this.#pauseUntil(starting);
         table.arrive(request, cap);
-        if (context.abortSignal) this.#watch(request, context.abortSignal, context);
+        if (context.abortSignal || context.startBy !== Infinity) this.#watch(request, context);
       }
       this.#advance();
     });
@@ -211,11 +211,12 @@ export class Semaphore {
     });
   }
 
-  /** Ends the request's wait if its signal aborts. */
-  #watch(request: PermitRequest, signal: AbortSignal, context: Context): void {
+  /** Ends the request's wait if its signal aborts, or if it would start too late. */
+  #watch(request: PermitRequest, context: Context): void {
     const { table } = this;
+    const signal = context.abortSignal;
     const unwatchSignal = onAbort(signal, () => {
-      table.fail(request, signal.reason);
+      table.fail(request, signal?.reason);
       this.#advance();
     });
     request.unwatch = unwatchSignal;

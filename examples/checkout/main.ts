@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createSwitchgear } from 'switchgear';
 import { shutDownOnSigterm } from '../shut-down.js';
+import { standIn } from '../stand-in.js';
 import { checkout } from './app.js';
 
 const { REDIS_URL = 'memory', PORT = '3000', DOWN = '' } = process.env;
@@ -10,13 +10,7 @@ gear.on('stateChange', ({ name, from, to }) => console.log(`${name}: ${from} -> 
 
 // Stand-ins for a payment provider and a durable queue.
 const app = checkout(gear, {
-  provider: {
-    async charge(_order, { signal }) {
-      await sleep(50, undefined, { signal });
-      if (DOWN.includes('payments')) throw Object.assign(new Error('The provider is down'), { statusCode: 502 });
-      return { status: 'paid' };
-    },
-  },
+  providerUrl: await standIn((_request, response) => response.writeHead(DOWN.includes('payments') ? 502 : 200).end()),
   queue: {
     async add(order) {
       console.log(`Queued order ${JSON.stringify(order.id)}`);

@@ -13,12 +13,18 @@ export const orderSchema = {
 
 /** What the checkout depends on. */
 export interface Services {
-  provider: {
-    /** Charges once for each `idempotencyKey`, which is what makes it safe to retry. */
-    charge(order: Order, options: { idempotencyKey: string; signal: AbortSignal }): Promise<{ status: 'paid' }>;
-  };
+  providerUrl: string;
   queue: {
     /** Keeps an order to be charged later. */
     add(order: Order): Promise<{ status: 'queued' }>;
   };
+}
+
+/** The provider charges once for each `Idempotency-Key`, so it is safe to retry an order, or to queue it. */
+export async function charge(send: typeof fetch, providerUrl: string, order: Order): Promise<{ status: 'paid' }> {
+  const headers = { 'content-type': 'application/json', 'idempotency-key': encodeURIComponent(order.id) };
+  const response = await send(providerUrl, { method: 'POST', headers, body: JSON.stringify(order) });
+  await response.body?.cancel();
+  if (!response.ok) throw new Error(`The provider answered ${response.status}`);
+  return { status: 'paid' };
 }

@@ -1,4 +1,5 @@
-import { type FetchCallOptions, resilientFetch, type Switchgear } from 'switchgear';
+import type { FetchCallOptions, Switchgear } from 'switchgear';
+import { upstream } from 'switchgear/upstream';
 
 /** A service that speaks OpenAI's chat completions. */
 export interface Provider {
@@ -12,17 +13,14 @@ export interface Provider {
 export type Complete = (request: object, signal: AbortSignal, caller: FetchCallOptions) => Promise<Response>;
 
 export function guardProvider(gear: Switchgear, { name, url, apiKey, model }: Provider): Complete {
-  // The fleet finds how many streams the provider can take, and shares them by priority and tenant.
-  const streams = gear.bulkhead(name, { adaptive: true, minConcurrent: 2, maxConcurrent: 200, order: 'fair' });
-  const circuit = gear.breaker(name, {
-    trip: { failureRate: 0.5, minimumCalls: 50, windowMs: 60_000 },
-    maxRetryAfterMs: 120_000,
+  const send = upstream(gear, name, {
+    until: 'body',
+    timeoutMs: 30_000,
+    // The fleet finds how many streams the provider can take, and shares them by priority and tenant.
+    bulkhead: { adaptive: true, minConcurrent: 2, maxConcurrent: 200, order: 'fair', maxWaitMs: 10_000 },
     // A probe lasts as long as its stream.
-    probes: 3,
-    probeTimeoutMs: 120_000,
+    breaker: { trip: { failureRate: 0.5, minimumCalls: 50, windowMs: 60_000 }, probes: 3, probeTimeoutMs: 120_000 },
   });
-  // With the breaker inside, calls that were already queued obey a Retry-After too.
-  const send = resilientFetch(gear.pipeline(name, streams, circuit), { until: 'body', timeoutMs: 30_000 });
 
   const headers = { authorization: `Bearer ${apiKey}`, 'content-type': 'application/json' };
   return (request, signal, caller) => {

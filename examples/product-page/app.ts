@@ -1,36 +1,31 @@
 import express, { type Express } from 'express';
-import { gather, type Policy, type Switchgear, timeout } from 'switchgear';
+import { gather, type Switchgear } from 'switchgear';
 import { errorHandler } from 'switchgear/express';
+import { upstream } from 'switchgear/upstream';
 
-type Lookup<Value> = (id: string, signal: AbortSignal) => Promise<Value>;
-
-/** What the page depends on. */
-export interface Services {
-  catalog: Lookup<{ name: string; priceCents: number }>;
-  reviews: Lookup<string[]>;
-  stock: Lookup<number>;
-}
+/** The base URL of each service that the page depends on. */
+export type Services = Record<'catalog' | 'reviews' | 'stock', string>;
 
 export function productPage(gear: Switchgear, services: Services): Express {
   // Each dependency has its own breaker, so once one is known to be down, no page waits for it.
-  const guard = (name: string, timeoutMs: number): Policy =>
-    gear.pipeline(name, gear.breaker(name, {}), timeout(timeoutMs));
-  const catalog = guard('catalog', 2000);
-  const reviews = guard('reviews', 500);
-  const stock = guard('stock', 500);
+  function lookup(name: keyof Services, totalTimeoutMs: number) {
+    const send = upstream(gear, name, { totalTimeoutMs, until: 'body' });
+    return async (id: string, signal: AbortSignal): Promise<unknown> => {
+      const response = await send(`${services[name]}?id=${encodeURIComponent(id)}`, { signal });
+      if (response.ok) return response.json();
+      await response.body?.cancel();
+      throw new Error(`${name} answered ${response.status}`);
+    };
+  }
+  const [catalog, reviews, stock] = [lookup('catalog', 2000), lookup('reviews', 500), lookup('stock', 500)];
 
   const app = express();
   app.get('/products/:id', async ({ params: { id } }, response) => {
     const { values, degraded } = await gather({
-      required: {
-        product: (context) => catalog.execute(({ signal }) => services.catalog(id, signal), context),
-      },
+      required: { product: ({ signal }) => catalog(id, signal) },
       optional: {
-        reviews: {
-          run: (context) => reviews.execute(({ signal }) => services.reviews(id, signal), context),
-          default: [],
-        },
-        stock: { run: (context) => stock.execute(({ signal }) => services.stock(id, signal), context), default: null },
+        reviews: { run: ({ signal }) => reviews(id, signal), default: [] },
+        stock: { run: ({ signal }) => stock(id, signal), default: null },
       },
     });
     // A cache must not keep serving the lesser page after the dependency is back.

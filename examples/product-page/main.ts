@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { createSwitchgear } from 'switchgear';
 import { shutDownOnSigterm } from '../shut-down.js';
+import { standIn } from '../stand-in.js';
 import { productPage } from './app.js';
 
 const { REDIS_URL = 'memory', PORT = '3000', DOWN = '' } = process.env;
@@ -10,14 +11,14 @@ const gear = createSwitchgear({ redis: REDIS_URL });
 gear.on('stateChange', ({ name, from, to }) => console.log(`${name}: ${from} -> ${to}`));
 
 /** A stand-in for a service. One that is down never answers, which is the costly way to fail. */
-function standIn<Value>(name: string, value: Value): () => Promise<Value> {
-  return async () => (DOWN.includes(name) ? new Promise(() => {}) : value);
+function service(name: string, value: unknown): Promise<string> {
+  return standIn((_request, response) => DOWN.includes(name) || response.end(JSON.stringify(value)));
 }
 
 const server = productPage(gear, {
-  catalog: standIn('catalog', { name: 'Desk lamp', priceCents: 3900 }),
-  reviews: standIn('reviews', ['Bright enough to solder by']),
-  stock: standIn('stock', 12),
+  catalog: await service('catalog', { name: 'Desk lamp', priceCents: 3900 }),
+  reviews: await service('reviews', ['Bright enough to solder by']),
+  stock: await service('stock', 12),
 }).listen(Number(PORT), '127.0.0.1');
 
 shutDownOnSigterm(server, gear);

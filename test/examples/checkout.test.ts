@@ -1,16 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { checkout } from '../../examples/checkout/app.js';
+import { serve } from '../policies/support.js';
 import { connectFleet, testClock } from '../support/gear.js';
 
-const paid = async () => ({ status: 'paid' });
-
-async function twoReplicas(respond = paid) {
+async function twoReplicas(statusOf = async () => 200) {
   const clock = testClock();
-  const provider = { charge: vi.fn(respond) };
+  const respond = vi.fn(statusOf);
+  const provider = { respond, ...(await serve(async (response) => response.writeHead(await respond()).end())) };
   const queue = { add: vi.fn(async () => ({ status: 'queued' })) };
   const gears = await connectFleet(2, { clock });
-  const apps = gears.map((gear) => checkout(gear, { provider, queue }));
+  const apps = gears.map((gear) => checkout(gear, { providerUrl: provider.url, queue }));
   const order = async (replica: number, user = 'ann', id = 'order') => {
     const request = { method: 'POST', url: '/checkout', headers: { 'x-user': user }, body: { id, amountCents: 100 } };
     return (await apps[replica % 2].inject(request)).statusCode;
@@ -38,37 +38,35 @@ test('the fleet makes 10 payment calls at once, and queues the orders that wait 
   const slow = new Promise<void>((resolve) => {
     answer = resolve;
   });
-  const { provider, queue, burst } = await twoReplicas(() => slow.then(paid));
+  const { provider, queue, burst } = await twoReplicas(() => slow.then(() => 200));
   const orders = burst(12, (n) => `user-${n}`);
   await expect.poll(() => queue.add.mock.calls.length).toBe(2);
   answer();
   expect((await orders).sort()).toEqual([...Array(10).fill(200), 202, 202]);
-  expect(new Set(provider.charge.mock.calls.map(([order]) => order)).size).toBe(10);
+  expect(provider.seen).toHaveLength(10);
 });
 
 test('failures on one replica make the other queue orders, until the provider recovers', async () => {
-  const { clock, provider, queue, gears, order } = await twoReplicas(() =>
-    Promise.reject(new Error('declined to answer')),
-  );
+  const { clock, provider, queue, gears, order } = await twoReplicas(async () => 501);
   const opened = new Promise((resolve) => gears[1].on('stateChange', resolve));
-  await order(1, 'bob').then(() => provider.charge.mockClear());
-  for (let failure = 2; failure <= 5; failure++) expect(await order(0)).toBe(500);
+  await order(1, 'bob');
+  for (let failure = 2; failure <= 10; failure++) expect(await order(0)).toBe(500);
   await opened;
 
   expect(await order(1, 'ann', 'later')).toBe(202);
   expect(queue.add.mock.calls).toEqual([[{ id: 'later', amountCents: 100 }]]);
-  expect(provider.charge).toHaveBeenCalledTimes(4);
+  expect(provider.seen).toHaveLength(10);
 
-  provider.charge.mockImplementation(paid);
-  clock.advance(30_000);
+  provider.respond.mockResolvedValue(200);
+  clock.advance(10_000);
   await expect.poll(() => order(1, `user-${performance.now()}`)).toBe(200);
 });
 
 test('a retried charge carries the same idempotency key', async () => {
   const { provider, order } = await twoReplicas();
-  provider.charge.mockRejectedValueOnce(Object.assign(new Error('busy'), { status: 503 }));
+  provider.respond.mockResolvedValueOnce(503);
   expect(await order(0, 'ann', 'order-7')).toBe(200);
-  expect(provider.charge.mock.calls.map(([, { idempotencyKey }]) => idempotencyKey)).toEqual(['order-7', 'order-7']);
+  expect(provider.seen.map(({ headers }) => headers['idempotency-key'])).toEqual(['order-7', 'order-7']);
 });
 
 test('the wiring takes under 25 lines, imports and comments included', () => {

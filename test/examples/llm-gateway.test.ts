@@ -49,7 +49,13 @@ async function twoReplicas(onPrimary, onBackup = says('backup')) {
     return text;
   }
   const [gear] = gears;
-  const streams = gear.bulkhead('primary', { adaptive: true, minConcurrent: 2, maxConcurrent: 200, order: 'fair' });
+  const streams = gear.bulkhead('primary', {
+    adaptive: true,
+    minConcurrent: 2,
+    maxConcurrent: 200,
+    order: 'fair',
+    maxWaitMs: 10_000,
+  });
   const quota = gear.limiter('tokens', { algorithm: 'fixed-window', period: 'month', limit: 100_000 });
   const used = async () => 100_000 - (await quota.peek('free')).remaining;
   async function pinCap(cap: number) {

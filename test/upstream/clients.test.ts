@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http';
 import Anthropic from '@anthropic-ai/sdk';
 import axios from 'axios';
 import ky from 'ky';
@@ -74,7 +75,7 @@ test('an OpenAI stream holds its permit until it ends', async () => {
   const gear = await connect();
   const bulkhead = { maxConcurrent: 1, maxWaitMs: 0 };
   const active = async () => (await gear.bulkhead('api', bulkhead).status()).active;
-  let stream;
+  let stream: ServerResponse;
   const { url } = await serve((response) => {
     response.writeHead(200, { 'content-type': 'text/event-stream' }).write('data: {"id":"a"}\n\n');
     stream = response;

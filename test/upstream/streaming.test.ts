@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { request } from 'undici';
 import { expect, test } from 'vitest';
@@ -38,8 +39,11 @@ test.each([
   ['is destroyed by its reader', ({ body }) => body.destroy(), 0],
   ['is aborted by the caller', ({ controller }) => controller.abort(), 0],
 ])('a permit lasts until the body %s', async (_, end, failures) => {
-  let sent;
-  const { server, send, state } = await proxyTo((response) => (sent = response).write('x'));
+  let sent: ServerResponse;
+  const { server, send, state } = await proxyTo((response) => {
+    sent = response;
+    response.write('x');
+  });
   const controller = new AbortController();
   const { body } = await send({ signal: controller.signal });
   body.resume();

@@ -191,28 +191,21 @@ describe('the retry budget', () => {
     expect(await attemptsFor(10, upstream(gear, 'api', { breaker: false, retry }))).toBe(13);
   });
 
-  describe('while Redis is down', () => {
-    async function withoutRedis(whenRedisDown) {
-      const { port, release } = await reservePort();
-      onTestFinished(release);
-      const gear = createSwitchgear({ redis: `redis://127.0.0.1:${port}`, whenRedisDown });
-      onTestFinished(() => gear.close());
-      return gear;
-    }
-
-    test.each(['local', 'allow'])('holds under %s', async (mode) => {
-      const breaker = { trip: { consecutiveFailures: 1000 } };
-      const api = upstream(await withoutRedis(mode), 'api', { breaker, retry: atOnce, limiter: hourly(1000) });
-      expect(await attemptsFor(50, api)).toBe(70);
-    });
-
-    test.each([[{}], [{ breaker: false, limiter: hourly(5) }]])(
-      'is not needed under deny, with %j',
-      async (options) => {
-        const api = upstream(await withoutRedis('deny'), 'api', options);
-        await expect(attemptsFor(1, api)).rejects.toThrow(StoreUnavailableError);
-      },
-    );
+  test('holds while Redis is down, unless the policies then refuse every call', async () => {
+    const { port, release } = await reservePort();
+    onTestFinished(release);
+    const gear = createSwitchgear({ redis: `redis://127.0.0.1:${port}` });
+    onTestFinished(() => gear.close());
+    const under = (whenRedisDown, changes = {}) =>
+      upstream(gear, whenRedisDown, {
+        breaker: { trip: { consecutiveFailures: 1000 }, whenRedisDown },
+        limiter: { ...hourly(1000), whenRedisDown },
+        retry: atOnce,
+        ...changes,
+      });
+    expect([await attemptsFor(50, under('local')), await attemptsFor(50, under('allow'))]).toEqual([70, 70]);
+    await expect(attemptsFor(1, under('deny'))).rejects.toThrow(StoreUnavailableError);
+    await expect(attemptsFor(1, under('deny', { breaker: false }))).rejects.toThrow(StoreUnavailableError);
   });
 });
 
