@@ -62,7 +62,13 @@ async function twoReplicas(onPrimary, onBackup = says('backup')) {
     const options = { minConcurrent: cap, maxConcurrent: cap };
     await expect.poll(() => createAdmin(gear).bulkheads.patch('primary', { options })).toBeDefined();
     for (const each of gears) {
-      const same = each.bulkhead('primary', { adaptive: true, minConcurrent: 2, maxConcurrent: 200, order: 'fair' });
+      const same = each.bulkhead('primary', {
+        adaptive: true,
+        minConcurrent: 2,
+        maxConcurrent: 200,
+        order: 'fair',
+        maxWaitMs: 10_000,
+      });
       await expect.poll(() => same.status()).toMatchObject({ limit: cap });
     }
   }
