@@ -3,18 +3,19 @@ import { Argument, type Command, InvalidArgumentError, Option } from 'commander'
 import { breakerKind } from '../../client/breaker/options.js';
 import { bulkheadKind } from '../../client/bulkhead/options.js';
 import { limiterKind } from '../../client/limiter/options.js';
-import { readDuration } from '../describe/format.js';
+import { span } from '../describe/format.js';
 import { nest, readNumber } from '../describe/settings.js';
 import { KINDS } from '../describe/status.js';
+import { readTerm, remainingMs, type Term } from '../describe/until.js';
 import { Failure } from './api.js';
-import type { OutputFlags } from './output.js';
-import { quoted } from './terminal.js';
+import { type OutputFlags, say } from './output.js';
+import { quoted, timestamp } from './terminal.js';
 
 const OPTION_NAMES = [breakerKind, limiterKind, bulkheadKind].flatMap(({ optionNames = [] }) => optionNames);
 
 export interface Flags extends OutputFlags {
   reason?: string;
-  for?: number;
+  for?: Term;
   forever?: boolean;
   subject?: string;
   member?: string;
@@ -26,20 +27,33 @@ export function reading(program: Command, usage: string, description: string): C
 }
 
 export function changing(program: Command, usage: string, description: string): Command {
-  return reading(program, usage, description).option('-r, --reason <text>', 'why, for the audit log');
+  return reading(program, usage, description)
+    .option('-r, --reason <text>', 'why, for the audit log')
+    .hook('preAction', (command) => sayEnd(command.opts()));
 }
 
-/** `readDuration`, with the kind of error that Commander reports as a mistake in an argument. */
-function parseDuration(typed: string): number {
+/** Shows how a typed end was understood, before the change is sent. */
+function sayEnd({ for: term, json }: Flags): void {
+  if (!term || !('endsAt' in term) || json) return;
+  const { endsAt } = term;
+  const local = new Date(endsAt).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'long' });
+  say(`Until ${local} (${timestamp(endsAt)}), which is in ${span(endsAt - Date.now())}.`);
+}
+
+/** `readTerm`, with the kind of error that Commander reports as a mistake in an argument. */
+function parseTerm(typed: string): Term {
   try {
-    return readDuration(typed);
+    return readTerm(typed, Date.now());
   } catch (error) {
     throw new InvalidArgumentError((error as Error).message);
   }
 }
 
 export function forOption(): Option {
-  return new Option('--for <duration>', 'how long it lasts, such as 90s, 1h30m or "2 days"').argParser(parseDuration);
+  return new Option(
+    '--until, --for <time>',
+    'how long it lasts (90s, "2 days"), or its end (18:00, "15 Jan")',
+  ).argParser(parseTerm);
 }
 
 export function subjectOption(): Option {
@@ -59,8 +73,8 @@ export function parseCount(text: string): number {
   return Number(text);
 }
 
-export function bodyOf({ reason, for: forMs }: Flags): object {
-  return { reason, forMs };
+export function bodyOf({ reason, for: term }: Flags): object {
+  return { reason, forMs: term && remainingMs(term, Date.now()) };
 }
 
 /** A dotted path, and its value: `null` takes it out of a patch. */

@@ -60,9 +60,9 @@ export function shorten(text: string, most: number): string {
   return `${characters.slice(0, half).join('')}…${characters.slice(-half).join('')}`;
 }
 
-const DAY_MS = 86_400_000;
+export const DAY_MS = 86_400_000;
 
-const MAX_DAYS = 366;
+export const MAX_DAYS = 366;
 
 const UNITS: [spelling: RegExp, ms: number][] = [
   [/^(ms|msecs?|millis(econds?)?)$/, 1],

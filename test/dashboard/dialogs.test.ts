@@ -40,9 +40,16 @@ describe('a patch', () => {
 
   test.each([
     [{ openMs: 'soon' }, 'openMs cannot be "soon"'],
-    [{ forMs: 'until 18:00' }, 'How long cannot be "until 18:00"'],
+    [{ forMs: 'until lunch' }, 'How long cannot be "until lunch"'],
+    [{ forMs: 'until 00:00:10 UTC' }, 'That time has passed'],
     [{ forMs: '10' }, 'It needs a unit'],
   ])('refuses %j', (typed, message) => expect(() => sent(changeOf(), typed)).toThrow(message));
+
+  test('lasts until a time that is typed', () =>
+    expect(draftOf(changeOf(), { forMs: 'until 18:00 UTC' })).toMatchObject({
+      forMs: 18 * HOUR - 20_000,
+      endsAt: 18 * HOUR,
+    }));
 
   test('says when an option that nobody set will follow the one that changes', () => {
     const change = changeOf();

@@ -2,9 +2,10 @@
 // The preview and the sending both use `readDraft`, so they cannot differ.
 
 import type { Hold } from '../../../admin/schemas.js';
-import { period, readDuration } from '../../../describe/format.js';
+import { period } from '../../../describe/format.js';
 import { nest } from '../../../describe/settings.js';
 import type { Target } from '../../../describe/status.js';
+import { readTerm, remainingMs } from '../../../describe/until.js';
 import type { Method } from '../data/api.js';
 import { type Edit, type Field, invalid, readEdits } from './fields.js';
 
@@ -89,7 +90,13 @@ export function initialText({ defaultMs, endsAt }: Lasting, now: number): string
 }
 
 /** The `forMs` to send at `now`, or `undefined` for no end. */
-function readForMs({ endsAt }: Lasting, typed: string, untouched: boolean, now: number): number | undefined {
+function readForMs(
+  { endsAt }: Lasting,
+  typed: string,
+  untouched: boolean,
+  openedAt: number,
+  now: number,
+): number | undefined {
   if (endsAt && untouched) {
     if (endsAt <= now) throw invalid('It ended while this dialog was open. Say how long it should last.', 'forMs');
     return endsAt - now;
@@ -97,7 +104,8 @@ function readForMs({ endsAt }: Lasting, typed: string, untouched: boolean, now: 
   const text = typed.trim();
   if (NO_END.test(text)) return undefined;
   try {
-    return readDuration(text);
+    // Read from the dialog's opening, so that an end which passes before the sending does not move to the next day.
+    return remainingMs(readTerm(text, openedAt), now);
   } catch (error) {
     throw invalid(`How long cannot be "${text}". ${(error as Error).message}`, 'forMs');
   }
@@ -109,7 +117,7 @@ export function readDraft({ form, lasts }: Proposal, input: FormData, openedAt: 
   if (!lasts) return { edits, forMs: undefined };
   const typed = String(input.get('forMs') ?? '');
   const untouched = typed === initialText(lasts, openedAt);
-  const forMs = readForMs(lasts, typed, untouched, now);
+  const forMs = readForMs(lasts, typed, untouched, openedAt, now);
   return {
     edits: edits.length === 0 && !untouched ? (form?.renewal ?? []) : edits,
     forMs,

@@ -85,7 +85,9 @@ function FormFields({ form, edits }: { form: Form; edits: Edit[] }): JSX.Element
 /** `endsAt` is the end that the typed text gives, if it gives one. */
 function LastingInput(props: { lasts: Lasting; openedAt: number; endsAt: number | undefined }): JSX.Element {
   const { lasts, openedAt, endsAt } = props;
-  const end = endsAt ? `Ends at ${clockTime(endsAt)}. Blank means` : 'A time such as 10m or 1h30m. Blank means';
+  const end = endsAt
+    ? `Ends at ${clockTime(endsAt)}. Blank means`
+    : 'Such as 10m, 1h30m, until 18:00 or until 15 Jan. Blank means';
   return (
     <div>
       <label>
