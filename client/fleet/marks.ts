@@ -1,4 +1,4 @@
-// A mark is an entry in Redis's index of what operators have set on subjects: holds, bans and overrides.
+// A mark is an entry in Redis's index of what operators have set on subjects: holds, bans, overrides and plans.
 //
 // Each policy reads its marked subjects ahead of time, so that a ban holds in an outage even for a subject that this
 // replica has never served. Messages announce later changes. If a message may have been missed, all is read again.
@@ -7,12 +7,16 @@ import { type FleetLink, readMarks } from './script.js';
 
 /** Of one policy's subjects that have a hold, a ban or an override, a replica reads this many. */
 export const MAX_MARKED_SUBJECTS = 20_000;
+/** Every customer may have an assigned plan. So that start-up stays quick, the rest are learnt from replies. */
+const MAX_ASSIGNED_SUBJECTS = 500;
 const PAGE_SIZE = 100;
 
 /** One policy's interest in its marks. */
 interface Watch {
   /** What the marks start with. The rest of each is an encoded subject. */
   readonly prefix: string;
+  /** How many of them are read. */
+  readonly most: number;
   /** Reads what is set on a page of subjects. */
   load(subjects: string[]): Promise<unknown>;
   /** The subjects that the policy believes to be marked. They are read too, in case a mark was lifted unheard. */
@@ -36,9 +40,15 @@ export class Marks {
     messages.on('audit', () => this.#unannounced--);
   }
 
-  /** Follows a breaker's holds (`'hold'`), or a limiter's bans and overrides (`'subject'`). */
-  watch(policy: string, what: 'hold' | 'subject', load: Watch['load'], known: Watch['known'] = () => []): void {
-    const watch = { prefix: `${policy}:${what}:`, load, known };
+  /** Follows a breaker's holds (`'hold'`), a limiter's bans and overrides (`'subject'`), or its assignments (`'plan'`). */
+  watch(
+    policy: string,
+    what: 'hold' | 'subject' | 'plan',
+    load: Watch['load'],
+    known: Watch['known'] = () => [],
+  ): void {
+    const most = what === 'plan' ? MAX_ASSIGNED_SUBJECTS : MAX_MARKED_SUBJECTS;
+    const watch = { prefix: `${policy}:${what}:`, most, load, known };
     this.#watches.push(watch);
     this.#outdated.add(watch);
   }
@@ -82,12 +92,12 @@ export class Marks {
     }
   }
 
-  async #readMarked({ prefix }: Watch): Promise<string[]> {
+  async #readMarked({ prefix, most }: Watch): Promise<string[]> {
     const subjects: string[] = [];
     // In ASCII, the semicolon follows the colon that ends the prefix.
     const max = `(${prefix.slice(0, -1)};`;
     let min = `[${prefix}`;
-    while (subjects.length < MAX_MARKED_SUBJECTS) {
+    while (subjects.length < most) {
       const page = await readMarks(this.link, min, max, PAGE_SIZE);
       subjects.push(...page.map((mark) => decodeURIComponent(mark.slice(prefix.length))));
       if (page.length < PAGE_SIZE) break;

@@ -8,6 +8,7 @@ const State = Type.Union([Type.Literal('closed'), Type.Literal('open'), Type.Lit
 const OptionalNumber = Type.Optional(Type.Number());
 const OptionalString = Type.Optional(Type.String());
 const lifetime = { at: Type.Number(), expiresAt: OptionalNumber };
+const Override = Type.Object({ ...lifetime, limits: LimitsSchema });
 const Hold = Type.Object({
   type: Type.Unsafe<'trip' | 'bypass'>(Type.String()),
   since: Type.Number(),
@@ -37,14 +38,16 @@ const SCHEMAS = {
     name: Type.String(),
     record: Type.Object({ revision: Type.Number(), hold: Type.Optional(Hold), resetAt: OptionalNumber }),
   }),
-  /** A subject's override or ban was set or lifted. */
+  /** A subject's override, ban or assigned plan was set or lifted. */
   control: Type.Object({
     type: Type.Literal('limiter'),
     name: Type.String(),
     subject: Type.String(),
     at: OptionalNumber,
     control: Type.Object({
-      override: Type.Optional(Type.Object({ ...lifetime, limits: LimitsSchema })),
+      override: Type.Optional(Override),
+      baseOverride: Type.Optional(Override),
+      assignment: Type.Optional(Type.Object({ ...lifetime, plan: Type.String() })),
       ban: Type.Optional(Type.Object(lifetime)),
     }),
   }),

@@ -37,9 +37,11 @@ class EntryBudget {
   }
 }
 
-/** A subject has one entry for each member and set of `limits` that it is called with. */
-function variantOf({ member = '', limits, ruleSet }: TakeRequest): string {
-  return limits === undefined ? member : `${member} ${ruleSet.spec}`;
+/** A subject has one entry for each member, plan and set of `limits` that it is called with. */
+function variantOf({ member = '', ruleSet }: TakeRequest): string {
+  const note = ruleSet.rules[0]?.note;
+  if (note === undefined) return member;
+  return member === '' ? note : `${member} ${note}`;
 }
 
 /** The cache of one limiter. */
@@ -117,7 +119,7 @@ export class TakeCache {
   }
 
   #addIfFrequent(request: TakeRequest): CacheEntry | undefined {
-    if (request.peek || !this.budget.isFrequent(request.baseKey + variantOf(request))) return undefined;
+    if (request.peek || !this.budget.isFrequent(`${request.baseKey} ${variantOf(request)}`)) return undefined;
     return this.#add(request);
   }
 

@@ -20,7 +20,7 @@ import {
   type TakeStatus,
 } from './request.js';
 import type { ResolvedRule } from './rules.js';
-import { inForce, withOverride } from './rules.js';
+import { inForce, rulesInForce } from './rules.js';
 import { type Debt, Debts } from './sync.js';
 
 /** It serves every limiter of a client, so that its memory has one bound. */
@@ -38,7 +38,7 @@ export class LocalLimiter {
   take(policy: LimiterPolicy, request: TakeRequest, mode: WhenRedisDown | 'overloaded'): TakeResult {
     const now = this.runtime.now();
     const control = this.known.control(request.baseKey);
-    const rules = withOverride(request.ruleSet.rules, control, now);
+    const rules = rulesInForce(request.ruleSet, control, now);
     const ban = inForce(control?.ban, now);
     if (ban || mode === 'local') {
       this.#catchUp(policy, request, rules);
@@ -67,7 +67,7 @@ export class LocalLimiter {
   /** Corrects the local meters, and gives their state afterwards. */
   settle(policy: LimiterPolicy, request: TakeRequest, corrections: readonly Correction[]): TakeResult {
     const now = this.runtime.now();
-    const rules = withOverride(request.ruleSet.rules, this.known.control(request.baseKey), now);
+    const rules = rulesInForce(request.ruleSet, this.known.control(request.baseKey), now);
     this.#catchUp(policy, request, rules);
     const weighted = corrections.map((correction, index) => {
       const weigh = (cost: number): number =>

@@ -5,10 +5,12 @@ import { Count, Duration, fieldNames, limitProperties, RuleName, Strict, sharedP
 import { checkName, fieldsOf, hasFields, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA, validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
 import { type Calendar, isTimeZone, LONGEST_PERIOD_MS } from './calendar.js';
-import { encodePlan, MAX_LOG_LIMIT, type ResolvedRule, RuleSet, withLimits } from './rules.js';
+import { indexOfRule, MAX_LOG_LIMIT, type Plans, type ResolvedRule, RuleSet, withLimits } from './rules.js';
 import type { CalendarRule, Rule, RuleLimits } from './types.js';
 
 const MAX_RULES = 8;
+/** Every call carries the numbers of all of them, so that Redis can apply an assigned one. */
+const MAX_PLANS = 32;
 
 const ruleProperties = {
   algorithm: Type.Union([Type.Literal('token-bucket'), Type.Literal('sliding-log'), Type.Literal('fixed-window')]),
@@ -29,6 +31,7 @@ const calendarProperties = {
 };
 const ownProperties = {
   ...sharedProperties,
+  plans: Type.Optional(Type.Record(RuleName, Type.Unknown())),
   blockMs: Type.Optional(Duration(0)),
   topSubjects: Type.Optional(Type.Boolean()),
   consistency: Type.Optional(Type.Union([Type.Literal('cached'), Type.Literal('strict')])),
@@ -69,35 +72,62 @@ export interface LimiterSettings extends SharedSettings {
   readonly consistency: 'cached' | 'strict';
 }
 
-type LimiterCounter = 'allowed' | 'degraded';
+/** `withLimits` counts the takes that bring their own `limits`. It only tells operators whom a patch does not reach. */
+type LimiterCounter = 'allowed' | 'degraded' | 'withLimits';
 
 export type LimiterPolicy = SharedPolicy<LimiterSettings, LimiterCounter>;
 
 export const limiterKind: SharedKind<LimiterSettings, LimiterCounter> = {
   name: 'limiter',
   admitted: 'allowed',
-  counters: ['allowed', 'refused', 'shadowRefused', 'degraded'],
+  counters: ['allowed', 'refused', 'shadowRefused', 'degraded', 'withLimits'],
   optionNames: fieldNames(SingleQuotaSchema, ManyQuotasSchema),
   resolve(options) {
     const checked = validate(schemaFor(Object(options)), options);
     const rules = 'rules' in checked ? resolveRules(checked.rules) : [resolveRule('default', checked, '')];
     const { blockMs = 0, shadow = false, whenRedisDown, topSubjects = true, consistency = 'strict' } = checked;
     if (consistency === 'cached') checkCacheable(rules, blockMs);
-    return { ruleSet: new RuleSet(rules, blockMs), shadow, whenRedisDown, topSubjects, consistency };
+    const plans = resolvePlans(rules, checked.plans ?? {});
+    return { ruleSet: new RuleSet(rules, blockMs, plans), shadow, whenRedisDown, topSubjects, consistency };
   },
 };
 
-/** The rules with an application's or an operator's `limits` on top. Throws `ConfigError` if they do not fit. */
-export function applyLimits(ruleSet: RuleSet, limits: unknown): RuleSet {
-  const given = hasFields(limits) ? Object.fromEntries(fieldsOf(limits, ruleSet.ruleNames)) : limits;
-  const byRule = validate(ruleSet.hasCalendar ? QuotaLimitsSchema : LimitsSchema, given, 'limits');
-  const rules = [...ruleSet.rules];
-  for (const [name, numbers] of Object.entries(byRule)) {
-    const index = ruleSet.indexOf(name, 'limits');
-    const rule = withCheckedLimits(rules[index] as ResolvedRule, numbers, `limits.${name}.`);
-    rules[index] = Object.assign(rule, { plan: encodePlan(numbers) });
-  }
-  return new RuleSet(rules, ruleSet.blockMs);
+/** Checks the form of a plan, an override or a call's `limits`, and gives its numbers by rule. Throws `ConfigError`. */
+export function checkLimits(
+  rules: readonly ResolvedRule[],
+  limits: unknown,
+  field = 'limits',
+): Map<string, RuleLimits> {
+  const names = rules.map(({ name }) => name);
+  const given = hasFields(limits) ? fieldsOf(limits, names) : undefined;
+  for (const [name] of given ?? []) indexOfRule(names, name, field);
+  const schema = rules.some(({ calendar }) => calendar) ? QuotaLimitsSchema : LimitsSchema;
+  return new Map(Object.entries(validate(schema, given ? Object.fromEntries(given) : limits, field)));
+}
+
+/** The rules with checked limits on top. Throws `ConfigError` if the numbers do not fit. */
+export function applyLimits(
+  rules: readonly ResolvedRule[],
+  limits: ReadonlyMap<string, RuleLimits>,
+  field = 'limits',
+): ResolvedRule[] {
+  return rules.map((rule) => {
+    const numbers = limits.get(rule.name);
+    return numbers ? withCheckedLimits(rule, numbers, `${field}.${rule.name}.`) : rule;
+  });
+}
+
+function resolvePlans(rules: readonly ResolvedRule[], plans: Record<string, unknown>): Plans {
+  const names = Object.keys(plans).sort();
+  if (names.length > MAX_PLANS) throw new ConfigError('plans', `must have at most ${MAX_PLANS} plans`);
+  return new Map(
+    names.map((name) => {
+      checkName(name, 'plans: a name');
+      if (name === '__proto__') throw new ConfigError('plans', 'cannot name a plan __proto__');
+      const field = `plans.${name}`;
+      return [name, applyLimits(rules, checkLimits(rules, plans[name], field), field)];
+    }),
+  );
 }
 
 /** The narrowest schema that could fit, because it gives the clearest errors. */

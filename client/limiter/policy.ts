@@ -35,7 +35,7 @@ import type {
 } from './types.js';
 import { type Ask, WaitQueues } from './wait-queue.js';
 
-const PEEK_FIELDS = ['cost', 'limits', 'member'];
+const PEEK_FIELDS = ['cost', 'plan', 'limits', 'member'];
 const POLICY_FIELDS = [...PEEK_FIELDS, 'maxWaitMs'];
 const TAKE_FIELDS = [...POLICY_FIELDS, 'signal'];
 const NO_OPTIONS: TakeOptions = {};
@@ -133,10 +133,10 @@ class SharedLimiter implements Limiter, HasRuntime {
     return {
       execute: async <T>(fn: Guarded<T>, executeOptions?: ExecuteOptions): Promise<T> => {
         const context = Context.of(fn, executeOptions);
-        const { cost, limits, member } = options;
+        const { cost, plan, limits, member } = options;
         const maxWaitMs = options.maxWaitMs && Math.min(options.maxWaitMs, context.remainingMs());
         const signal = context.abortSignal;
-        const decision = await this.take(subject, { cost, limits, member, maxWaitMs, signal });
+        const decision = await this.take(subject, { cost, plan, limits, member, maxWaitMs, signal });
         signal?.throwIfAborted();
         if (decision.allowed) return checkResult(await fn(context));
         throw this.#policy.errorFor(denialOf(decision));
@@ -238,9 +238,10 @@ class SharedLimiter implements Limiter, HasRuntime {
   }
 
   /** Counts and traces the decision that a take ends with, and emits its refusal. */
-  #count(decision: Decision, { subject }: TakeRequest, trace: CallTrace | undefined): Decision {
+  #count(decision: Decision, { subject, limits }: TakeRequest, trace: CallTrace | undefined): Decision {
     trace?.decided(decision.degraded, decision.reason === null ? undefined : denialOf(decision), decision.allowed);
     if (decision.degraded) this.#policy.count('degraded');
+    if (limits !== undefined) this.#policy.count('withLimits');
     if (decision.reason === null) this.#policy.admit(subject);
     else this.#policy.refuse(subject, denialOf(decision), decision.allowed);
     return decision;
@@ -289,7 +290,7 @@ export class Limiters {
     return this.flush();
   }
 
-  /** Keeps a copy of every subject's ban and override, for use in an outage. */
+  /** Keeps a copy of every subject's ban and override, and of the first assignments, for use in an outage. */
   #watchControls(policy: LimiterPolicy): void {
     const { marks, store, keys } = this.runtime;
     const { known } = this.#local;
@@ -301,7 +302,9 @@ export class Limiters {
     };
     const controlled = (): string[] =>
       known.controlledKeys().flatMap((key) => keys.subjectOf(key, 'limiter', policy.name) ?? []);
-    marks?.watch(policy.id, 'subject', (subjects) => Promise.all(subjects.map(read)), controlled);
+    const load = (subjects: string[]): Promise<unknown> => Promise.all(subjects.map(read));
+    marks?.watch(policy.id, 'subject', load, controlled);
+    if (policy.settings.ruleSet.plans.size > 0) marks?.watch(policy.id, 'plan', load);
   }
 }
 

@@ -1,8 +1,8 @@
 // A take as it is put to Redis or to local.ts, and the answer that either gives. The caller's arguments are checked here.
 import { ConfigError } from '../core/errors.js';
 import { fieldsOf, hasFields, typeOf } from '../core/validate.js';
-import { applyLimits } from './options.js';
-import type { Control, ResolvedRule, RuleSet } from './rules.js';
+import { rulesFor } from './plans.js';
+import { type Control, indexOfRule, type ResolvedRule, type RuleSet } from './rules.js';
 import type { PeekOptions, TakeOptions } from './types.js';
 
 /** One cost for every rule, or a cost for each, in the rules' order. */
@@ -11,7 +11,8 @@ export type Costs = number | readonly number[];
 /** One take or peek, with its arguments checked. */
 export interface TakeRequest {
   readonly ruleSet: RuleSet;
-  /** The caller's own limits, which `ruleSet` already includes. */
+  /** The caller's own plan and limits, which `ruleSet` already includes. */
+  readonly plan: string | undefined;
   readonly limits: PeekOptions['limits'];
   readonly subject: string;
   /** All of the subject's keys start with this. */
@@ -32,7 +33,7 @@ export type TakeStatus = 'allowed' | 'limited' | 'too-costly' | 'locked' | 'bann
 export const NEVER = -1;
 
 export interface RuleResult {
-  /** As it held for this call, any override included. */
+  /** As it held for this call, any assigned plan and override included. */
   readonly rule: ResolvedRule;
   readonly used: number;
   readonly waitMs: number;
@@ -74,14 +75,6 @@ export interface Correction {
 export const costAt = (costs: Costs, index: number): number =>
   typeof costs === 'number' ? costs : (costs[index] as number);
 
-/**
- * The rules that a call is judged by: the limiter's present ones, with the call's `limits` on top. Every take, peek,
- * reservation and settle gets its rules here. Throws `ConfigError`.
- */
-export function rulesFor(declared: RuleSet, { limits }: Pick<PeekOptions, 'limits'>): RuleSet {
-  return limits === undefined ? declared : applyLimits(declared, limits);
-}
-
 /** Throws `ConfigError`. */
 export function makeRequest(
   declared: RuleSet,
@@ -90,12 +83,12 @@ export function makeRequest(
   options: TakeOptions,
   peek: boolean,
 ): TakeRequest {
-  const { cost = 1, limits, member } = options;
+  const { cost = 1, plan, limits, member } = options;
   const ruleSet = rulesFor(declared, options);
   if (ruleSet.hasMembers && member === undefined) throw new ConfigError('member', 'is required by a perMember rule');
   const costs = checkCosts(ruleSet, cost, 'cost', 1);
   const maxWaitMs = ruleSet.blockMs > 0 ? options.maxWaitMs : undefined;
-  return { ruleSet, limits, subject, baseKey, member: ruleSet.checkMember(member), costs, peek, maxWaitMs };
+  return { ruleSet, plan, limits, subject, baseKey, member: ruleSet.checkMember(member), costs, peek, maxWaitMs };
 }
 
 /** A cost by rule name may leave rules out. They get theirs from `others`. */
@@ -103,7 +96,7 @@ export function checkCosts(ruleSet: RuleSet, cost: unknown, field: string, other
   if (!hasFields(cost)) return checkCost(cost, field, ruleSet.maxCost);
   const costs = ruleSet.rules.map((_, index) => costAt(others, index));
   for (const [rule, value] of fieldsOf(cost, ruleSet.ruleNames)) {
-    costs[ruleSet.indexOf(rule, field)] = checkCost(value, `${field}.${rule}`, ruleSet.maxCost);
+    costs[indexOfRule(ruleSet.ruleNames, rule, field)] = checkCost(value, `${field}.${rule}`, ruleSet.maxCost);
   }
   return costs;
 }

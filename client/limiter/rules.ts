@@ -1,7 +1,8 @@
 // The rules that a call is judged by, and the keys that hold their usage.
 //
-// A rule's numbers come in layers, and each replaces the one before: the declaration, an operator's patch, the call's
-// own `limits`, and an operator's override for the subject. Redis applies the override, and the reply carries it.
+// A rule's numbers come in layers, and each replaces the numbers that it sets: the declaration, an operator's patch, a
+// plan, the call's own `limits`, and the subject's permanent and temporary overrides. plans.ts resolves what the call
+// brings. Redis then applies what operators have set on the subject, and `rulesInForce` does the same here.
 import { ConfigError } from '../core/errors.js';
 import { checkSubject, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA } from '../core/validate.js';
 import { encode } from '../redis/keys.js';
@@ -25,9 +26,12 @@ export interface ResolvedRule {
   readonly perMember: boolean | undefined;
   /** Of a calendar quota, whose `windowMs` is only the usual length of its longest period. */
   readonly calendar?: Calendar | undefined;
-  /** The call's own limits for this rule, if it gave any. See `encodePlan`. */
-  readonly plan?: string | undefined;
+  /** The plan and limits that the call came with, if any, for Redis to store with the usage. See plans.ts. */
+  readonly note?: string | undefined;
 }
+
+/** All of a limiter's rules as they are under each plan, by the plan's name. */
+export type Plans = ReadonlyMap<string, readonly ResolvedRule[]>;
 
 /** The rule with other numbers. It does not check them: see `applyLimits`. */
 export function withLimits(rule: ResolvedRule, limits: RuleLimits): ResolvedRule {
@@ -44,19 +48,24 @@ function withQuota(rule: ResolvedRule, calendar: Calendar, limits: RuleLimits): 
   return { ...rule, limit, capacity: limit, calendar: { period: calendar.period, timeZone, anchorDay } };
 }
 
-/** An override or a ban, and who set it. Times are Redis's. */
+/** An override, a ban or an assignment, and who set it. Times are Redis's. */
 export interface ControlPart {
   at: number;
-  expiresAt?: number;
+  expiresAt?: number | undefined;
   reason?: string;
   by?: string;
 }
 
 /** What operators have set on one subject. Redis keeps it in the subject's control key. */
 export interface Control {
-  override?: ControlPart & { limits: Record<string, RuleLimits> };
+  override?: Override;
+  /** The permanent override, while `override` is a temporary one. */
+  baseOverride?: Override;
   ban?: ControlPart;
+  assignment?: ControlPart & { plan: string };
 }
+
+export type Override = ControlPart & { limits: Record<string, RuleLimits> };
 
 /** Redis accepts some text that is not JSON, such as a raw line break. Its decision stands, so this does not throw. */
 export function parseControl(text: string): Control | undefined {
@@ -67,34 +76,57 @@ export function parseControl(text: string): Control | undefined {
   }
 }
 
-/** Gives the ban or override, unless it has ended. */
+/** Gives the part, unless it has ended. */
 export function inForce<Part extends ControlPart>(part: Part | undefined, now: number): Part | undefined {
   return part && (part.expiresAt ?? Infinity) > now ? part : undefined;
 }
 
-/** The rules with the subject's override on top, if one is in force. */
-export function withOverride(
-  rules: readonly ResolvedRule[],
-  control: Control | undefined,
-  now: number,
-): readonly ResolvedRule[] {
-  const limits = inForce(control?.override, now)?.limits;
-  if (limits === undefined) return rules;
+/** The plan that is assigned to the subject, unless the assignment has ended or the limiter has no such plan. */
+export function assignedPlan({ plans }: RuleSet, control: Control | undefined, now: number): string | undefined {
+  const plan = inForce(control?.assignment, now)?.plan;
+  return plan !== undefined && plans.has(plan) ? plan : undefined;
+}
+
+/**
+ * The rules that a subject is judged by: a call's, with what operators have set on top, as in lua/limiter/rules.lua.
+ * Decisions, outages and the admin API all get a subject's limits from here.
+ */
+export function rulesInForce(ruleSet: RuleSet, control: Control | undefined, now: number): readonly ResolvedRule[] {
+  if (control === undefined) return ruleSet.rules;
+  const plan = assignedPlan(ruleSet, control, now);
+  const rules = plan === undefined ? ruleSet.rules : (ruleSet.plans.get(plan) as ResolvedRule[]);
+  return withOverride(withOverride(rules, control.baseOverride), inForce(control.override, now));
+}
+
+function withOverride(rules: readonly ResolvedRule[], override: Override | undefined): readonly ResolvedRule[] {
+  if (override === undefined) return rules;
+  const { limits } = override;
   return rules.map((rule) =>
     Object.hasOwn(limits, rule.name) ? withLimits(rule, limits[rule.name] as RuleLimits) : rule,
   );
 }
 
-/** A call's own limits for one rule, as the short text that Redis stores with the charge. `undefined` if they are empty. */
-export function encodePlan({ limit, windowMs, burst, anchorDay, timeZone }: RuleLimits): string | undefined {
-  return [limit, windowMs, burst, anchorDay, timeZone].join().replace(/,+$/, '') || undefined;
+/** Throws a `ConfigError` that names `field` if there is no such rule. */
+export function indexOfRule(names: readonly string[], rule: string, field: string): number {
+  const index = names.indexOf(rule);
+  if (index >= 0) return index;
+  throw new ConfigError(`${field}.${rule}`, `is not a rule of this limiter (its rules: ${names.join(', ')})`);
 }
 
-export function decodePlan(text: string): RuleLimits {
-  const fields = text.split(',');
-  const [limit, windowMs, burst, anchorDay] = fields.map((field) => (field === '' ? undefined : Number(field)));
-  const given = Object.entries({ limit, windowMs, burst, anchorDay, timeZone: fields[4] || undefined });
-  return Object.fromEntries(given.filter(([, value]) => value !== undefined));
+/** The plans as lua/limiter/plans.lua reads them. It adds to `calendars` those that only a plan has. */
+function encodePlans(plans: Plans, calendars: (Calendar | undefined)[]): string {
+  const placeOf = (calendar: Calendar | undefined): number => {
+    const { period, timeZone, anchorDay } = calendar ?? {};
+    const index = calendars.findIndex(
+      (each) => each?.period === period && each?.timeZone === timeZone && each?.anchorDay === anchorDay,
+    );
+    return index < 0 ? calendars.push(calendar) : index + 1;
+  };
+  const rows = [...plans].map(([name, rules], number) => {
+    const numbers = rules.map(({ limit, windowMs, burst, calendar }) => [limit, windowMs, burst, placeOf(calendar)]);
+    return [`;${encode(name)}=${number}`, ...numbers].join('|');
+  });
+  return rows.join('');
 }
 
 /** Quotient and remainder of (a * b + c) / d, for a sum that is not negative. */
@@ -125,17 +157,28 @@ const CALENDAR_KEY_PARTS: Record<Period, string> = { day: ':qd', week: ':qw', mo
 export class RuleSet {
   /** What the scripts are sent. */
   readonly spec: string;
+  readonly ruleNames: readonly string[];
+  readonly planNames: readonly string[];
+  readonly plansText: string;
   readonly hasMembers: boolean;
   readonly hasCalendar: boolean;
   /** It has one rule, a bucket or a fixed window, for the whole subject. No patch or plan changes this. */
   readonly isPlain: boolean;
   readonly #keySuffixes: string[];
+  /** That of each rule, and then any others that an assigned plan could need. */
+  readonly #calendars: (Calendar | undefined)[];
 
+  /** `plans` are what an assignment puts in the place of `rules`. */
   constructor(
     readonly rules: readonly ResolvedRule[],
     readonly blockMs: number,
+    readonly plans: Plans,
   ) {
-    this.spec = JSON.stringify({ rules, blockMs: blockMs || undefined });
+    this.ruleNames = rules.map(({ name }) => name);
+    this.planNames = [...plans.keys()];
+    this.#calendars = rules.map(({ calendar }) => calendar);
+    this.plansText = encodePlans(plans, this.#calendars);
+    this.spec = JSON.stringify({ rules, blockMs: blockMs || undefined, plans: this.plansText || undefined });
     this.hasMembers = rules.some(({ perMember }) => perMember);
     this.hasCalendar = rules.some(({ calendar }) => calendar);
     this.isPlain = rules.length === 1 && !this.hasMembers && !this.hasCalendar && rules[0]?.algorithm !== 'sliding-log';
@@ -145,6 +188,10 @@ export class RuleSet {
     });
   }
 
+  withRules(rules: readonly ResolvedRule[], plans: Plans): RuleSet {
+    return new RuleSet(rules, this.blockMs, plans);
+  }
+
   get maxCost(): number {
     return this.hasCalendar ? MAX_QUOTA : MAX_COUNT;
   }
@@ -152,20 +199,8 @@ export class RuleSet {
   /** For lua/limiter/rules.lua. */
   periodsAround(now: number): (Bounds | [])[] | undefined {
     return this.hasCalendar
-      ? this.rules.map(({ calendar }) => (calendar ? boundsAround(calendar, now) : []))
+      ? this.#calendars.map((calendar) => (calendar ? boundsAround(calendar, now) : []))
       : undefined;
-  }
-
-  get ruleNames(): string[] {
-    return this.rules.map(({ name }) => name);
-  }
-
-  /** Throws a `ConfigError` that names `field` if there is no such rule. */
-  indexOf(rule: string, field: string): number {
-    const index = this.rules.findIndex(({ name }) => name === rule);
-    if (index >= 0) return index;
-    const known = this.ruleNames.join(', ');
-    throw new ConfigError(`${field}.${rule}`, `is not a rule of this limiter (its rules: ${known})`);
   }
 
   /** Gives the member percent-encoded. Throws `ConfigError`. */

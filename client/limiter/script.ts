@@ -1,10 +1,11 @@
 // The arguments and replies of the scripts in lua/limiter. All of these fail with `RedisFailure` if Redis is down.
 import { RedisFailure, type Script, type Values } from '../redis/call.js';
+import { encode } from '../redis/keys.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
 import type { Correction, TakeRequest, TakeResult } from './request.js';
-import type { Control } from './rules.js';
-import { controlKey, decodePlan, gapsKey, lockKey, membersKey, type RuleSet } from './rules.js';
+import type { Control, ControlPart } from './rules.js';
+import { controlKey, gapsKey, lockKey, membersKey, type RuleSet } from './rules.js';
 import { argumentsOf, takeCall } from './take-call.js';
 import type { RuleLimits } from './types.js';
 
@@ -55,8 +56,19 @@ export interface Inspection {
   hasMembers: boolean;
   /** When its last lockout ends, or ended. 0 if it has none. */
   lockedUntil: number;
-  /** In the rules' order. `used` includes debt that a take would forgive. `plan` is that of the last charge. */
-  rules: { used: number; plan: RuleLimits | undefined }[];
+  /** In the rules' order. */
+  rules: InspectedRule[];
+}
+
+export interface InspectedRule {
+  /** It includes debt that a take would forgive. */
+  used: number;
+  /** What the last take came with: see plans.ts. `undefined` if the rule has no key. */
+  note: string | undefined;
+  /** Of a calendar quota: when its period ends. */
+  resetsAt: number;
+  /** Of a calendar quota: the total of the period before, or 0 if none is on record. */
+  previousUsed: number;
 }
 
 export async function inspect(
@@ -78,8 +90,8 @@ export async function inspect(
     hasMembers: hasMembers === 1,
     lockedUntil: lockedUntil as number,
     rules: rules.map((_, index) => {
-      const [used, plan] = values.slice(2 * index) as [number, string];
-      return { used, plan: plan ? decodePlan(plan) : undefined };
+      const [used, note, resetsAt, previousUsed] = values.slice(4 * index) as [number, string | 0, number, number];
+      return { used, note: note === 0 ? undefined : note, resetsAt, previousUsed };
     }),
   };
 }
@@ -157,11 +169,16 @@ export async function reset(store: Store, ruleSet: RuleSet, target: Target, from
   if (done.size > 0) await forget([], [], notice);
 }
 
-/** Sets an override or a ban, or lifts it if `value` is absent. Check `limits` with `applyLimits` first. */
+/** Sets a part of a subject's control key, or lifts it if `value` is absent. `limits` and `plan` must have been checked. */
 export interface ControlChange {
-  part: 'override' | 'ban';
+  part: 'override' | 'ban' | 'assignment';
+  /** Which override to lift. Default: the top one. One that is set goes into the layer that its end implies. */
+  layer?: 'temporary' | 'permanent' | undefined;
+  /** Nothing is changed unless this is what the change replaces. `null` expects none. */
+  expected?: Pick<ControlPart, 'at'> | null | undefined;
   value?: {
     limits?: Record<string, RuleLimits> | undefined;
+    plan?: string | undefined;
     reason?: string | undefined;
     by?: string | undefined;
     /** When it was first set, if it is being restored. Default now. */
@@ -172,15 +189,22 @@ export interface ControlChange {
   forMs?: number | undefined;
 }
 
-/** Gives the override and ban in force before and after `change`. Without a change it only reads. */
+/**
+ * Gives what is in force before and after `change`. Without a change it only reads. `conflict` is set if nothing was
+ * changed because of `expected`: it is what was found in its place.
+ */
 export async function control(
   store: Store,
   { name, subject, baseKey }: Target,
   change?: ControlChange,
-): Promise<{ before: Control; after: Control }> {
-  const args = { name, subject, ...change };
-  const [before, after] = await store.call(scripts.limiterControl, [controlKey(baseKey)], 0, args);
-  return { before: JSON.parse(before as string), after: JSON.parse(after as string) };
+): Promise<{ before: Control; after: Control; conflict?: Partial<ControlPart> }> {
+  const { expected, value } = change ?? {};
+  const planKey = value?.plan && encode(value.plan);
+  // Lua reads JSON's `null` as a value that is true.
+  const args = { name, subject, ...change, expected: expected === null ? false : expected?.at, planKey };
+  const texts = await store.call(scripts.limiterControl, [controlKey(baseKey)], 0, args);
+  const [before, after, conflict] = texts.map((text) => JSON.parse(text as string));
+  return { before, after, conflict };
 }
 
 /** Waits for a call, and gives the failure if Redis did not answer it. */

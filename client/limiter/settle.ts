@@ -5,7 +5,8 @@ import type { TakeCache } from './cached.js';
 import { type Receipt, receiptOf } from './decision.js';
 import type { LocalLimiter } from './local.js';
 import type { LimiterPolicy } from './options.js';
-import { type Correction, type Costs, checkCosts, costAt, rulesFor, type TakeRequest } from './request.js';
+import { rulesFor } from './plans.js';
+import { type Correction, type Costs, checkCosts, costAt, type TakeRequest } from './request.js';
 import * as script from './script.js';
 import type { Cost, Decision } from './types.js';
 

@@ -3,8 +3,8 @@ import type { Call, PackedCall, Script, Values } from '../redis/call.js';
 import { int16, int32, int48, utf8 } from '../redis/script-command.js';
 import { scripts } from '../redis/scripts.generated.js';
 import { costAt, type TakeRequest, type TakeResult, type TakeStatus } from './request.js';
-import type { ResolvedRule } from './rules.js';
-import { parseControl, refillMs, withOverride } from './rules.js';
+import type { Control, ResolvedRule } from './rules.js';
+import { parseControl, refillMs, rulesInForce } from './rules.js';
 
 /** As lua/limiter/take-one.lua numbers them. */
 const STATUSES: readonly TakeStatus[] = ['allowed', 'limited', 'too-costly', 'locked', 'banned'];
@@ -52,14 +52,14 @@ class TakeCall implements Call {
   }
 
   resolve(values: Values, at: number): void {
-    const declared = this.request.ruleSet.rules;
+    const { ruleSet } = this.request;
     let tail = 0;
-    for (const rule of declared) tail += valuesFor(rule);
+    for (const rule of ruleSet.rules) tail += valuesFor(rule);
     // A take that is allowed at once, for a subject with no control key, has nothing after its rules.
     const isShort = values.length === tail;
     const control = isShort || !values[tail + 2] ? undefined : parseControl(`${values[tail + 2]}`);
     let next = 0;
-    const rules = withOverride(declared, control, at).map((rule, index) => ({
+    const rules = rulesInForce(ruleSet, control, at).map((rule, index) => ({
       rule,
       used: values[next++] as number,
       resetMs: values[next++] as number,
@@ -89,38 +89,54 @@ const NO_BURST = -1;
 const REFUSED = 0;
 const BUCKET_BYTES = 28;
 const WINDOW_BYTES = 18;
+/** As in lua/limiter/plans.lua: starts the head that an assigned subject's answer has. */
+const ASSIGNED = -2;
+const HEAD_BYTES = 11;
 
 /** A call on its way through take-bucket.lua or take-window.lua. */
 class PlainTakeCall extends TakeCall implements PackedCall {
+  #headBytes = 0;
+
   get replyBytes(): number {
+    return this.#headBytes + this.#stateBytes;
+  }
+
+  get #stateBytes(): number {
     return this.script === scripts.limiterTakeBucket ? BUCKET_BYTES : WINDOW_BYTES;
   }
 
   pack(args: string | number): string {
-    const { rules, blockMs } = this.request.ruleSet;
-    const { name, algorithm, limit, windowMs, burst = NO_BURST, aligned, plan = '' } = rules[0] as ResolvedRule;
+    const { rules, blockMs, plansText } = this.request.ruleSet;
+    const { name, algorithm, limit, windowMs, burst = NO_BURST, aligned, note = '' } = rules[0] as ResolvedRule;
     const cost = typeof args === 'number' ? args : 0;
     const json = typeof args === 'number' ? '' : args;
     const limits = int32(limit) + int48(windowMs) + int32(algorithm === 'token-bucket' ? burst : NO_BURST);
     const nameBytes = name === 'default' ? '' : utf8(name);
-    const texts = `${plan}\0${int16(nameBytes.length)}${nameBytes}${json}\0`;
+    const texts = `${note}\0${int16(nameBytes.length)}${nameBytes}${json}\0${plansText}\0`;
     return int32(cost) + limits + (aligned ? '\x01' : '\0') + int48(blockMs) + texts;
   }
 
-  resolvePacked(reply: Buffer, offset: number, at: number): void {
+  resolvePacked(reply: Buffer, start: number, at: number): void {
     const { ruleSet, costs } = this.request;
-    const rule = ruleSet.rules[0] as ResolvedRule;
+    let control: Control | undefined;
+    if (reply.readInt32LE(start) === ASSIGNED) {
+      this.#headBytes = HEAD_BYTES;
+      const plan = ruleSet.planNames[reply.readUInt8(start + 4)] as string;
+      control = { assignment: { plan, at, expiresAt: reply.readUIntLE(start + 5, 6) || undefined } };
+    }
+    const offset = start + this.#headBytes;
+    const rule = rulesInForce(ruleSet, control, at)[0] as ResolvedRule;
     // When the bucket was last refilled, or the window began, counted from now.
     const sinceMs = reply.readIntLE(offset + 4, 6) - at;
     const used = reply.readUInt32LE(offset + 10);
-    const chargeId = reply.readUInt32LE(offset + this.replyBytes - 4);
+    const chargeId = reply.readUInt32LE(offset + this.#stateBytes - 4);
     const credit = rule.algorithm === 'token-bucket' ? reply.readUIntLE(offset + 14, 5) : undefined;
     const resetMs = sinceMs + returnMs(rule, used, credit);
     const refused = reply.readUInt32LE(offset) === REFUSED;
     const waitMs = refused ? sinceMs + returnMs(rule, used + (costs as number) - rule.capacity, credit) : 0;
     const rules = [{ rule, used, resetMs, chargeId, detailMs: undefined, waitMs }];
     const status = refused ? 'limited' : 'allowed';
-    this.onResult({ status, at, rules, blockedMs: 0, control: undefined, replacedIds: undefined, paddings: undefined });
+    this.onResult({ status, at, rules, blockedMs: 0, control, replacedIds: undefined, paddings: undefined });
   }
 }
 

@@ -11,7 +11,7 @@ export type Algorithm = 'token-bucket' | 'sliding-log' | 'fixed-window';
 /** A unit of the calendar. A week begins on Monday. */
 export type Period = 'day' | 'week' | 'month';
 
-/** The numbers of a rule, which a call's `limits`, a patch or an override may replace. */
+/** The numbers of a rule, which a plan, a call's `limits`, a patch or an override may replace. */
 export interface RuleLimits {
   limit?: number | undefined;
   windowMs?: number | undefined;
@@ -43,6 +43,8 @@ export interface CalendarRule extends Pick<Rule, 'limit' | 'timeZone' | 'anchorD
 /** A limiter's declaration: one rule, named `default`, or up to 8 named rules charged all or none. */
 export type LimiterOptions = (Rule | CalendarRule | { rules: Record<string, Rule | CalendarRule> }) &
   SharedOptions & {
+    /** Up to 32 named sets of limits, each by rule name. A call picks one with `plan`, or an operator assigns one. */
+    plans?: Record<string, Record<string, RuleLimits>> | undefined;
     /** Lock a subject out for this long after a refusal. */
     blockMs?: number | undefined;
     /** Count takes by subject, so that operators can list the heaviest. Default `true`. */
@@ -61,7 +63,9 @@ export type Cost = number | Record<string, number>;
 export interface PeekOptions {
   /** Default 1, also for rules that a cost by name leaves out. */
   cost?: Cost | undefined;
-  /** Limits for this call only, such as those of the customer's plan, by rule name. */
+  /** One of the limiter's `plans`. A plan that an operator has assigned to the subject beats it. */
+  plan?: string | undefined;
+  /** Limits for this call only, by rule name. They lie on top of the plan. */
   limits?: Record<string, RuleLimits> | undefined;
   /** The member of the subject that `perMember` rules count, such as one user of a tenant. */
   member?: Subject | undefined;

@@ -31,7 +31,7 @@ export interface Call {
 
 /** A call to a script that takes its calls as bytes. See lua/lib/packed.lua. */
 export interface PackedCall extends Call {
-  /** The size of the answer to a usual call. */
+  /** The size of the answer to a usual call. It is read after `resolvePacked`. */
   readonly replyBytes: number;
   /** All that is sent of the call but its keys, with a character for each byte. `args` is what `encode` returned. */
   pack(args: string | number): string;

@@ -1,7 +1,7 @@
 -- Finds the algorithm of a rule, and loads a key's state with it.
 --
--- A rule is { name, algorithm, limit, windowMs, burst?, capacity, aligned?, perMember?, calendar?, plan? }.
--- `plan` is the text of the call's own limits. A charge stores it, so that operators see usage as the application does.
+-- A rule is { name, algorithm, limit, windowMs, burst?, capacity, aligned?, perMember?, calendar?, note? }.
+-- A charge stores the `note`: see notes.lua.
 --
 -- An algorithm is a module of functions over a `state`. Every state has its `algorithm`, its `key`, `used` (whole
 -- units spent) and `charge_id`.
@@ -13,7 +13,8 @@
 --   keep(state, ms)                               makes sure that the key lives for `ms` more
 --   refund(state, rule, amount, correction, now)  gives back what is still owed for that charge
 --   detail(state, rule, now)                      optional: one more number for the reply
---   size                                          the bytes of a stored value, without a plan
+--   size                                          the bytes of a stored value, without a note
+--   extra_size                                    optional: the bytes that may follow it, before the note
 --
 -- With `keeps_debt`, nothing is forgiven, although the usage may be far above the rule's capacity. It is for callers
 -- whose limits may be out of date: a settle brings those of its take.

@@ -4,6 +4,7 @@
 -- start, finish  the period that is being counted. It runs to its end, even if the subject's zone changes.
 --                If that leaves less than half a period before the next one begins, the two are joined
 -- used           units spent in it; above the limit is debt, which ends with the period
+-- previous       the units spent in the period before, or 0 if there is no record of any
 
 local charge_ids = require('limiter.charge-id')
 local strings = require('limiter.strings')
@@ -11,9 +12,11 @@ local strings = require('limiter.strings')
 local pack, unpack_struct = struct.pack, struct.unpack
 
 -- expiry, start, finish, used, charge id
-local CALENDAR = '<I4i6i6I6I4'
+local CALENDAR, SIZE = '<I4i6i6I6I4', 26
+-- Follows the value, unless `previous` is 0: the charge id again, and `previous`.
+local PREVIOUS, PREVIOUS_SIZE = '<I4I6', 10
 
-local calendar = { size = 26, keep = strings.keep }
+local calendar = { size = SIZE, extra_size = PREVIOUS_SIZE, keep = strings.keep }
 
 -- When the period that `now` is in starts and finishes, and when the next one finishes.
 local function period_at(bounds, now)
@@ -26,6 +29,11 @@ function calendar.load(key, rule, now)
   local packed = strings.get(key)
   local expiry, start, finish, used, charge_id = 0, nil, nil, nil, nil
   if packed then expiry, start, finish, used, charge_id = unpack_struct(CALENDAR, packed) end
+  local previous = 0
+  if packed and #packed >= SIZE + PREVIOUS_SIZE then
+    local id, total = unpack_struct(PREVIOUS, packed, SIZE + 1)
+    if id == charge_id then previous = total end
+  end
 
   local over = not packed or now >= finish
   local rebased = not over and start > now + (finish - start)
@@ -34,11 +42,12 @@ function calendar.load(key, rule, now)
     local next_finish
     start, finish, next_finish = period_at(rule.bounds, now)
     if packed and over and finish - last_finish < rule.windowMs / 2 then start, finish = last_finish, next_finish end
+    if packed and over then previous = start - last_finish < rule.windowMs / 2 and used or 0 end
   end
   if over then used, charge_id = 0, charge_ids.new() end
   return {
     algorithm = calendar, key = key, used = used, charge_id = charge_id,
-    expiry = expiry, rebased = rebased, start = start, finish = finish,
+    expiry = expiry, rebased = rebased, start = start, finish = finish, previous = previous,
   }
 end
 
@@ -57,10 +66,11 @@ end
 
 function calendar.charge(state, rule, cost, now)
   state.used = state.used + cost
-  -- The key outlives its period by as long as a remainder can be joined.
-  local expiry = strings.extend_expiry(state.key, state.expiry, state.finish - now + rule.windowMs / 2)
+  -- The key outlives its period by the next one, in which operators are shown this one's total.
+  local expiry = strings.extend_expiry(state.key, state.expiry, state.finish - now + rule.windowMs)
   local value = pack(CALENDAR, expiry, state.start, state.finish, state.used, state.charge_id)
-  strings.set(state.key, value, rule.plan)
+  if state.previous > 0 then value = value .. pack(PREVIOUS, state.charge_id, state.previous) end
+  strings.set(state.key, value, rule.note)
   return calendar.reset_ms(state, rule, now)
 end
 

@@ -38,7 +38,7 @@ end
 
 local function charge_late(keys, spec, args, now)
   local control_key, _, members_key = unpack(keys, #spec.rules + 1)
-  local rules = resolve_rules(spec.rules, strings.get(control_key), args.periods, now)
+  local rules = resolve_rules(spec, strings.get(control_key), args.periods, now)
   if not rules then return {} end
   -- A key that cannot be read must fail the call before anything is written.
   for i, rule in ipairs(rules) do algorithms.load(keys[i], rule, now) end

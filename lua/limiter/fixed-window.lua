@@ -41,7 +41,7 @@ function window.charge(state, rule, cost, now)
   state.used = state.used + cost
   local expiry = strings.extend_expiry(state.key, state.expiry, state.start + rule.windowMs - now)
   local value = pack(FORMAT, expiry, state.start, state.used, state.charge_id)
-  strings.set(state.key, value, rule.plan)
+  strings.set(state.key, value, rule.note)
   return window.reset_ms(state, rule, now)
 end
 

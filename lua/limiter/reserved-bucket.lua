@@ -26,7 +26,6 @@ end
 return {
   -- The most that a bucket can store as missing.
   MAX_USED = 2 ^ 32 - 1,
-  PACE_SIZE = PACE_SIZE,
   new_id = new_id,
   pack_pace = pack_pace,
   read_pace = read_pace,

@@ -27,7 +27,7 @@ end
 
 local function settle(keys, spec, args, now)
   local control_key, _, members_key = unpack(keys, #spec.rules + 1)
-  local rules = resolve_rules(spec.rules, strings.get(control_key), args.periods, now)
+  local rules = resolve_rules(spec, strings.get(control_key), args.periods, now)
   if not rules then return {} end
 
   local states = {}

@@ -6,6 +6,7 @@
 -- first_cost  its cost
 -- base        the running total before it
 -- newest      time of the last entry
+-- last_entry  that entry as it is stored
 -- stale       the next charge replaces every entry
 
 local clock = require('lib.clock')
@@ -47,11 +48,13 @@ end
 
 function log.load(key, rule, now)
   local charge_id = charge_ids.new() % CHARGE_IDS
-  local newest, total = entry_at(key, '-1')
+  local last_entry = redis.call('LINDEX', key, '-1')
+  local newest, total
+  if last_entry then newest, total = unpack_struct(ENTRY, last_entry) end
   if not newest or newest <= now - rule.windowMs then
     return {
       algorithm = log, key = key, used = 0, charge_id = charge_id,
-      first = 0, base = 0, newest = now, stale = newest,
+      first = 0, base = 0, newest = now, stale = newest, last_entry = last_entry,
     }
   end
 
@@ -68,7 +71,7 @@ function log.load(key, rule, now)
   if rebased then first, base, newest, at = 0, 0, now, now end
   return {
     algorithm = log, key = key, used = used, charge_id = charge_id, rebased = rebased, stale = rebased,
-    first = first, first_at = at, first_cost = cost, base = base, newest = newest,
+    first = first, first_at = at, first_cost = cost, base = base, newest = newest, last_entry = last_entry,
   }
 end
 
@@ -107,7 +110,7 @@ function log.charge(state, rule, cost, now)
   local entry_cost = state.stale and state.used or cost
   local total = (state.base + state.used) % TOTALS
   local entry = pack(ENTRY, state.newest, total, entry_cost, state.charge_id)
-  redis.call('RPUSH', state.key, rule.plan and entry .. rule.plan .. '\0' or entry)
+  redis.call('RPUSH', state.key, rule.note and entry .. rule.note .. '\0' or entry)
   if state.stale or state.first > 0 then redis.call('LTRIM', state.key, state.stale and -1 or state.first, -1) end
 
   local reset_ms = state.newest + rule.windowMs - now
@@ -132,8 +135,8 @@ function log.refund(state, _, amount, correction)
       cost = cost - refunded
     end
     total = (total - (refunded or 0)) % TOTALS
-    local plan = packed:sub(log.size + 1)
-    if cost > 0 then rewritten[#rewritten + 1] = pack(ENTRY, at, total, cost, charge_id) .. plan end
+    local note = packed:sub(log.size + 1)
+    if cost > 0 then rewritten[#rewritten + 1] = pack(ENTRY, at, total, cost, charge_id) .. note end
   end
   if not refunded then return end
 

@@ -26,10 +26,10 @@ local function extend_expiry(key, expiry, ms)
   return expiry
 end
 
--- `value` starts with what extend_expiry returned. The plan of its charge, if any, goes after it. A later write without
--- a plan may leave those bytes in place, so a plan comes with a copy of the state, and is out of date if they differ.
-local function set(key, value, plan)
-  unsaved[key] = plan and value .. value:sub(5) .. plan .. '\0' or value
+-- `value` starts with what extend_expiry returned. The note of its charge, if any, goes after it. A later write without
+-- a note may leave those bytes in place, so a note comes with a copy of the state, and is out of date if they differ.
+local function set(key, value, note)
+  unsaved[key] = note and value .. value:sub(5) .. note .. '\0' or value
 end
 
 -- Keeps a value as it is for `ms` more: after a change of limits, it may be needed for longer than its key would live.

@@ -2,7 +2,7 @@
 --
 -- Keys   one for each rule, control; with blockMs or members, the subject's lock; with members, members and the
 --        member's lock
--- Spec   rules, blockMs?
+-- Spec   rules, plans? (see plans.lua), blockMs?
 -- Args   the cost for every rule, or { costs (by rule), peek?, member?, periods?, maxDelayMs?, maxWaitMs? }.
 --        `periods` is for calendar rules. `maxDelayMs` asks for a reservation.
 --        A refusal whose wait is within `maxWaitMs` starts no lockout
@@ -79,6 +79,7 @@ local function charge_rules(rules, args, allowed, now)
     elseif state.rebased then
       reset_ms = algorithm.charge(state, rule, 0, now)
     else
+      require('limiter.notes').update(state, rule)
       -- Under longer limits, the state must outlive its old TTL.
       reset_ms = algorithm.reset_ms(state, rule, now)
       if reset_ms > 0 then algorithm.keep(state, reset_ms) end
@@ -107,7 +108,7 @@ local function take(keys, spec, args, now)
 
   local control, ban = strings.get(control_key), nil
   if control or args.periods then
-    rules, ban = require('limiter.rules').resolve(rules, control, args.periods, now)
+    rules, ban = require('limiter.rules').resolve(spec, control, args.periods, now)
     if not rules then return {} end
   end
 

@@ -7,7 +7,7 @@ local take_one = require('limiter.take-one')
 local run_offset, key_count, spec, args
 
 local function read_run(algorithm, format, offset)
-  local _, keys_each, cost, limit, window_ms, burst, aligned, block_ms, plan, name, json =
+  local _, keys_each, cost, limit, window_ms, burst, aligned, block_ms, note, name, json, plans =
     struct.unpack(format, ARGV[1], offset)
   local rule = {
     name = name == '' and 'default' or name,
@@ -17,10 +17,10 @@ local function read_run(algorithm, format, offset)
     burst = burst >= 0 and burst or nil,
     capacity = limit > 0 and burst >= 0 and burst or limit,
     aligned = aligned == 1,
-    plan = plan ~= '' and plan or nil,
+    note = note ~= '' and note or nil,
   }
   run_offset, key_count = offset, keys_each
-  spec = { rules = { rule }, blockMs = block_ms > 0 and block_ms or nil }
+  spec = { rules = { rule }, blockMs = block_ms > 0 and block_ms or nil, plans = plans ~= '' and plans or nil }
   args = json == '' and cost or cjson.decode(json)
 end
 

@@ -4,7 +4,7 @@
 local clock = require('lib.clock')
 local string_buffer = require('limiter.string-buffer')
 
-local RUN = '<BBI4I4I6i4BI6sI2c0s'
+local RUN = '<BBI4I4I6i4BI6sI2c0ss'
 local REFUSED = 0
 -- As in fixed-window.lua.
 local FORMAT, SIZE = '<I4i6I4I4', 18
@@ -21,15 +21,20 @@ local new_charge_id = clock.redis_now_us % 4000000000
 local reply, size = { pack('<dd', redis_now, now), nil }, 1
 local first_key, offset = 1, clock.after_times
 while first_key <= #KEYS do
-  local call_count, key_count, cost, limit, window_ms, _, aligned, block_ms, plan, _, _, next_offset =
+  local call_count, key_count, cost, run_limit, run_window_ms, _, aligned, block_ms, note, _, _, plans, next_offset =
     unpack_struct(RUN, ARGV[1], offset)
-  local is_usual_run = cost > 0 and cost <= limit and block_ms == 0
+  local is_usual_run = cost > 0 and block_ms == 0
 
   for _ = 1, call_count do
     local key, control = KEYS[first_key], fetched[first_key + 1]
     local stored = unsaved[key] or fetched[first_key]
+    local head, limit, window_ms
+    if control and plans ~= '' then
+      head, limit, window_ms = require('limiter.plans').for_packed(control, plans, now)
+    end
+    if not head then limit, window_ms = run_limit, run_window_ms end
     -- A value that is too short would raise an error here. In the general code, it fails only its own call.
-    local is_usual = is_usual_run and not control and (not stored or #stored >= SIZE)
+    local is_usual = is_usual_run and (not control or head) and cost <= limit and (not stored or #stored >= SIZE)
 
     local expiry, start, used, charge_id = 0, 0, 0, 0
     if is_usual and stored then
@@ -47,6 +52,12 @@ while first_key <= #KEYS do
     local reset_ms = start + window_ms - now
     local needed_until = redis_now + (reset_ms > min_ttl_ms and reset_ms or min_ttl_ms)
 
+    -- A refusal must be noted if it came with another plan or other limits than the last take: see notes.lua.
+    if is_usual and not allowed and (note ~= '' or #stored > SIZE) then
+      local is_current = stored:sub(SIZE + 1, 2 * SIZE - 4) == stored:sub(5, SIZE)
+      is_usual = note == (is_current and stored:match('^%Z*', 2 * SIZE - 3) or '')
+    end
+
     local answer
     if is_usual and allowed then
       -- As in strings.lua.
@@ -55,15 +66,15 @@ while first_key <= #KEYS do
         new_expiries[key] = expiry
       end
       answer = pack(FORMAT, expiry, start, used, charge_id)
-      unsaved[key] = plan == '' and answer or answer .. answer:sub(5) .. plan .. '\0'
+      unsaved[key] = note == '' and answer or answer .. answer:sub(5) .. note .. '\0'
     elseif is_usual and needed_until <= expiry * 1000 then
       answer = pack(FORMAT, REFUSED, start, used, charge_id)
     else
-      answer = require('limiter.take-packed').answer('fixed-window', RUN, offset, first_key)
+      head, answer = nil, require('limiter.take-packed').answer('fixed-window', RUN, offset, first_key)
     end
 
     size = size + 1
-    reply[size] = answer
+    reply[size] = head and head .. answer or answer
     first_key = first_key + key_count
   end
   offset = next_offset

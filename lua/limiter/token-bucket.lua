@@ -34,7 +34,8 @@ local function refill_ms(tokens, at, credit, limit, window_ms, now)
   return at - now + (ms < MAX_REFILL_MS and ms or MAX_REFILL_MS)
 end
 
-local bucket = { size = SIZE, keep = strings.keep, refilled = refilled }
+-- The extra bytes are a reserved bucket's pace.
+local bucket = { size = SIZE, extra_size = 12, keep = strings.keep, refilled = refilled }
 
 function bucket.load(key, rule, now, keeps_debt)
   local limit, window_ms, capacity = rule.limit, rule.windowMs, rule.capacity
@@ -94,7 +95,7 @@ function bucket.charge(state, rule, cost, now)
   if state.charge_id >= charge_ids.FIRST_RESERVED then
     value = value .. require('limiter.reserved-bucket').pack_pace(state.charge_id, rule)
   end
-  strings.set(state.key, value, rule.plan)
+  strings.set(state.key, value, rule.note)
   return reset_ms
 end
 

@@ -47,6 +47,9 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
       override: (name, subject, change) => run(() => changeControl(context, 'override', name, subject, change)),
       clearOverride: (name, subject, options = {}) =>
         run(() => changeControl(context, 'clear-override', name, subject, options)),
+      assignPlan: (name, subject, change) => run(() => changeControl(context, 'assign-plan', name, subject, change)),
+      clearPlan: (name, subject, options = {}) =>
+        run(() => changeControl(context, 'clear-plan', name, subject, options)),
       ban: (name, subject, options = {}) => run(() => changeControl(context, 'ban', name, subject, options)),
       clearBan: (name, subject, options = {}) => run(() => changeControl(context, 'clear-ban', name, subject, options)),
       top: (name, query = {}) => run(() => listTopSubjects(context, name, query)),

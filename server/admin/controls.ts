@@ -1,19 +1,25 @@
-// Sets, clears and lists a limiter's controls: the override and the ban that operators can put on a subject.
-import { ConfigError } from '../../client/core/errors.js';
-import { checkSubject, validate } from '../../client/core/validate.js';
-import { applyLimits } from '../../client/limiter/options.js';
+// Sets, clears and lists a limiter's controls: the overrides, the ban and the plan that operators can put on a subject.
+import { ConfigError, SwitchgearError } from '../../client/core/errors.js';
+import { checkSubject, MAX_DURATION_MS, validate } from '../../client/core/validate.js';
+import { applyLimits, checkLimits } from '../../client/limiter/options.js';
+import { rulesOfPlan } from '../../client/limiter/plans.js';
+import type { ControlPart, RuleSet } from '../../client/limiter/rules.js';
 import * as script from '../../client/limiter/script.js';
 import { audited } from './audit.js';
 import { findPolicy, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
+import { changedNothing } from './errors.js';
 import { addMark, lastExpiry, type Mark, readMarkedSubjects, updateMark } from './indexes.js';
 import { limiters } from './limiters.js';
 import { everyRunning, orConfigError, undeclared } from './policy.js';
 import {
+  AssignPlanBody,
   ChangeBody,
+  ClearOverrideBody,
+  ClearPlanBody,
+  ControlsQuery,
   OverrideBody,
   type Page,
-  PageQuery,
   type SubjectControls,
   TimedBody,
   type Usage,
@@ -22,10 +28,14 @@ import { describeControls, describeUsage, locate, readControl, type SubjectTarge
 
 const ACTIONS = {
   override: { part: 'override', schema: OverrideBody, sets: true },
-  'clear-override': { part: 'override', schema: ChangeBody, sets: false },
+  'clear-override': { part: 'override', schema: ClearOverrideBody, sets: false },
   ban: { part: 'ban', schema: TimedBody, sets: true },
   'clear-ban': { part: 'ban', schema: ChangeBody, sets: false },
+  'assign-plan': { part: 'assignment', schema: AssignPlanBody, sets: true },
+  'clear-plan': { part: 'assignment', schema: ClearPlanBody, sets: false },
 } as const;
+
+type Part = script.ControlChange['part'];
 
 export async function changeControl(
   context: AdminContext,
@@ -35,74 +45,122 @@ export async function changeControl(
   options: unknown,
 ): Promise<Usage> {
   const { part, schema, sets } = ACTIONS[action];
-  const body: Partial<OverrideBody> = validate(schema, options);
-  const { limits, reason, forMs } = body;
+  const given: Partial<OverrideBody & ClearOverrideBody & AssignPlanBody> = validate(schema, options);
+  const { expectedOverride, expectedAssignment, ...body } = given;
+  const { limits, plan, reason, forMs, expiresAt, layer } = body;
   const target = { name, subject: checkSubject(subject) };
   const policy = await findPolicy(context, 'limiter', name);
-  const error = limits && overrideError(policy, limits);
+  checkEnd(body, context.runtime.now());
+  const error = misfit(policy, body);
   if (error) throw error;
 
-  const before = { [part]: (await describeUsage(context, policy, target))[part] };
+  const expected = part === 'override' ? expectedOverride : expectedAssignment;
+  const value = { limits, plan, reason, expiresAt, by: context.actor };
+  const change = { part, expected, ...(sets ? { value, forMs } : { layer }) };
+  const before = summarise(part, describeControls(target.subject, await readControl(context, target)));
   return audited(context, { action, kind: 'limiter', ...target, body, before }, async (record) => {
-    await writeControl(
-      context,
-      target,
-      sets ? { part, value: { limits, reason, by: context.actor }, forMs } : { part },
-    );
+    const written = await writeControl(context, target, change);
     record.outcome = 'applied';
-    const [after] = await Promise.all([describeUsage(context, policy, target), updateControlMark(context, target)]);
-    record.after = { [part]: after[part] };
-    return after;
+    record.before = summarise(part, describeControls(target.subject, written.before));
+    record.after = summarise(part, describeControls(target.subject, written.after));
+    const [usage] = await Promise.all([
+      describeUsage(context, policy, target),
+      updateControlMark(context, target, part),
+    ]);
+    return usage;
   });
 }
 
-/** Why the limits fit none of the limiter's declarations, if that is so. */
-export function overrideError(policy: StoredPolicy, limits: OverrideBody['limits']): ConfigError | undefined {
-  const rules = Object.entries(limits);
-  if (rules.length === 0) return new ConfigError('limits', 'must name at least one rule');
-  for (const [rule, numbers] of rules) {
-    if (Object.keys(numbers).length === 0)
-      return new ConfigError(`limits.${rule}`, 'must set limit, windowMs or burst');
-  }
-  const results = everyRunning(limiters, policy).map(({ settings }) =>
-    orConfigError(() => applyLimits(settings.ruleSet, limits)),
-  );
-  if (!results.every((result) => result instanceof ConfigError)) return undefined;
-  return results[0] ?? undeclared('limits', 'limiter');
+/** What an audit record keeps of a subject's controls. */
+function summarise(part: Part, controls: SubjectControls): Record<string, unknown> {
+  const { baseOverride } = controls;
+  return { [part]: controls[part], ...(part === 'override' && baseOverride && { baseOverride }) };
 }
 
-/** Sets one part, or without a `value` clears it. `updateControlMark` must follow. The limiter need not be declared. */
+function checkEnd({ forMs, expiresAt }: Partial<OverrideBody>, now: number): void {
+  if (expiresAt === undefined) return;
+  if (forMs !== undefined) throw new ConfigError('expiresAt', 'cannot go with forMs');
+  if (expiresAt <= now || expiresAt > now + MAX_DURATION_MS) {
+    throw new ConfigError('expiresAt', 'must be a time within the next 366 days, in milliseconds since the epoch');
+  }
+}
+
+/** Why an override's limits or an assignment's plan fit none of the limiter's declarations, if that is so. */
+export function misfit(
+  policy: StoredPolicy,
+  { limits, plan }: { limits?: OverrideBody['limits'] | undefined; plan?: string | undefined },
+): ConfigError | undefined {
+  if (plan !== undefined) return errorUnlessOneFits(policy, 'plan', (ruleSet) => rulesOfPlan(ruleSet, plan));
+  if (limits === undefined) return undefined;
+  if (Object.keys(limits).length === 0) return new ConfigError('limits', 'must name at least one rule');
+  const [empty] = Object.entries(limits).find(([, numbers]) => Object.keys(numbers).length === 0) ?? [];
+  if (empty !== undefined) return new ConfigError(`limits.${empty}`, 'must set limit, windowMs or burst');
+  return errorUnlessOneFits(policy, 'limits', ({ rules }) => applyLimits(rules, checkLimits(rules, limits)));
+}
+
+function errorUnlessOneFits(
+  policy: StoredPolicy,
+  field: string,
+  check: (ruleSet: RuleSet) => unknown,
+): ConfigError | undefined {
+  const results = everyRunning(limiters, policy).map(({ settings }) => orConfigError(() => check(settings.ruleSet)));
+  if (!results.every((result) => result instanceof ConfigError)) return undefined;
+  return results[0] ?? undeclared(field, 'limiter');
+}
+
+/**
+ * Sets one part, or without a `value` clears it. `updateControlMark` must follow. The limiter need not be declared.
+ * Throws `CONFLICT` if what it would replace is not what was expected.
+ */
 export async function writeControl(
   context: AdminContext,
   target: SubjectTarget,
   change: script.ControlChange,
-): Promise<void> {
-  if (change.value) await addMark(context, markOf(target));
-  await script.control(context.store, locate(context, target), change);
+): ReturnType<typeof script.control> {
+  if (change.value) await addMark(context, markOf(target, change.part));
+  const written = await script.control(context.store, locate(context, target), change);
+  if (written.conflict === undefined) return written;
+  // The mark that was just added would have no end.
+  await updateControlMark(context, target, change.part).catch(changedNothing);
+  throw conflict(change.part, written.conflict);
 }
 
-export function updateControlMark(context: AdminContext, target: SubjectTarget): Promise<void> {
-  return updateMark(context, markOf(target), async () => {
-    const { override, ban } = await readControl(context, target);
-    return lastExpiry([override, ban].filter((part) => part !== undefined));
+function conflict(part: Part, { at, by, expiresAt }: Partial<ControlPart>): SwitchgearError {
+  const author = by === undefined ? '' : ` by ${JSON.stringify(by)}`;
+  const kind = expiresAt === undefined ? 'permanent' : 'temporary';
+  const found = at === undefined ? 'none' : `a ${kind} one${author} since ${new Date(at).toISOString()}`;
+  return new SwitchgearError(
+    'CONFLICT',
+    `The ${part} is not the expected one, so nothing was changed. There is now ${found}`,
+  );
+}
+
+export function updateControlMark(context: AdminContext, target: SubjectTarget, part: Part): Promise<void> {
+  return updateMark(context, markOf(target, part), async () => {
+    const { override, baseOverride, ban, assignment } = await readControl(context, target);
+    const marked = part === 'assignment' ? [assignment] : [override, baseOverride, ban];
+    return lastExpiry(marked.filter((each) => each !== undefined));
   });
 }
 
-function markOf({ name, subject }: { name: string; subject?: string }): Mark {
-  return { kind: 'limiter', name, what: 'subject', subject };
+/** Assignments have marks of their own, so that nothing which looks for bans has to pass them. */
+function markOf({ name, subject }: { name: string; subject?: string }, part: Part): Mark {
+  return { kind: 'limiter', name, what: part === 'assignment' ? 'plan' : 'subject', subject };
 }
 
 export async function listControls(
   context: AdminContext,
   name: string,
-  query: PageQuery,
+  query: ControlsQuery,
 ): Promise<Page<SubjectControls>> {
-  validate(PageQuery, query);
+  const part = validate(ControlsQuery, query).type === 'assignments' ? 'assignment' : 'override';
   await findPolicy(context, 'limiter', name);
-  const { members, nextCursor } = await readMarkedSubjects(context, markOf({ name }), query);
+  const { members, nextCursor } = await readMarkedSubjects(context, markOf({ name }, part), query);
   const reads = members
     .map(decodeURIComponent)
     .map(async (subject) => describeControls(subject, await readControl(context, { name, subject })));
-  const items = (await Promise.all(reads)).filter(({ override, ban }) => override || ban);
+  const items = (await Promise.all(reads)).filter(({ override, ban, assignment }) =>
+    part === 'assignment' ? assignment : override || ban,
+  );
   return { items, nextCursor, now: context.runtime.now() };
 }

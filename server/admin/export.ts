@@ -27,7 +27,7 @@ const MAX_QUOTED_LENGTH = 80;
 const Envelope = Strict({ ...ExportDocument.properties, entries: Type.Array(Type.Unknown()) });
 
 /** The fields that only some types of entry have. */
-const TYPE_FIELDS = ['subject', 'allSubjects', 'path', 'value', 'limits'] as const;
+const TYPE_FIELDS = ['subject', 'allSubjects', 'path', 'value', 'limits', 'plan'] as const;
 type TypeField = (typeof TYPE_FIELDS)[number];
 
 const SHAPES: Record<ExportEntry['type'], { kind?: PolicyKind; required: TypeField[]; optional?: TypeField[] }> = {
@@ -36,6 +36,7 @@ const SHAPES: Record<ExportEntry['type'], { kind?: PolicyKind; required: TypeFie
   patch: { required: ['path', 'value'] },
   override: { kind: 'limiter', required: ['subject', 'limits'] },
   ban: { kind: 'limiter', required: ['subject'] },
+  assignment: { kind: 'limiter', required: ['subject', 'plan'] },
 };
 
 /** Follows the marks, so it needs no scan. A change that is made meanwhile may be missed. */
@@ -57,7 +58,11 @@ async function readMarked(context: AdminContext, mark: Mark, roster: Roster): Pr
     case 'all-subjects':
       return readHoldEntries(context, { name, subject, allSubjects: what === 'all-subjects' });
     case 'subject':
-      return readControlEntries(context, { name, subject: subject as string });
+    case 'plan': {
+      // A subject may have both marks, and each entry belongs to one of them.
+      const entries = await readControlEntries(context, { name, subject: subject as string });
+      return entries.filter(({ type }) => (type === 'assignment') === (what === 'plan'));
+    }
     case 'patch': {
       const policy = await readPolicy(context, kind, name, roster);
       return policy ? patchEntries(kind, policy) : [];
@@ -79,10 +84,12 @@ export async function readHoldEntries(context: AdminContext, target: HoldTarget)
 
 export async function readControlEntries(context: AdminContext, target: SubjectTarget): Promise<ExportEntry[]> {
   const { name, subject } = target;
-  const { override, ban } = describeControls(subject, await readControl(context, target));
+  const { override, baseOverride, ban, assignment } = describeControls(subject, await readControl(context, target));
   const entries: ExportEntry[] = [];
+  if (baseOverride) entries.push({ type: 'override', kind: 'limiter', name, subject, ...baseOverride });
   if (override) entries.push({ type: 'override', kind: 'limiter', name, subject, ...override });
   if (ban) entries.push({ type: 'ban', kind: 'limiter', name, subject, ...ban });
+  if (assignment) entries.push({ type: 'assignment', kind: 'limiter', name, subject, ...assignment });
   return entries;
 }
 
@@ -98,8 +105,17 @@ export function isHold({ type }: ExportEntry): boolean {
 
 /** Equal for entries that would replace each other. */
 export function placeOf(entry: ExportEntry): string {
-  const { type, kind, name, subject, allSubjects, path } = entry;
-  return JSON.stringify([isHold(entry) ? 'hold' : type, kind, name, subject, Boolean(allSubjects), path]);
+  const { type, kind, name, subject, allSubjects, path, expiresAt } = entry;
+  const isTemporaryOverride = type === 'override' && expiresAt !== null;
+  return JSON.stringify([
+    isHold(entry) ? 'hold' : type,
+    kind,
+    name,
+    subject,
+    Boolean(allSubjects),
+    path,
+    isTemporaryOverride,
+  ]);
 }
 
 /** The document's entries. Throws a `ConfigError` that names the first bad one. It needs no declaration. */
@@ -154,9 +170,10 @@ function checkShape(entry: ExportEntry, at: string): void {
 }
 
 function checkValues(entry: ExportEntry, at: string, now: number): void {
-  const { name, subject, by, reason, expiresAt, limits } = entry;
+  const { name, subject, by, reason, expiresAt, limits, plan } = entry;
   checkName(name, `${at}.name`);
   if (subject !== undefined) checkSubject(subject, `${at}.subject`);
+  if (plan !== undefined) checkName(plan, `${at}.plan`);
   if (by !== null) checkName(by, `${at}.by`);
   if (reason?.isWellFormed() === false) throw new ConfigError(`${at}.reason`, 'must be well-formed Unicode');
   for (const field of ['at', 'expiresAt'] as const) {

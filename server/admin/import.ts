@@ -8,7 +8,7 @@ import { policyId } from '../../client/fleet/keys.js';
 import { audited } from './audit.js';
 import { countReplicas, type Roster, readPolicy, readRoster, type SignedField, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
-import { overrideError, updateControlMark, writeControl } from './controls.js';
+import { misfit, updateControlMark, writeControl } from './controls.js';
 import { checkExport, isHold, KINDS, patchEntries, placeOf, readControlEntries, readHoldEntries } from './export.js';
 import { finishCommand, sendCommand } from './holds.js';
 import { followPatches, optionsOf, writePatch } from './patches.js';
@@ -82,14 +82,14 @@ async function readInPlaceOf(
 
 function isSame(one: ExportEntry, other: ExportEntry): boolean {
   // A hold stores an empty reason as none.
-  const contentOf = ({ type, value, limits, by, reason, at, expiresAt }: ExportEntry): unknown[] => {
-    return [type, value, limits, by, reason || null, at, expiresAt];
+  const contentOf = ({ type, value, limits, plan, by, reason, at, expiresAt }: ExportEntry): unknown[] => {
+    return [type, value, limits, plan, by, reason || null, at, expiresAt];
   };
   return isDeepStrictEqual(contentOf(one), contentOf(other));
 }
 
 /** An entry that does not fit is restored all the same: the code that it was made for may be deployed again. */
-function warningFor({ type, kind, name, limits }: ExportEntry, policy: StoredPolicy): string | null {
+function warningFor({ type, kind, name, limits, plan }: ExportEntry, policy: StoredPolicy): string | null {
   const { declarations, patch } = policy;
   const named = `${kind} ${JSON.stringify(name)}`;
   if (countReplicas(declarations) === 0) return `No live replica declares ${named} yet`;
@@ -97,8 +97,8 @@ function warningFor({ type, kind, name, limits }: ExportEntry, policy: StoredPol
     const error = declarations.map(({ options }) => patchError(KINDS[kind], options, patch)).find(Boolean);
     return error ? `Replicas will ignore the patch of ${named}: ${error.message}` : null;
   }
-  const error = limits && overrideError(policy, limits);
-  return error ? `An override does not fit ${named}: ${error.message}` : null;
+  const error = misfit(policy, { limits, plan });
+  return error ? `An ${type} does not fit ${named}: ${error.message}` : null;
 }
 
 async function restoreAll(context: AdminContext, changes: ImportedEntry[], reason?: string): Promise<void> {
@@ -156,7 +156,7 @@ async function restoreMany(context: AdminContext, changes: Group<ImportedEntry>,
 }
 
 async function writeEntry(context: AdminContext, entry: ExportEntry): Promise<void> {
-  const { type, name, subject, allSubjects, limits, at } = entry;
+  const { type, name, subject, allSubjects, limits, plan, at } = entry;
   const provenance = {
     by: entry.by ?? undefined,
     reason: entry.reason ?? undefined,
@@ -166,17 +166,17 @@ async function writeEntry(context: AdminContext, entry: ExportEntry): Promise<vo
     const target = { name, subject, allSubjects };
     await sendCommand(context, target, { action: type, since: at, ...provenance });
     await finishCommand(context, target);
-  } else if (type === 'override' || type === 'ban') {
+  } else if (type !== 'patch') {
     const target = { name, subject: subject as string };
-    await writeControl(context, target, { part: type, value: { limits, at, ...provenance } });
-    await updateControlMark(context, target);
+    await writeControl(context, target, { part: type, value: { limits, plan, at, ...provenance } });
+    await updateControlMark(context, target, type);
   }
 }
 
 /** In the form that the audit records of the other actions have. */
 function summarise(entry: ExportEntry): object {
-  const { type, limits, by, reason, at, expiresAt } = entry;
-  return isHold(entry) ? { type, since: at, by, reason, expiresAt } : { limits, at, by, reason, expiresAt };
+  const { type, limits, plan, by, reason, at, expiresAt } = entry;
+  return isHold(entry) ? { type, since: at, by, reason, expiresAt } : { limits, plan, at, by, reason, expiresAt };
 }
 
 function replacedBy(changes: ImportedEntry[]): ExportEntry[] {

@@ -3,6 +3,7 @@ export { createAdmin } from './admin.js';
 export { NotFoundError } from './errors.js';
 export type {
   AdminEvent,
+  AssignPlanBody,
   AuditQuery,
   AuditRecord,
   BreakerChange,
@@ -15,6 +16,9 @@ export type {
   BusySubjects,
   BusySubjectsQuery,
   ChangeBody,
+  ClearOverrideBody,
+  ClearPlanBody,
+  ControlsQuery,
   Declaration,
   ExportDocument,
   ExportEntry,

@@ -5,6 +5,7 @@
 //   breaker:<name>:hold[:<subject>]     a trip or bypass
 //   breaker:<name>:all-subjects         a trip or bypass of the subjects alone
 //   limiter:<name>:subject:<subject>    an override or ban
+//   limiter:<name>:plan:<subject>       an assigned plan
 //
 // On Cluster the state is in another slot than its mark, so the two are written one after the other. A mark only says
 // where to look. There may be a spare one, but none is ever missing.
@@ -69,7 +70,7 @@ export function badCursor(): ConfigError {
 export interface Mark {
   kind: PolicyKind;
   name: string;
-  what: 'patch' | 'hold' | 'all-subjects' | 'subject';
+  what: 'patch' | 'hold' | 'all-subjects' | 'subject' | 'plan';
   subject?: string | undefined;
 }
 

@@ -1,9 +1,12 @@
-// A limiter as a whole: its rules, and its heaviest subjects. For one subject, see usage.ts and controls.ts.
+// A limiter as a whole: its rules and plans, and its heaviest subjects. For one subject, see usage.ts and controls.ts.
 import { validate } from '../../client/core/validate.js';
 import { HEAVIEST_OF_A_PERIOD, type Outcome, TOP_PERIOD_MS, TOP_WINDOW_MS } from '../../client/fleet/top-subjects.js';
 import { calendarOptions, periodLengthMs } from '../../client/limiter/calendar.js';
 import { type LimiterSettings, limiterKind } from '../../client/limiter/options.js';
 import type { ResolvedRule } from '../../client/limiter/rules.js';
+import * as script from '../../client/limiter/script.js';
+import type { LimiterOptions } from '../../client/limiter/types.js';
+import { RedisFailure } from '../../client/redis/call.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
 import { countReplicas, findPolicy, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
@@ -25,13 +28,18 @@ export const limiters: AdminKind<LimiterSettings> = {
   withDefaults({ options, settings: { ruleSet, consistency, shadow, whenRedisDown } }) {
     const rules = Object.fromEntries(ruleSet.rules.map((rule) => [rule.name, optionsOfRule(rule)]));
     const asDeclared = 'rules' in options ? { rules } : rules.default;
-    return { ...asDeclared, blockMs: ruleSet.blockMs, consistency, shadow, whenRedisDown };
+    const { plans } = options as LimiterOptions;
+    return { ...asDeclared, ...(plans && { plans }), blockMs: ruleSet.blockMs, consistency, shadow, whenRedisDown };
   },
-  /** `limit` and `rules.default.limit` are one option. */
+  /** `limit` and `rules.default.limit` are one option, and so are a plan's `limit` and `default.limit`. */
   respell(path, declaration) {
     const [first = '', second, third] = path;
+    const hasOnlyDefault = !('rules' in declaration) || Object.keys(declaration.rules as object).join() === 'default';
+    if (first === 'plans')
+      return hasOnlyDefault && path.length === 3 && RULE_NUMBERS.includes(third ?? '')
+        ? path.toSpliced(2, 0, 'default')
+        : path;
     if (!('rules' in declaration)) return first === 'rules' && second === 'default' && third ? path.slice(2) : path;
-    const hasOnlyDefault = Object.keys(declaration.rules as object).join() === 'default';
     return hasOnlyDefault && RULE_NUMBERS.includes(first) ? ['rules', 'default', ...path] : path;
   },
 };
@@ -48,11 +56,38 @@ export async function getLimiter(context: AdminContext, name: string): Promise<L
 
 export function limiterInfo(context: AdminContext, policy: StoredPolicy): LimiterInfo {
   const { info, settings } = describePolicy(context, limiters, policy);
-  const rules = (settings?.ruleSet.rules ?? []).map((rule) => {
-    const windowMs = rule.calendar ? periodLengthMs(rule.calendar, info.now) : rule.windowMs;
-    return [rule.name, { ...optionsOfRule(rule), windowMs }];
+  const describeRules = (rules: readonly ResolvedRule[] = []): LimiterInfo['rules'] => {
+    const described = rules.map((rule) => {
+      const windowMs = rule.calendar ? periodLengthMs(rule.calendar, info.now) : rule.windowMs;
+      return [rule.name, { ...optionsOfRule(rule), windowMs }];
+    });
+    return Object.fromEntries(described);
+  };
+  const plans = [...(settings?.ruleSet.plans ?? [])].map(([plan, rules]) => [plan, describeRules(rules)]);
+  const { withLimits: takesWithLimits = 0, ...counters } = info.counters;
+  return {
+    ...info,
+    counters,
+    rules: describeRules(settings?.ruleSet.rules),
+    plans: Object.fromEntries(plans),
+    takesWithLimits,
+    notReached: notReached(policy, (info.options as LimiterOptions | null)?.plans ?? {}, takesWithLimits > 0),
+  };
+}
+
+/** The patched numbers of rules that a plan or a call's own limits can replace. */
+function notReached(
+  { patch }: StoredPolicy,
+  declaredPlans: NonNullable<LimiterOptions['plans']>,
+  takesWithLimits: boolean,
+): LimiterInfo['notReached'] {
+  return patch.flatMap(({ path }) => {
+    const [number = '', rule = 'default'] = path.toReversed();
+    if (!RULE_NUMBERS.includes(number)) return [];
+    const setting = Object.entries(declaredPlans).filter(([, limits]) => Object(limits[rule])[number] !== undefined);
+    const plans = path[0] === 'plans' ? [] : setting.map(([plan]) => plan);
+    return plans.length > 0 || takesWithLimits ? [{ field: path.join('.'), plans, takesWithLimits }] : [];
   });
-  return { ...info, rules: Object.fromEntries(rules) };
 }
 
 export async function listTopSubjects(context: AdminContext, name: string, query: TopQuery): Promise<TopSubjects> {
@@ -66,7 +101,8 @@ export async function listTopSubjects(context: AdminContext, name: string, query
     periods.map((each) => context.runtime.fleetKeys.top(id, outcome, each));
 
   const subjects = await findHeaviest(context, keysOf(by), limit);
-  const [allowed, refused, shadowRefused] = await Promise.all([
+  const [banned, allowed, refused, shadowRefused] = await Promise.all([
+    Promise.all(subjects.map((subject) => isBanned(context, name, subject))),
     readCounts(context, keysOf('allowed'), subjects),
     readCounts(context, keysOf('refused'), subjects),
     readCounts(context, keysOf('shadowRefused'), subjects),
@@ -76,6 +112,7 @@ export async function listTopSubjects(context: AdminContext, name: string, query
     allowed: allowed[i] as number,
     refused: refused[i] as number,
     shadowRefused: shadowRefused[i] as number,
+    ...(banned[i] && { banned: true as const }),
   }));
   // More counts may have arrived between the two reads.
   items.sort((a, b) => b[by] - a[by]);
@@ -90,6 +127,21 @@ export async function listTopSubjects(context: AdminContext, name: string, query
     reporting: countReplicas(counting),
     now,
   };
+}
+
+/** On Cluster one subject's node may be down, and the list is still of use then. */
+async function isBanned({ runtime, store }: AdminContext, name: string, subject: string): Promise<boolean> {
+  try {
+    const { after } = await script.control(store, {
+      name,
+      subject,
+      baseKey: runtime.keys.of('limiter', name, subject),
+    });
+    return after.ban !== undefined;
+  } catch (error) {
+    if (error instanceof RedisFailure) return false;
+    throw error;
+  }
 }
 
 /** Finds the subjects that lead some period, then ranks those by their counts over all periods. */

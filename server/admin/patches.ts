@@ -12,8 +12,8 @@ import { lastExpiry, markKeys } from './indexes.js';
 import { type AdminKind, everyRunning, patchError, undeclared } from './policy.js';
 import { ChangeBody, PatchBody } from './schemas.js';
 
-/** As deep as `rules.<name>.limit`. */
-const MAX_DEPTH = 3;
+/** As deep as `plans.<plan>.<rule>.limit`. */
+const MAX_DEPTH = 4;
 /** An attempt fails only if another writer's succeeded, so this many can write one patch at once. */
 const MAX_ATTEMPTS = 100;
 
@@ -110,8 +110,8 @@ function editsOf(options: object, known: readonly string[], parent: string[] = [
     if (value === null || typeof value === typeOfOption(path)) return [{ path, value } as Edit];
     if (hasFields(value) && path.length < MAX_DEPTH) return editsOf(value, known, path);
 
-    const isRuleName = parent.join() === 'rules';
-    if (!isRuleName && !known.includes(step)) {
+    const isName = parent.join() === 'rules' || (parent[0] === 'plans' && parent.length < 3);
+    if (!isName && !known.includes(step)) {
       throw new ConfigError(fieldName(path), `is not a known field (known: ${known.join(', ')})`);
     }
     const problem =
@@ -134,6 +134,7 @@ function merge(
   let fields = policy.patch;
   for (const { path: given, value } of edits) {
     const path = (running && kind.respell?.(given, running.options)) ?? given;
+    if (value !== null) checkPlanIsDeclared(kind, policy, path);
     // A field is dropped under either spelling, in case the declaration changed form after it was set.
     const kept = fields.filter((field) => !startsWith(field.path, path) && !startsWith(field.path, given));
     if (value === null && kept.length === fields.length && options && !hasOption(options, path)) {
@@ -148,9 +149,19 @@ function merge(
   const onlyRemoves = edits.every(({ value }) => value === null);
   if (onlyRemoves && errorUnlessOneFits(kind, policy, policy.patch)) return fields;
   // For a rule that is not declared, the error names a field that the rule lacks. The rule's name helps more.
-  const parents = fields.map(({ path }) => path.slice(0, -1));
+  // A plan need not mention the rule that its patch sets.
+  const parents = fields.filter(({ path }) => path[0] !== 'plans').map(({ path }) => path.slice(0, -1));
   const stray = options && parents.find((parent) => !hasOption(options, parent));
   throw stray ? new ConfigError(fieldName(stray), `is not in the ${kind.name}'s declaration`) : error;
+}
+
+/** A misspelt name would otherwise make a new plan, which no call uses. */
+function checkPlanIsDeclared(kind: AdminKind, { declarations }: StoredPolicy, [first, plan]: readonly string[]): void {
+  if (first !== 'plans' || plan === undefined || declarations.length === 0) return;
+  const names = new Set(declarations.flatMap(({ options }) => Object.keys(Object(options).plans ?? {})));
+  if (names.has(plan)) return;
+  const known = names.size > 0 ? `its plans: ${[...names].join(', ')}` : 'it declares no plans';
+  throw new ConfigError(fieldName([first, plan]), `is not a plan of this ${kind.name} (${known})`);
 }
 
 function errorUnlessOneFits(kind: AdminKind, policy: StoredPolicy, fields: SignedField[]): ConfigError | undefined {

@@ -2,6 +2,7 @@
 import type { Subject } from '../../client/limiter/types.js';
 import type {
   AdminEvent,
+  AssignPlanBody,
   AuditQuery,
   AuditRecord,
   BreakerChange,
@@ -13,6 +14,9 @@ import type {
   BusySubjects,
   BusySubjectsQuery,
   ChangeBody,
+  ClearOverrideBody,
+  ClearPlanBody,
+  ControlsQuery,
   ExportDocument,
   HeldSubject,
   HoldBody,
@@ -81,16 +85,20 @@ export interface LimiterAdmin extends PolicyAdmin<LimiterInfo, LimiterInfo> {
   usage(name: string, subject: Subject, options?: OfMember): Promise<Usage>;
   /** Forgets usage and lockout. An override or ban stays. */
   clearUsage(name: string, subject: Subject, options?: ChangeBody & OfMember): Promise<Usage>;
-  /** Gives one subject its own limits, which beat the application's plan. */
+  /** Gives one subject its own limits, which beat its plan. A temporary override lies over a permanent one. */
   override(name: string, subject: Subject, change: OverrideBody): Promise<Usage>;
-  clearOverride(name: string, subject: Subject, options?: ChangeBody): Promise<Usage>;
+  /** Removes one override: the temporary one if there is one, unless `layer` says otherwise. */
+  clearOverride(name: string, subject: Subject, options?: ClearOverrideBody): Promise<Usage>;
+  /** Puts one subject on a plan, whichever plan its calls name. */
+  assignPlan(name: string, subject: Subject, change: AssignPlanBody): Promise<Usage>;
+  clearPlan(name: string, subject: Subject, options?: ClearPlanBody): Promise<Usage>;
   /** Refuses every call of the subject, even under `shadow`. */
   ban(name: string, subject: Subject, options?: TimedBody): Promise<Usage>;
   clearBan(name: string, subject: Subject, options?: ChangeBody): Promise<Usage>;
   /** The fleet's heaviest subjects of the last five minutes. */
   top(name: string, query?: TopQuery): Promise<TopSubjects>;
-  /** Every subject with an override or a ban. */
-  overrides(name: string, query?: PageQuery): Promise<Page<SubjectControls>>;
+  /** Every subject with an override or a ban, or with `type: 'assignments'`, an assigned plan. */
+  overrides(name: string, query?: ControlsQuery): Promise<Page<SubjectControls>>;
 }
 
 /** Operators' actions on bulkheads. */
@@ -114,7 +122,7 @@ export interface Admin {
   replicas(): Promise<ReplicaList>;
   /** The last 10,000 changes, newest first. */
   audit(query?: AuditQuery): Promise<Page<AuditRecord>>;
-  /** Every hold, patch, override and ban in force. */
+  /** Every hold, patch, override, ban and assignment in force. */
   export(): Promise<ExportDocument>;
   /** Restores an export, with its authors, reasons and end times. A bad document changes nothing. */
   import(document: ExportDocument, options?: ImportOptions): Promise<ImportResult>;

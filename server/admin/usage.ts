@@ -4,11 +4,18 @@ import { ConfigError } from '../../client/core/errors.js';
 import { checkSubject } from '../../client/core/validate.js';
 import { calendarOptions } from '../../client/limiter/calendar.js';
 import { toDecision } from '../../client/limiter/decision.js';
-import { applyLimits, type LimiterSettings } from '../../client/limiter/options.js';
+import { decodeNote, isWholeNote, rulesFor, type Terms } from '../../client/limiter/plans.js';
 import { makeRequest, type TakeRequest, type TakeResult } from '../../client/limiter/request.js';
-import { type Control, type ControlPart, inForce, type ResolvedRule, RuleSet } from '../../client/limiter/rules.js';
+import {
+  assignedPlan,
+  type Control,
+  type ControlPart,
+  type Override,
+  type ResolvedRule,
+  type RuleSet,
+} from '../../client/limiter/rules.js';
 import * as script from '../../client/limiter/script.js';
-import type { Decision, RuleLimits } from '../../client/limiter/types.js';
+import type { Decision } from '../../client/limiter/types.js';
 import { audited } from './audit.js';
 import { findPolicy, type StoredPolicy } from './catalog.js';
 import { type AdminContext, splitOptions } from './context.js';
@@ -23,12 +30,17 @@ export interface SubjectTarget {
   member?: string | undefined;
 }
 
-/** What Redis holds for a subject, judged by the limits under which it was last charged. */
+/** What Redis holds for a subject, judged by the limits that its last take came with. */
 interface SubjectState {
   /** What a take of 1 would answer without `shadow`. Absent if no rule applies. */
   decision: Decision | undefined;
   /** Each rule as it holds for this subject, with any plan and override. */
-  rules: { rule: ResolvedRule; used: number }[];
+  rules: (script.InspectedRule & { rule: ResolvedRule })[];
+  /** What its last take came with, as far as that is on record. */
+  terms: Terms;
+  /** The whole of that is on record. */
+  areTermsKnown: boolean;
+  assignedPlan: string | undefined;
   control: Control;
   lockedUntil: number | null;
   hasMembers: boolean;
@@ -57,7 +69,7 @@ export async function getUsage(
   return describeUsage(context, await findPolicy(context, 'limiter', name), target);
 }
 
-/** Forgets usage and lockout. An override or ban stays. */
+/** Forgets usage and lockout. An override, ban or assigned plan stays. */
 export async function clearUsage(
   context: AdminContext,
   name: string,
@@ -97,32 +109,49 @@ export async function describeUsage(
 ): Promise<Usage> {
   const { name, subject, member = null } = target;
   const [running] = everyRunning(limiters, policy);
-  const state = running ? await readState(context, running.settings, target) : await readUndeclared(context, target);
-  const { rules, lockedUntil } = state;
+  const state = running
+    ? await readState(context, running.settings.ruleSet, target)
+    : await readUndeclared(context, target);
+  const { rules, lockedUntil, terms } = state;
   const { degraded: _, ...decision } = state.decision ?? NO_DECISION;
   const controls = describeControls(subject, state.control);
   const isUsed = rules.some(({ used }) => used > 0) || (member === null && state.hasMembers);
+  const plan = state.assignedPlan ?? terms.plan ?? null;
+  const quotas = rules.filter(({ rule }) => rule.calendar);
   return {
     name,
     member,
     ...decision,
     ...controls,
+    plan,
+    planFrom: plan === null ? null : state.assignedPlan === undefined ? 'call' : 'assignment',
+    limitsKnown: running !== undefined && areLimitsKnown(state, running.settings.ruleSet, policy),
     limitsFrom: sourceOfLimits(state, running !== undefined && patchesLimits(policy, running.options)),
     limits: Object.fromEntries(rules.map(({ rule }) => [rule.name, describeLimits(rule, decision.rules)])),
     used: Object.fromEntries(rules.map(({ rule, used }) => [rule.name, used])),
+    quotas: Object.fromEntries(
+      quotas.map(({ rule, resetsAt, previousUsed }) => [rule.name, { resetsAt, previousUsed: previousUsed || null }]),
+    ),
     lockedUntil,
     shadow: running?.settings.shadow ?? false,
-    stored: isUsed || lockedUntil !== null || controls.override !== null || controls.ban !== null,
+    stored: isUsed || lockedUntil !== null || Object.keys(state.control).length > 0,
     now: context.runtime.now(),
   };
 }
 
-export function describeControls(subject: string, { override, ban }: Control): SubjectControls {
+export function describeControls(subject: string, control: Control): SubjectControls {
+  const { override, baseOverride, assignment, ban } = control;
   return {
     subject,
-    override: override ? { limits: override.limits, ...provenanceOf(override) } : null,
+    override: describeOverride(override),
+    baseOverride: describeOverride(baseOverride),
+    assignment: assignment ? { plan: assignment.plan, ...provenanceOf(assignment) } : null,
     ban: ban ? provenanceOf(ban) : null,
   };
+}
+
+function describeOverride(override: Override | undefined): SubjectControls['override'] {
+  return override ? { limits: override.limits, ...provenanceOf(override) } : null;
 }
 
 function provenanceOf({ at, by, reason, expiresAt }: ControlPart): NonNullable<SubjectControls['ban']> {
@@ -135,10 +164,21 @@ function describeLimits(rule: ResolvedRule, decided: Decision['rules']): Usage['
   return { limit, windowMs, ...(burst !== undefined && { burst }) };
 }
 
-function sourceOfLimits({ rules, control: { override } }: SubjectState, isPatched: boolean): Usage['limitsFrom'] {
-  if (override && rules.some(({ rule }) => Object.hasOwn(override.limits, rule.name))) return 'override';
-  if (rules.some(({ rule }) => rule.plan)) return 'call';
+function sourceOfLimits(state: SubjectState, isPatched: boolean): Usage['limitsFrom'] {
+  const { rules, control, terms } = state;
+  const setsAny = (limits = {}): boolean => rules.some(({ rule }) => Object.hasOwn(limits, rule.name));
+  if (setsAny(control.override?.limits) || setsAny(control.baseOverride?.limits)) return 'override';
+  if (setsAny(terms.limits)) return 'call';
+  if ((state.assignedPlan ?? terms.plan) !== undefined) return 'plan';
   return isPatched ? 'patch' : 'declaration';
+}
+
+/** With no record of a subject's last take, its limits are known only if a call could not change them. */
+function areLimitsKnown(state: SubjectState, { plans }: RuleSet, { counters }: StoredPolicy): boolean {
+  if (state.areTermsKnown) return true;
+  const hasPartialRecord = state.rules.some(({ note }) => note);
+  const isPlanKnown = plans.size === 0 || state.assignedPlan !== undefined;
+  return isPlanKnown && !counters.withLimits && !hasPartialRecord;
 }
 
 function patchesLimits({ patch }: StoredPolicy, options: object): boolean {
@@ -149,7 +189,7 @@ export function locate({ runtime }: AdminContext, { name, subject }: SubjectTarg
   return { name, subject, baseKey: runtime.keys.of('limiter', name, subject) };
 }
 
-/** The override and ban in force. */
+/** What operators have set, and is still in force. */
 export async function readControl(context: AdminContext, target: SubjectTarget): Promise<Control> {
   return (await script.control(context.store, locate(context, target))).after;
 }
@@ -157,48 +197,81 @@ export async function readControl(context: AdminContext, target: SubjectTarget):
 /** Without a declaration, the keys of the subject's usage are not known. */
 async function readUndeclared(context: AdminContext, target: SubjectTarget): Promise<SubjectState> {
   const control = await readControl(context, target);
-  return { decision: undefined, rules: [], control, lockedUntil: null, hasMembers: false };
+  return {
+    decision: undefined,
+    rules: [],
+    terms: {},
+    areTermsKnown: false,
+    assignedPlan: undefined,
+    control,
+    lockedUntil: null,
+    hasMembers: false,
+  };
 }
 
-/** Reads the plans that the subject was last charged under, and then peeks under them. */
-async function readState(
-  context: AdminContext,
-  settings: LimiterSettings,
-  target: SubjectTarget,
-): Promise<SubjectState> {
+/** Reads what the subject's last take came with, and then peeks with the same. */
+async function readState(context: AdminContext, declared: RuleSet, target: SubjectTarget): Promise<SubjectState> {
   const { store, runtime } = context;
   const { subject, member } = target;
-  const { rules, blockMs } = settings.ruleSet;
-  const applicable = rules.filter(({ perMember }) => !perMember || member !== undefined);
-  const declared = new RuleSet(applicable, blockMs);
-  const peekUnder = (limits?: Record<string, RuleLimits>): TakeRequest =>
-    makeRequest(declared, subject, locate(context, target).baseKey, { member, limits }, true);
+  const applicable = (rules: readonly ResolvedRule[]): ResolvedRule[] =>
+    rules.filter(({ perMember }) => !perMember || member !== undefined);
+  const peekWith = (terms: Terms): TakeRequest => {
+    const { rules, plans } = rulesFor(declared, terms);
+    const ruleSet = declared.withRules(
+      applicable(rules),
+      new Map([...plans].map(([plan, ofPlan]) => [plan, applicable(ofPlan)])),
+    );
+    return makeRequest(ruleSet, subject, locate(context, target).baseKey, { member }, true);
+  };
 
-  const plans = plansThatFit(declared, await script.inspect(store, peekUnder(), runtime.now()));
-  const request = peekUnder(plans);
-  const [inspection, result] = await Promise.all([
+  const plain = peekWith({});
+  const { terms, areTermsKnown } = lastTerms(
+    declared,
+    plain.ruleSet,
+    await script.inspect(store, plain, runtime.now()),
+  );
+  const request = peekWith(terms);
+  const [inspection, result, control] = await Promise.all([
     script.inspect(store, request, runtime.now()),
     new Promise<TakeResult>((resolve, reject) => script.take(store, request, runtime, resolve, reject)),
+    readControl(context, target),
   ]);
-  const partsInForce = Object.entries(result.control ?? {}).filter(([, part]) => inForce(part, result.at));
   return {
     decision: result.rules.length > 0 ? toDecision(result, request, false) : undefined,
-    rules: result.rules.map(({ rule }, index) => ({ rule, used: inspection.rules[index]?.used ?? 0 })),
-    control: Object.fromEntries(partsInForce),
-    lockedUntil: lockoutEnd(inspection.lockedUntil, blockMs, result.at),
+    rules: result.rules.map(({ rule }, index) => ({ ...(inspection.rules[index] as script.InspectedRule), rule })),
+    terms,
+    areTermsKnown,
+    assignedPlan: assignedPlan(declared, result.control, result.at),
+    control,
+    lockedUntil: lockoutEnd(inspection.lockedUntil, declared.blockMs, result.at),
     hasMembers: inspection.hasMembers,
   };
 }
 
-/** A stored plan may have been made for an earlier declaration. */
-function plansThatFit(declared: RuleSet, { rules }: script.Inspection): Record<string, RuleLimits> {
-  const plans = declared.ruleNames.flatMap((name, index) => {
-    const plan = rules[index]?.plan;
-    if (!plan) return [];
-    const applied = orConfigError(() => applyLimits(declared, { [name]: plan }));
-    return applied instanceof ConfigError ? [] : [[name, plan] as const];
+/** Reads the notes of the `inspected` rules. They may have been made for an earlier declaration: what does not fit is left out. */
+function lastTerms(
+  declared: RuleSet,
+  inspected: RuleSet,
+  inspection: script.Inspection,
+): Pick<SubjectState, 'terms' | 'areTermsKnown'> {
+  const notes = inspected.rules.flatMap((rule, index) => {
+    const note = inspection.rules[index]?.note;
+    return note === undefined ? [] : [{ rule, note }];
   });
-  return Object.fromEntries(plans);
+  // Every take updates the keys that all members share, so those have the newest note.
+  const newest = notes.find(({ rule }) => !rule.perMember) ?? notes[0];
+  const whole = newest && isWholeNote(newest.note) ? [newest] : undefined;
+  const partial = notes.filter(({ note }) => note !== '' && !isWholeNote(note));
+  const decoded = (whole ?? partial).map(({ rule, note }) => decodeNote(note, rule.name));
+  const isComplete = newest !== undefined && (whole || partial.length === 0 || notes.length === inspected.rules.length);
+
+  const fits = (terms: Terms): boolean => !(orConfigError(() => rulesFor(declared, terms)) instanceof ConfigError);
+  const notedPlan = decoded[0]?.plan;
+  const notedLimits = decoded.flatMap(({ limits = {} }) => Object.entries(limits));
+  const plan = fits({ plan: notedPlan }) ? notedPlan : undefined;
+  const limits = notedLimits.filter(([rule, numbers]) => fits({ plan, limits: { [rule]: numbers } }));
+  const allFits = plan === notedPlan && limits.length === notedLimits.length;
+  return { terms: { plan, limits: Object.fromEntries(limits) }, areTermsKnown: Boolean(isComplete) && allFits };
 }
 
 /** As the take script judges it: a lockout of more than twice `blockMs` is cut to `blockMs`. */

@@ -14,6 +14,8 @@ const DEEDS: Record<AuditRecord['action'], string> = {
   'clear-override': 'removed the override of',
   ban: 'banned',
   'clear-ban': 'lifted the ban on',
+  'assign-plan': 'assigned a plan to',
+  'clear-plan': 'removed the assigned plan of',
   'clear-usage': 'forgot the usage of',
   revoke: 'revoked a permit of',
   import: 'imported into',
@@ -31,9 +33,10 @@ interface Difference {
   after: string;
 }
 
-/** A hold, ban or override. */
+/** A hold, ban, override or assignment. */
 interface Signed {
   type?: string;
+  plan?: string;
   limits?: object;
   by: string | null;
   expiresAt: number | null;
@@ -58,9 +61,9 @@ export function deedOf({ action, request, outcome }: AuditRecord): { verb: strin
   return mishap ? { verb: `asked to ${action}`, lasting, mishap } : { verb: DEEDS[action], lasting };
 }
 
-function signedText({ type, limits, by, expiresAt }: Signed, time: TimeFormat): string {
+function signedText({ type, plan, limits, by, expiresAt }: Signed, time: TimeFormat): string {
   const end = expiresAt === null ? 'with no end' : `until ${time(expiresAt)}`;
-  return `${type ?? (settingsText(limits) || 'set')} by ${author(by)}, ${end}`;
+  return `${type ?? plan ?? (settingsText(limits) || 'set')} by ${author(by)}, ${end}`;
 }
 
 function valuesOf(state: object | null, time: TimeFormat): Map<string, string> {

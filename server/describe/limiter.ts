@@ -33,6 +33,7 @@ export function limiterStatus({ options }: LimiterInfo, recent?: RecentCalls): S
 export const LIMIT_SOURCES: Record<Usage['limitsFrom'], string> = {
   declaration: "These limits are the limiter's declared ones.",
   patch: "These limits come from the limiter's patch.",
+  plan: "These limits are those of the subject's plan.",
   call: 'These limits are the plan that the application passed with its last call.',
   override: "These limits come from an operator's override.",
 };

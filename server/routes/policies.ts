@@ -3,6 +3,7 @@ import { type TSchema, Type } from '@sinclair/typebox';
 import type { PolicyKind } from '../../client/core/events.js';
 import { Strict } from '../../client/core/options.js';
 import {
+  AssignPlanBody,
   BreakerChange,
   BreakerDetail,
   BreakerInfo,
@@ -12,6 +13,9 @@ import {
   BusySubjects,
   BusySubjectsQuery,
   ChangeBody,
+  ClearOverrideBody,
+  ClearPlanBody,
+  ControlsQuery,
   HeldSubject,
   HoldBody,
   LimiterInfo,
@@ -131,9 +135,9 @@ function limiterRoutes(app: Routes): void {
     '/v1/limiters/:name/overrides',
     {
       schema: {
-        ...answers('limiters.overrides', 'List every override and ban', PageOf(SubjectControls)),
+        ...answers('limiters.overrides', 'List overrides and bans, or assigned plans', PageOf(SubjectControls)),
         params: Named,
-        querystring: PageQuery,
+        querystring: ControlsQuery,
       },
     },
     ({ admin, params, query }) => admin.limiters.overrides(params.name, query),
@@ -156,8 +160,30 @@ function limiterRoutes(app: Routes): void {
   );
   app.delete(
     '/v1/limiters/:name/override',
-    { schema: { ...answers('limiters.clearOverride', 'Remove an override', Usage), ...ofSubject, body: ChangeBody } },
+    {
+      schema: {
+        ...answers('limiters.clearOverride', 'Remove an override', Usage),
+        ...ofSubject,
+        body: ClearOverrideBody,
+      },
+    },
     ({ admin, params, query, body }) => admin.limiters.clearOverride(params.name, query.subject, body),
+  );
+  app.put(
+    '/v1/limiters/:name/plan',
+    {
+      schema: {
+        ...answers('limiters.assignPlan', 'Put a subject on a plan', Usage),
+        ...ofSubject,
+        body: AssignPlanBody,
+      },
+    },
+    ({ admin, params, query, body }) => admin.limiters.assignPlan(params.name, query.subject, body),
+  );
+  app.delete(
+    '/v1/limiters/:name/plan',
+    { schema: { ...answers('limiters.clearPlan', 'End an assignment', Usage), ...ofSubject, body: ClearPlanBody } },
+    ({ admin, params, query, body }) => admin.limiters.clearPlan(params.name, query.subject, body),
   );
   app.put(
     '/v1/limiters/:name/ban',

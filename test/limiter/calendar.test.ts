@@ -149,13 +149,13 @@ describe.each(sharedStores)('on $name', ({ connect }) => {
   });
 });
 
-test("on Redis's own clock, the key outlives its period by half a period", async () => {
+test("on Redis's own clock, the key outlives its period by the next one", async () => {
   const namespace = uniqueNamespace();
   const { resetAfterMs } = await (await connect({ namespace })).limiter('api', quota('month')).take('u');
   const key = `${namespace}:v1:limiter:{api:u}:qm`;
   expect(await keysOf(namespace)).toContain(key);
   expect(new Date((await rawRedis().getBuffer(key)).readIntLE(10, 6)).toISOString()).toMatch(/-01T00:00:00.000Z$/);
-  const livesMs = resetAfterMs + 15.5 * DAY;
+  const livesMs = resetAfterMs + 31 * DAY;
   expect(await rawRedis().pttl(key)).toSatisfy((ttl) => ttl <= livesMs + 1000 && ttl > livesMs - 60_000);
 });
 

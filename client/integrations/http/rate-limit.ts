@@ -24,7 +24,9 @@ export interface CommonRateLimitOptions<Request, Context> {
   member?: FromRequest<Request, Context, FoundSubject> | undefined;
   /** Default 1. */
   cost?: Cost | FromRequest<Request, Context, Cost | undefined> | undefined;
-  /** Limits for this request, such as those of the customer's plan, by rule name. */
+  /** One of the limiter's `plans`. */
+  plan?: string | FromRequest<Request, Context, string | undefined> | undefined;
+  /** Limits for this request, by rule name. They lie on top of the plan. */
   limits?: PeekOptions['limits'] | FromRequest<Request, Context, PeekOptions['limits']>;
   /** Lets a request through uncounted. */
   skip?: FromRequest<Request, Context, boolean> | undefined;
@@ -45,6 +47,7 @@ const OptionsSchema = Strict({
   subject: Type.Optional(CallbackSchema),
   member: Type.Optional(CallbackSchema),
   cost: Type.Optional(Type.Union([Type.Integer({ minimum: 0 }), Type.Object({}), CallbackSchema])),
+  plan: Type.Optional(Type.Union([Type.String(), CallbackSchema])),
   limits: Type.Optional(Type.Union([Type.Object({}), CallbackSchema])),
   skip: Type.Optional(CallbackSchema),
   headers: Type.Optional(Type.Unknown()),
@@ -88,7 +91,7 @@ export function rateLimiter<Request extends object, Context>(
   passed: PassedRequests | null = new PassedRequests(),
 ): (request: Request, context: Context) => Promise<Rejection | undefined> {
   validate(OptionsSchema, options);
-  const { limiter, member, cost, limits, skip, headers = true } = options;
+  const { limiter, member, cost, plan, limits, skip, headers = true } = options;
   if (!hasMethod(limiter, 'take')) throw new ConfigError('limiter', 'must be a limiter from gear.limiter()');
   const subject = options.subject ?? byAddress(limiter, addressing);
   const dialects = headers === true ? DIALECTS : validate(DialectsSchema, [headers || []].flat(), 'headers');
@@ -102,6 +105,7 @@ export function rateLimiter<Request extends object, Context>(
       decision = await limiter.take(checkSubject(await subject(request, context)), {
         member: member && checkSubject(await member(request, context), 'member'),
         cost: typeof cost === 'function' ? await cost(request, context) : cost,
+        plan: typeof plan === 'function' ? await plan(request, context) : plan,
         limits: typeof limits === 'function' ? await limits(request, context) : limits,
       });
     } catch (error) {

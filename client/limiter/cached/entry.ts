@@ -9,7 +9,7 @@ import { CachedRefusal, type Instant, instant, MAX_AGE_MS, TimedReply } from './
 /** A block that is not half spent by this age is renewed all the same, before it expires. */
 const RENEW_AGE_MS = 0.75 * MAX_AGE_MS;
 
-/** It serves the subject's takes that have the same `member` and `limits`. */
+/** It serves the subject's takes that have the same `member`, `plan` and `limits`. */
 export class CacheEntry {
   readonly #demand: Demand;
   /** Oldest first, each with the timer that returns it. */

@@ -22,7 +22,7 @@ export const instant = (injectedMs: number | undefined): Instant => ({
 
 /** What Redis answered, and how old that is. Redis decided at some moment between `sentAt` and `receivedAt`. */
 export class TimedReply {
-  /** The time from the decision until a ban or override lapses. */
+  /** The time from the decision until a ban, an override or an assignment lapses. */
   readonly #holdsForMs: number;
 
   constructor(
@@ -31,7 +31,7 @@ export class TimedReply {
     readonly receivedAt: Instant,
   ) {
     const { control, at } = result;
-    const ends = [control?.ban?.expiresAt ?? at, control?.override?.expiresAt ?? at];
+    const ends = [control?.ban, control?.override, control?.assignment].map((part) => part?.expiresAt ?? at);
     this.#holdsForMs = Math.min(...ends.filter((end) => end > at)) - at;
   }
 

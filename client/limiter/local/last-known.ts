@@ -12,6 +12,9 @@ const LOG_ENTRIES = 16;
 /** As in lua/limiter/charge-id.lua. */
 const FIRST_RESERVED_ID = 4_100_000_000;
 
+/** Subjects whose only control is an assigned plan. They are kept apart, so that they cannot push bans out. */
+const MAX_ASSIGNMENTS = 100_000;
+
 /** When Redis decided a call, and how many changes this replica had heard of when it made the call. */
 type Moment = Pick<KnownUsage, 'at' | 'changesHeard'>;
 
@@ -32,11 +35,11 @@ function predates({ changesHeard, at }: Moment, change: HeardChange | undefined)
 }
 
 /** The least recently used go first. A very long subject counts as several. */
-function bounded<Value extends object>(): LRUCache<string, Value> {
-  return new LRUCache({ maxSize: MAX_MARKED_SUBJECTS, sizeCalculation: (_, key) => 1 + (key.length >> 8) });
+function bounded<Value extends object>(maxSize = MAX_MARKED_SUBJECTS): LRUCache<string, Value> {
+  return new LRUCache({ maxSize, sizeCalculation: (_, key) => 1 + (key.length >> 8) });
 }
 
-/** The usage, lockouts, bans and overrides of every limiter's subjects. Each has its own bound. */
+/** The usage, lockouts, bans, overrides and assignments of every limiter's subjects. Each has its own bound. */
 export class LastKnown {
   #changesHeard = 0;
   /** Made by the first reply, so that a client without limiters does not pay for it. */
@@ -44,6 +47,7 @@ export class LastKnown {
   readonly #lockouts = bounded<Moment & { until: number }>();
   /** `at` is when a reply showed it. */
   readonly #controls = bounded<{ control: Control; at: number }>();
+  readonly #assignments = bounded<{ control: Control; at: number }>(MAX_ASSIGNMENTS);
   /** The last change to each subject's ban or override, and the last reset of each subject or member. */
   readonly #controlChanges = bounded<HeardChange>();
   readonly #resets = bounded<HeardChange>();
@@ -56,7 +60,8 @@ export class LastKnown {
   /** Takes a reply. `changesHeard` is as it was when the call was made. */
   note(policy: LimiterPolicy, request: TakeRequest, result: TakeResult, changesHeard: number): void {
     const { status, control, at, rules } = result;
-    if (control || this.#controls.size > 0) this.noteControl(request.baseKey, control, { at, changesHeard });
+    const mayHaveControl = this.#controls.size > 0 || (request.ruleSet.plans.size > 0 && this.#assignments.size > 0);
+    if (control || mayHaveControl) this.noteControl(request.baseKey, control, { at, changesHeard });
     if (request.ruleSet.blockMs > 0 && status !== 'banned') this.#noteLockout(request, result, changesHeard);
     this.#usage ??= new UsageTable();
     const isCharged = status === 'allowed' && !request.peek;
@@ -78,14 +83,15 @@ export class LastKnown {
     }
   }
 
-  /** Takes what a reply showed of a subject's ban and override. */
+  /** Takes what a reply showed of a subject's control key. */
   noteControl(baseKey: string, control: Control | undefined, reply: Moment): void {
     if (!predates(reply, this.#controlChanges.peek(baseKey))) this.#setControl(baseKey, control, reply.at);
   }
 
   hearControl(baseKey: string, control: Control, at = Infinity): void {
     this.#controlChanges.set(baseKey, { serial: ++this.#changesHeard, at });
-    if (at >= (this.#controls.peek(baseKey)?.at ?? 0)) this.#setControl(baseKey, control, 0);
+    const known = this.#controls.peek(baseKey) ?? this.#assignments.peek(baseKey);
+    if (at >= (known?.at ?? 0)) this.#setControl(baseKey, control, 0);
   }
 
   /** The local meters are cleared at the same time, so usage from after the reset is new to them again. */
@@ -102,7 +108,7 @@ export class LastKnown {
   }
 
   control(baseKey: string): Control | undefined {
-    return this.#controls.get(baseKey)?.control;
+    return (this.#controls.get(baseKey) ?? this.#assignments.get(baseKey))?.control;
   }
 
   /** The base keys that have a ban or an override. */
@@ -170,8 +176,18 @@ export class LastKnown {
   }
 
   #setControl(baseKey: string, control: Control | undefined, at: number): void {
-    if (control?.ban || control?.override) this.#controls.set(baseKey, { control, at });
+    const isRestricted = control?.ban || control?.override;
+    if (isRestricted) this.#controls.set(baseKey, { control, at });
     else this.#controls.delete(baseKey);
+    if (control?.assignment && !isRestricted) this.#setAssignment(baseKey, control.assignment, at);
+    else this.#assignments.delete(baseKey);
+  }
+
+  /** Every take of an assigned subject comes here, and nearly all find it unchanged. Who set it, and why, is not kept. */
+  #setAssignment(baseKey: string, { plan, expiresAt }: NonNullable<Control['assignment']>, at: number): void {
+    const known = this.#assignments.get(baseKey);
+    if (known?.control.assignment?.plan === plan && known.control.assignment.expiresAt === expiresAt) known.at = at;
+    else this.#assignments.set(baseKey, { control: { assignment: { plan, expiresAt, at } }, at });
   }
 }
 

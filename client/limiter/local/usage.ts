@@ -16,7 +16,7 @@ const CHARACTERS_PER_WEIGHT = 64;
 
 const METERS = { 'token-bucket': BucketMeter, 'fixed-window': WindowMeter, 'sliding-log': LogMeter };
 
-/** Each method's `rules` are the request's rules with the subject's override, if it has one. */
+/** Each method's `rules` are the request's rules with what operators have set on the subject. */
 export class LocalUsage {
   readonly #cache = new LRUCache<string, object>({ maxSize: MAX_WEIGHT });
   #resets = 0;

@@ -7,22 +7,25 @@ import { ChangeBody, KindSchema, Nullable, OneOf, Time } from './common.js';
 const Moment = Count(0, 1e14 - 1);
 
 export const ExportEntry = Strict({
-  type: OneOf('trip', 'bypass', 'patch', 'override', 'ban'),
+  type: OneOf('trip', 'bypass', 'patch', 'override', 'ban', 'assignment'),
   kind: KindSchema,
   name: Type.String(),
-  subject: Type.Optional(Type.String({ description: "Of an override or a ban, or of one subject's hold" })),
+  subject: Type.Optional(
+    Type.String({ description: "Of an override, a ban or an assignment, or of one subject's hold" }),
+  ),
   allSubjects: Type.Optional(Type.Boolean({ description: 'Of a hold on the subjects of a breaker alone' })),
   path: Type.Optional(
     Type.Array(Type.String(), { minItems: 1, description: 'Of a patch: its option, such as ["rules","day","limit"]' }),
   ),
   value: Type.Optional(Type.Union([Type.Number({ minimum: 0 }), Type.Boolean()], { description: 'Of a patch' })),
   limits: Type.Optional(LimitsSchema),
+  plan: Type.Optional(Type.String({ description: 'Of an assignment' })),
   by: Nullable(Type.String()),
   reason: Nullable(Type.String({ maxLength: 1000 })),
   at: Moment,
   expiresAt: Nullable(Moment),
 });
-/** One hold, patched option, override or ban. A hold with no `subject` or `allSubjects` is on the whole breaker. */
+/** One hold, patched option, override, ban or assignment. A hold with no `subject` or `allSubjects` is on the whole breaker. */
 export type ExportEntry = Static<typeof ExportEntry>;
 
 export const ExportDocument = Strict({

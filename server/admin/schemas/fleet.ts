@@ -68,6 +68,8 @@ export const AuditRecord = Type.Object({
     'clear-override',
     'ban',
     'clear-ban',
+    'assign-plan',
+    'clear-plan',
     'clear-usage',
     'revoke',
     'import',
