@@ -13,6 +13,7 @@
 local batch = require('lib.batch')
 local algorithms = require('limiter.algorithms')
 local charge_ids = require('limiter.charge-id')
+local notes = require('limiter.notes')
 local resolve_rules = require('limiter.rules').resolve
 local string_buffer = require('limiter.string-buffer')
 local strings = require('limiter.strings')
@@ -36,6 +37,10 @@ local function settle(keys, spec, args, now)
   for i, rule in ipairs(rules) do
     local state, correction = states[i], args.corrections[i]
     local overrun = math.min(correction.change, room_for_debt(state, rule))
+    -- The subject may have moved to another plan since the take, so the stored note stays.
+    local own_note = rule.note
+    local note = notes.read(state, rule) or own_note
+    rule.note = note ~= '' and note or nil
     if correction.refundMs and state.charge_id >= charge_ids.FIRST_RESERVED then
       require('limiter.gaps').refund(state, rule, correction, keys[#keys], now)
     elseif correction.change < 0 then
@@ -44,6 +49,7 @@ local function settle(keys, spec, args, now)
       local reset_ms = state.algorithm.charge(state, rule, overrun, now)
       if rule.perMember then require('limiter.members').add(members_key, args.member, reset_ms) end
     end
+    rule.note = own_note
   end
   return { 1 }
 end

@@ -73,6 +73,15 @@ describe.each(frameworks)('rateLimit in $name', ({ rateLimit, serve, header, ans
     expect([skipped.status, skipped.headers.get('ratelimit')]).toEqual([200, null]);
   });
 
+  test('a plan is a name or a callback, and an unknown one fails the request', async () => {
+    const rule = perMinute(1, { plans: { pro: { default: { limit: 2 } } } });
+    expect(await statuses(3, (await limited(rule, { plan: 'pro' })).url, ann)).toEqual([200, 200, 429]);
+    const { url } = await limited(rule, { plan: async (request) => header('plan')(request) ?? undefined });
+    expect(await statuses(2, url, { user: 'bob' })).toEqual([200, 429]);
+    expect(await statuses(2, url, { user: 'bob', plan: 'pro' })).toEqual([200, 429]);
+    expect(await statuses(1, url, { user: 'eve', plan: 'gold' })).toEqual([500]);
+  });
+
   test('members have their own limit inside the subject’s, and a missing member is a 400', async () => {
     const rules = { tenant: perMinute(3), user: perMinute(2, { perMember: true }) };
     const { url } = await limited({ rules }, { subject: () => 'acme', member: subject });

@@ -98,18 +98,20 @@ export const Usage = Type.Object({
  */
 export type Usage = Static<typeof Usage>;
 
-const Seen = Nullable(Type.Object({ at: Time }));
+const Seen = Type.Object({ at: Time });
 
-const expectedOverride = Type.Optional({
-  ...Seen,
-  description:
-    'The override that this change replaces, or else the one in the other layer, or null for none. If another is found, the answer is CONFLICT',
-});
-const expectedAssignment = Type.Optional({
-  ...Seen,
-  description:
-    'The assignment that this change replaces, or null for none. If another is in force, the answer is CONFLICT',
-});
+const expectedOverride = Type.Optional(
+  Type.Union([Type.Null(), Seen], {
+    description:
+      'The override that this change replaces, or else the one in the other layer, or null for none. If another is found, the answer is CONFLICT',
+  }),
+);
+const expectedAssignment = Type.Optional(
+  Type.Union([Type.Null(), Seen], {
+    description:
+      'The assignment that this change replaces, or null for none. If another is in force, the answer is CONFLICT',
+  }),
+);
 
 export const OverrideBody = Strict({
   limits: LimitsSchema,
