@@ -14,8 +14,8 @@ import {
   type CircuitRecord,
   type Hold,
   heldView,
-  inForce,
   type OutcomeRun,
+  resolveHold,
   statusOf,
   underAllSubjects,
 } from './record.js';
@@ -67,7 +67,7 @@ export class Circuit implements CircuitState {
   /** What becomes of a subject's answer under its breaker's hold. A hold of the subject's own beats that one. */
   answerUnderHold(hold: Hold, answer: CircuitAnswer): CircuitAnswer {
     const now = this.policy.runtime.now();
-    if (inForce(this.cached.view?.hold, now)) return answer;
+    if (resolveHold(this.cached.view?.hold, hold, now) !== hold) return answer;
     if (isAdmission(answer) && answer.probe !== undefined) void this.releaseProbe(answer.probe);
     if (hold.type === 'trip') return answerOf(heldView(hold, now), now, answer.degraded);
     if (isAdmission(answer)) return uncountedAdmission(answer.degraded);

@@ -108,8 +108,23 @@ export function isPaused({ state, hold, openMs }: CircuitView): boolean {
   return state === 'open' && hold === undefined && openMs === undefined;
 }
 
-export function inForce(hold: Hold | undefined, now: number): Hold | undefined {
-  return now < (hold?.expiresAt ?? Infinity) ? hold : undefined;
+/** A hold, as Redis stores it or as operators are shown it. */
+type Expiring = { expiresAt?: number | null | undefined };
+
+export function inForce<Held extends Expiring>(hold: Held | null | undefined, now: number): Held | undefined {
+  return hold && now < (hold.expiresAt ?? Infinity) ? hold : undefined;
+}
+
+/**
+ * The hold that decides a subject's calls at `now`: its own, or else its breaker's. Calls, reads, and the words that
+ * say what a change will do all ask here, so that they cannot disagree.
+ */
+export function resolveHold<Held extends Expiring>(
+  own: Held | null | undefined,
+  breakers: Held | null | undefined,
+  now: number,
+): Held | undefined {
+  return inForce(own, now) ?? inForce(breakers, now);
 }
 
 /** Adds the breaker's own hold, which covers its subjects unless one is stored for them alone. */
@@ -118,7 +133,7 @@ export function withBreakerHold(
   breakerHold: Hold | undefined,
   now: number,
 ): AllSubjectsRecord {
-  return { revision: 0, ...all, hold: inForce(all?.hold, now) ?? inForce(breakerHold, now) };
+  return { revision: 0, ...all, hold: resolveHold(all?.hold, breakerHold, now) };
 }
 
 /** How a subject's circuit behaves under its breaker's hold. */
@@ -133,9 +148,8 @@ export function underAllSubjects(
   all: AllSubjectsRecord | undefined,
   now: number,
 ): CircuitRecord | undefined {
-  if (all === undefined || record?.hold) return record;
-  const hold = inForce(all.hold, now);
-  return hold ? { ...heldView(hold, now), lastTrip: record?.lastTrip } : record;
+  const hold = resolveHold(record?.hold, all?.hold, now);
+  return hold && hold !== record?.hold ? { ...heldView(hold, now), lastTrip: record?.lastTrip } : record;
 }
 
 export function retryAfterMs(view: CircuitView, now: number): number | null {

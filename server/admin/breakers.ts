@@ -6,7 +6,13 @@ import { audited } from './audit.js';
 import { findPolicy, type StoredPolicy } from './catalog.js';
 import { countSubjects, readAllSubjects, readCircuit } from './circuits.js';
 import { type AdminContext, splitOptions } from './context.js';
-import { finishBreakerCommand, finishCommand, sendBreakerCommand, sendCommand } from './holds.js';
+import {
+  finishBreakerCommand,
+  finishCommand,
+  type SubjectHoldCounts,
+  sendBreakerCommand,
+  sendCommand,
+} from './holds.js';
 import { type AdminKind, describePolicy } from './policy.js';
 import { type BreakerChange, type BreakerDetail, type BreakerInfo, HoldBody, NoFields, ResetBody } from './schemas.js';
 
@@ -68,9 +74,12 @@ export async function commandBreaker(
   name: string,
   options: unknown,
 ): Promise<BreakerChange> {
-  const [subject, body] = splitOptions(options, 'subject', action === 'reset' ? ResetBody : HoldBody);
+  const [subject, fields] = splitOptions(options, 'subject', action === 'reset' ? ResetBody : HoldBody);
+  // Each hold that is ended gets a record of its own, so the list is left out of this one.
+  const { expectedSubjectHolds, ...body } = fields as HoldBody & ResetBody;
   const { allSubjects = false, ...request } = body;
   if (allSubjects && subject !== undefined) throw new ConfigError('allSubjects', 'cannot be given with a subject');
+  if (expectedSubjectHolds && !allSubjects) throw new ConfigError('expectedSubjectHolds', 'needs allSubjects');
   const command = { ...request, action, by: context.actor };
   const resetsSubjects = allSubjects && action === 'reset';
   const summarise = ({ state, hold, openSubjects, heldSubjects }: BreakerDetail): Record<string, unknown> =>
@@ -88,15 +97,15 @@ export async function commandBreaker(
     // What the command found is newer than `before`, but leaves out a hold that the subject had from its breaker.
     if (replaced.hold || !before.hold?.allSubjects) record.before = summarise({ ...before, ...replaced });
 
-    let clearedSubjectHolds: number | undefined;
+    let subjectHolds: SubjectHoldCounts | undefined;
     if (subject === undefined) {
-      const subjectsReset = resetsSubjects ? { action, reason: body.reason, by: context.actor } : undefined;
-      clearedSubjectHolds = await finishBreakerCommand(context, name, subjectsReset);
+      const subjectsReset = resetsSubjects ? { reason: body.reason, expectedSubjectHolds } : undefined;
+      subjectHolds = await finishBreakerCommand(context, name, subjectsReset);
     } else {
       await finishCommand(context, { name, subject });
     }
     const after = await breakerDetail(context, policy, subject);
     record.after = summarise(after);
-    return { ...after, replacedHold: replaced.hold, ...(resetsSubjects && { clearedSubjectHolds }) };
+    return { ...after, replacedHold: replaced.hold, ...subjectHolds };
   });
 }

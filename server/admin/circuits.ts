@@ -16,14 +16,14 @@ import { validate } from '../../client/core/validate.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
 import { findPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
-import { type RangeQuery, rangeOf, readMarkedSubjects, readRange, subjectsPrefix } from './indexes.js';
+import { type RangeQuery, rangeOf, readMarkedSubjects, readSubjectRange, subjectsPrefix } from './indexes.js';
 import {
   type BreakerDetail,
   type BreakerSubject,
   DEFAULT_PAGE_SIZE,
   type HeldSubject,
+  ListQuery,
   type Page,
-  PageQuery,
 } from './schemas.js';
 
 /** A breaker's own circuit, or one subject's. */
@@ -90,7 +90,7 @@ export async function readListedSubjects(
   const { limit = DEFAULT_PAGE_SIZE } = query;
   const [openKey] = script.indexKeys(context.runtime, name);
   const [openPage, heldPage] = await Promise.all([
-    readRange(context, openKey, '', query),
+    readSubjectRange(context, openKey, '', query),
     readMarkedSubjects(context, { kind: 'breaker', name, what: 'hold' }, query),
   ]);
   const open = new Set(openPage.members);
@@ -109,9 +109,9 @@ export async function readListedSubjects(
 export async function listSubjects(
   context: AdminContext,
   name: string,
-  query: PageQuery,
+  query: ListQuery,
 ): Promise<Page<BreakerSubject>> {
-  validate(PageQuery, query);
+  validate(ListQuery, query);
   await findPolicy(context, 'breaker', name);
   const [{ subjects, nextCursor }, all] = await Promise.all([
     readListedSubjects(context, name, query),
@@ -127,8 +127,8 @@ export async function listSubjects(
   return { items: (await Promise.all(reads)).flat(), nextCursor, now: context.runtime.now() };
 }
 
-export async function listHolds(context: AdminContext, name: string, query: PageQuery): Promise<Page<HeldSubject>> {
-  validate(PageQuery, query);
+export async function listHolds(context: AdminContext, name: string, query: ListQuery): Promise<Page<HeldSubject>> {
+  validate(ListQuery, query);
   await findPolicy(context, 'breaker', name);
   const { members, nextCursor } = await readMarkedSubjects(context, { kind: 'breaker', name, what: 'hold' }, query);
   const reads = members.map(decodeURIComponent).map(async (subject) => {

@@ -15,11 +15,12 @@ import { SwitchgearError } from '../../client/core/errors.js';
 import type { BreakerState } from '../../client/core/events.js';
 import { delay } from '../../client/core/timers.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
+import { audited } from './audit.js';
 import { type CircuitTarget, readAllSubjects, readCircuit, readListedSubjects } from './circuits.js';
 import type { AdminContext } from './context.js';
 import { changedNothing } from './errors.js';
 import { addMark, type Mark, updateMark } from './indexes.js';
-import { type Hold, MAX_PAGE_SIZE } from './schemas.js';
+import { type BreakerChange, type Hold, MAX_PAGE_SIZE, type ResetBody } from './schemas.js';
 
 /** An operator's change. A hold with neither `forMs` nor `expiresAt` lasts until it is reset. */
 interface Command {
@@ -42,6 +43,10 @@ export interface HoldTarget extends CircuitTarget {
   /** The breaker's subjects, without the breaker. Only stored data and export files have such a hold. */
   allSubjects?: boolean | undefined;
 }
+
+type SubjectsReset = Pick<ResetBody, 'reason' | 'expectedSubjectHolds'>;
+
+export type SubjectHoldCounts = Pick<BreakerChange, 'clearedSubjectHolds' | 'keptSubjectHolds'>;
 
 /** What a command replaced. */
 interface Replaced {
@@ -87,8 +92,7 @@ export async function sendBreakerCommand(context: AdminContext, name: string, co
   const subjectsHold = await readHold(context, { name, allSubjects: true }).catch(changedNothing);
   let { expectedHold } = command;
   if (subjectsHold && expectedHold !== undefined) {
-    const isExpected = expectedHold?.type === subjectsHold.type && expectedHold.since === subjectsHold.since;
-    if (!isExpected) throw conflict(subjectsHold);
+    if (!isSameHold(subjectsHold, expectedHold)) throw conflict(subjectsHold);
     expectedHold = await readHold(context, { name }).catch(changedNothing);
   }
   const replaced = await sendCommand(context, { name }, { ...command, expectedHold });
@@ -96,41 +100,84 @@ export async function sendBreakerCommand(context: AdminContext, name: string, co
 }
 
 /**
- * Follows `sendBreakerCommand`, and ends a hold on the subjects alone. With `subjectsReset`, it also sends that to each
- * subject, and gives the number of holds that this cleared.
+ * Follows `sendBreakerCommand`, and ends a hold on the subjects alone. With `subjectsReset`, it also resets each
+ * subject, and says what became of their holds.
  */
 export async function finishBreakerCommand(
   context: AdminContext,
   name: string,
-  subjectsReset: Command | undefined,
-): Promise<number | undefined> {
+  subjectsReset: SubjectsReset | undefined,
+): Promise<SubjectHoldCounts | undefined> {
   const subjects = { name, allSubjects: true };
   if (subjectsReset || (await readHold(context, subjects))) {
     await changeAllSubjects(context, name, { action: 'reset', resetsSubjects: subjectsReset !== undefined });
     await updateHoldMark(context, subjects);
   }
-  const [clearedHolds] = await Promise.all([
+  const [counts] = await Promise.all([
     subjectsReset && resetListedSubjects(context, name, subjectsReset),
     finishCommand(context, { name }),
   ]);
-  return clearedHolds;
+  return counts;
 }
 
-async function resetListedSubjects(context: AdminContext, name: string, reset: Command): Promise<number> {
-  let clearedHolds = 0;
+async function resetListedSubjects(
+  context: AdminContext,
+  name: string,
+  reset: SubjectsReset,
+): Promise<SubjectHoldCounts> {
+  const counts = { clearedSubjectHolds: 0, keptSubjectHolds: 0 };
   let cursor: string | undefined;
   do {
     const page = await readListedSubjects(context, name, { cursor, limit: MAX_PAGE_SIZE });
     const resets = page.subjects.map(async ({ subject, isListedAsHeld }) => {
       const target = { name, subject };
-      const { hold } = await changeCircuit(context, target, reset);
-      if (hold) clearedHolds++;
+      const hold = await resetSubject(context, target, reset);
+      if (hold === 'cleared') counts.clearedSubjectHolds++;
+      if (hold === 'kept') counts.keptSubjectHolds++;
       await Promise.all([reindex(context, name, subject), isListedAsHeld && updateHoldMark(context, target)]);
     });
     await Promise.all(resets);
     cursor = page.nextCursor ?? undefined;
   } while (cursor !== undefined);
-  return clearedHolds;
+  return counts;
+}
+
+/** Gives what became of the subject's hold. The end of a hold is recorded in the subject's own audit trail. */
+async function resetSubject(
+  context: AdminContext,
+  target: { name: string; subject: string },
+  { reason, expectedSubjectHolds }: SubjectsReset,
+): Promise<'cleared' | 'kept' | 'none'> {
+  const { state, hold } = (await readCircuit(context, target)).status;
+  if (hold && hold.by !== context.actor && expectedSubjectHolds) {
+    const isExpected = expectedSubjectHolds.some(
+      (expected) => expected.subject === target.subject && isSameHold(hold, expected),
+    );
+    if (!isExpected) return 'kept';
+  }
+  const reset = (): Promise<Replaced> =>
+    changeCircuit(context, target, { action: 'reset', reason, by: context.actor, expectedHold: hold });
+  try {
+    if (!hold) return await reset().then(() => 'none');
+    const body = { reason, withAllSubjects: true };
+    await audited(
+      context,
+      { action: 'reset', kind: 'breaker', ...target, body, before: { state, hold } },
+      async (record) => {
+        await reset();
+        record.after = { state: 'closed', hold: null };
+      },
+    );
+    return 'cleared';
+  } catch (error) {
+    if (!(error instanceof SwitchgearError && error.code === 'CONFLICT')) throw error;
+    // A hold that was set since the read is newer than this reset. If the hold ended instead, the circuit is still to close.
+    return (await readHold(context, target)) ? 'kept' : resetSubject(context, target, { reason, expectedSubjectHolds });
+  }
+}
+
+function isSameHold(hold: Hold, expected: Command['expectedHold']): boolean {
+  return expected?.type === hold.type && expected.since === hold.since;
 }
 
 /** The client's own breakers follow before this resolves. */

@@ -11,6 +11,7 @@
 // where to look. There may be a spare one, but none is ever missing.
 import { ConfigError } from '../../client/core/errors.js';
 import type { PolicyKind } from '../../client/core/events.js';
+import { checkSubject } from '../../client/core/validate.js';
 import { policyId } from '../../client/fleet/keys.js';
 import { encode } from '../../client/redis/keys.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
@@ -28,6 +29,8 @@ const MAX_ROUNDS = 5;
 export interface RangeQuery {
   cursor?: string | undefined;
   limit?: number | undefined;
+  /** For `readSubjectRange`: how the subjects start. */
+  prefix?: string | undefined;
 }
 
 export interface Range {
@@ -47,6 +50,26 @@ export async function readRange(context: AdminContext, key: string, prefix: stri
   });
   const members = found.slice(0, limit).map((member) => String(member).slice(prefix.length));
   return rangeOf(members, found.length > limit);
+}
+
+/** The same, for members that are subjects, of which the query may want only some. */
+export async function readSubjectRange(
+  context: AdminContext,
+  key: string,
+  prefix: string,
+  query: RangeQuery,
+): Promise<Range> {
+  const start = query.prefix ? encode(checkSubject(query.prefix, 'prefix')) : '';
+  const { cursor, limit } = query;
+  if (cursor !== undefined && !cursor.startsWith(`:${start}`)) throw badCursor();
+  const rest = await readRange(context, key, prefix + start, {
+    limit,
+    cursor: cursor && `:${cursor.slice(1 + start.length)}`,
+  });
+  return rangeOf(
+    rest.members.map((member) => start + member),
+    rest.nextCursor !== null,
+  );
 }
 
 export function rangeOf(members: string[], hasMore: boolean): Range {
@@ -94,7 +117,7 @@ export function subjectsPrefix(mark: Mark): string {
 
 /** One page of the subjects that have a mark like this one. */
 export function readMarkedSubjects(context: AdminContext, mark: Mark, query: RangeQuery): Promise<Range> {
-  return readRange(context, context.runtime.fleetKeys.marks, subjectsPrefix(mark), query);
+  return readSubjectRange(context, context.runtime.fleetKeys.marks, subjectsPrefix(mark), query);
 }
 
 /** The keys of a script that writes a mark. A mark also keeps its policy listed, though nobody declares it. */

@@ -3,6 +3,7 @@ import type { PolicyKind } from '../../client/core/events.js';
 import type { Runtime } from '../../client/fleet/runtime.js';
 import { type Profile, REPLICA_TTL_MS } from '../../client/fleet/script.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
+import { isSilent } from '../describe/replicas.js';
 import { type Roster, readPolicy, readRoster } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { readAllPages } from './indexes.js';
@@ -41,7 +42,37 @@ export async function listReplicas(context: AdminContext): Promise<ReplicaList> 
   const vanished = lapsed.filter(({ id }) => !roster.replicas.has(id));
   vanished.sort((a, b) => b.lastSeenAt - a.lastSeenAt);
   const { revision, dataId, dataLostAt, redisNow } = roster;
-  return { items, nextCursor: null, revision, vanished, dataId, dataLostAt, now: redisNow };
+  const restarted = findRestarted([...items, ...vanished], redisNow);
+  const isCurrent = ({ id }: Run): boolean => !restarted.has(id);
+  return {
+    items: items.filter(isCurrent),
+    nextCursor: null,
+    revision,
+    vanished: vanished.filter(isCurrent),
+    dataId,
+    dataLostAt,
+    now: redisNow,
+  };
+}
+
+/** One process, from its start to its last heartbeat. */
+type Run = Pick<ReplicaInfo, 'id' | 'label' | 'startedAt' | 'lastSeenAt'>;
+
+/**
+ * The ids of the processes that fell silent and were then followed by another under the same label. A label that two
+ * processes have used at once names no single replica, so nothing is concluded from it.
+ */
+function findRestarted(runs: Run[], now: number): Set<string> {
+  const byLabel = new Map<string, Run[]>();
+  for (const run of runs) byLabel.set(run.label, [...(byLabel.get(run.label) ?? []), run]);
+  const restarted = new Set<string>();
+  for (const sameLabel of byLabel.values()) {
+    sameLabel.sort((a, b) => a.startedAt - b.startedAt);
+    const earlier = sameLabel.slice(0, -1);
+    if (earlier.some((run, index) => run.lastSeenAt > (sameLabel[index + 1] as Run).startedAt)) continue;
+    for (const run of earlier) if (isSilent(run, now)) restarted.add(run.id);
+  }
+  return restarted;
 }
 
 /** The replicas whose heartbeats have lapsed lately. Some may be live again. */

@@ -26,7 +26,6 @@ import type {
   ListQuery,
   OverrideBody,
   Page,
-  PageQuery,
   PatchBody,
   PipelineInfo,
   ReplicaList,
@@ -73,9 +72,9 @@ export interface BreakerAdmin extends PolicyAdmin<BreakerInfo, BreakerDetail> {
   /** Closes the circuit, and clears its hold and counts. */
   reset(name: string, options?: ResetBody & OfSubject): Promise<BreakerChange>;
   /** The subjects that are held open or closed. */
-  holds(name: string, query?: PageQuery): Promise<Page<HeldSubject>>;
+  holds(name: string, query?: ListQuery): Promise<Page<HeldSubject>>;
   /** The subjects whose circuits are not closed, or are held. */
-  subjects(name: string, query?: PageQuery): Promise<Page<BreakerSubject>>;
+  subjects(name: string, query?: ListQuery): Promise<Page<BreakerSubject>>;
 }
 
 /** Operators' actions on limiters. */

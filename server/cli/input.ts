@@ -56,6 +56,10 @@ export function forOption(): Option {
   ).argParser(parseTerm);
 }
 
+export function prefixOption(): Option {
+  return new Option('--prefix <text>', 'only the subjects that start with this');
+}
+
 export function subjectOption(): Option {
   return new Option('--subject <subject>', "one host's or customer's, rather than the policy's own");
 }

@@ -1,6 +1,15 @@
 // A breaker's state, its holds and its history, in words.
+import { resolveHold } from '../../client/breaker/record.js';
 import type { TripRule } from '../../client/breaker/types.js';
-import type { BreakerChange, BreakerDetail, BreakerInfo, BreakerSubject, Hold, Transition } from '../admin/schemas.js';
+import type {
+  BreakerChange,
+  BreakerDetail,
+  BreakerInfo,
+  BreakerSubject,
+  HeldSubject,
+  Hold,
+  Transition,
+} from '../admin/schemas.js';
 import {
   ago,
   author,
@@ -75,15 +84,43 @@ export function holdText({ type, by, since }: Hold, now: number): string {
   return `${CAUSES[type]} by ${author(by)} ${ago(since, now)}`;
 }
 
-/** The holds that a trip, bypass or reset took away, in sentences. */
+/** With the reason that was given for it. */
+export function holdWithReason(hold: Hold, now: number): string {
+  return holdText(hold, now) + (hold.reason ? `: "${shorten(hold.reason, 120)}"` : '');
+}
+
+/** A reset of all subjects can name this many of their holds. */
+export const SUBJECT_HOLDS_NAMED = 100;
+
+export const expectedSubjectHolds = (held: HeldSubject[]): object[] =>
+  held.map(({ subject, hold: { type, since } }) => ({ subject, type, since }));
+
+/** What becomes of a subject once its own hold is cleared, or `undefined` if no hold is then left on it. */
+export function afterResetText(breakerHold: Hold | null, now: number): string | undefined {
+  const hold = resolveHold(null, breakerHold, now);
+  if (!hold) return undefined;
+  const calls = hold.type === 'trip' ? 'are refused' : 'are let through, even if they fail,';
+  const lasting = ending(hold.expiresAt, now, 'until the breaker is reset');
+  return `Without a hold of its own, the subject follows the hold on its breaker (${holdText(hold, now)}), so its calls ${calls} ${lasting}.`;
+}
+
+/** What becomes of a subject whose own hold ends at `endsAt`, if its breaker's hold lasts longer. */
+export function afterExpiryText(breakerHold: Hold | null, endsAt: number): string | undefined {
+  const hold = resolveHold(null, breakerHold, endsAt);
+  if (!hold) return undefined;
+  const calls = hold.type === 'trip' ? 'refused' : 'let through, even if they fail';
+  return `When this ends, the breaker's ${hold.type} by ${author(hold.by)} applies again, and these calls are ${calls}.`;
+}
+
+/** The holds that a trip, bypass or reset took away or left, in sentences. */
 export function endedHolds(answer: Partial<BreakerChange> & { now: number }): string[] {
-  const { replacedHold, clearedSubjectHolds, now } = answer;
+  const { replacedHold, clearedSubjectHolds, keptSubjectHolds, hold, now } = answer;
   const sentences = [];
-  if (replacedHold) {
-    const reason = replacedHold.reason ? `: "${shorten(replacedHold.reason, 120)}"` : '';
-    sentences.push(`It ended this hold: ${holdText(replacedHold, now)}${reason}.`);
-  }
+  if (replacedHold) sentences.push(`It ended this hold: ${holdWithReason(replacedHold, now)}.`);
+  const inherited = hold?.allSubjects && afterResetText(hold, now);
+  if (inherited) sentences.push(inherited);
   if (clearedSubjectHolds) sentences.push(`It cleared the holds of ${count(clearedSubjectHolds, 'subject')}.`);
+  if (keptSubjectHolds) sentences.push(`It left ${count(keptSubjectHolds, 'subject')} under a colleague's hold.`);
   return sentences;
 }
 

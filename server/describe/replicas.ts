@@ -21,10 +21,26 @@ export function recentLossAt({ dataLostAt, now }: Pick<ReplicaList, 'dataLostAt'
   return dataLostAt !== null && now - dataLostAt < LOSS_SHOWN_MS ? dataLostAt : undefined;
 }
 
+export const isSilent = ({ lastSeenAt }: { lastSeenAt: number }, now: number): boolean => now - lastSeenAt >= SILENT_MS;
+
+export const silentText = (total: number): string => `${count(total, 'replica is', 'replicas are')} silent`;
+
 export const vanishedText = (total: number): string => `${count(total, 'replica has', 'replicas have')} vanished`;
 
+/** What is wrong with the fleet as a whole, whatever its policies' states. The worst thing is named. */
+export function fleetTrouble(list: ReplicaList): string | undefined {
+  const { items, vanished, now } = list;
+  const silent = items.filter((replica) => isSilent(replica, now)).length;
+  const ignoring = items.filter(({ ignoredPatches }) => ignoredPatches.length > 0).length;
+  if (recentLossAt(list) !== undefined) return 'Redis has lost data';
+  if (vanished.length > 0) return vanishedText(vanished.length);
+  if (silent > 0) return silentText(silent);
+  if (ignoring > 0) return `${count(ignoring, 'replica ignores', 'replicas ignore')} a patch`;
+  return items.length === 0 ? 'No replica is live' : undefined;
+}
+
 export function replicaStatus(replica: ReplicaInfo, { revision, now }: ReplicaList): Status {
-  if (now - replica.lastSeenAt >= SILENT_MS) return { tone: 'bad', label: 'Silent' };
+  if (isSilent(replica, now)) return { tone: 'bad', label: 'Silent' };
   if (replica.revision !== revision) return { tone: 'warn', label: 'Behind' };
   if (replica.ignoredPatches.length > 0) return { tone: 'warn', label: 'Ignores a patch' };
   return { tone: 'ok', label: 'Up to date' };

@@ -23,7 +23,6 @@ import {
   NoFields,
   OverrideBody,
   PageOf,
-  PageQuery,
   PatchBody,
   ResetBody,
   SubjectControls,
@@ -98,7 +97,7 @@ function breakerRoutes(app: Routes): void {
       schema: {
         ...answers('breakers.holds', 'List the subjects that an operator holds', PageOf(HeldSubject)),
         params: Named,
-        querystring: PageQuery,
+        querystring: ListQuery,
       },
     },
     ({ admin, params, query }) => admin.breakers.holds(params.name, query),
@@ -109,7 +108,7 @@ function breakerRoutes(app: Routes): void {
       schema: {
         ...answers('breakers.subjects', 'List the subjects that are not closed, or are held', PageOf(BreakerSubject)),
         params: Named,
-        querystring: PageQuery,
+        querystring: ListQuery,
       },
     },
     ({ admin, params, query }) => admin.breakers.subjects(params.name, query),

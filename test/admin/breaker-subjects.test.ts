@@ -197,7 +197,9 @@ describe.concurrent.each(sharedStores)('on $name', (store) => {
     expect(await counts()).toEqual([0, 0]);
     for (const subject of ['unlisted', 'open', 'held', 'shaky'])
       expect(await inTurn(3, fail, hooks.for(subject))).toBe(2);
-    expect((await admin.audit()).items[0]).toMatchObject({
+    const [ofSubject, ofBreaker] = (await admin.audit()).items;
+    expect(ofSubject).toMatchObject({ action: 'reset', subject: 'held', after: { hold: null } });
+    expect(ofBreaker).toMatchObject({
       request: { allSubjects: true },
       before: { hold: { type: 'trip' }, heldSubjects: 1 },
       after: { hold: null, openSubjects: 0, heldSubjects: 0 },

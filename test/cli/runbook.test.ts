@@ -42,7 +42,11 @@ test("all subjects are stopped at once, and a colleague's hold is not replaced s
     code: 1,
     stderr: expect.stringMatching(/nothing was changed.*bypass by "bob"/),
   });
-  expect(await cli('reset', 'payments', '--all-subjects')).toMatch(/ended this hold: Bypassed by bob .*"it is fine"/);
+  const { code, stderr } = await runCli(admin.url, ['reset', 'payments', '--all-subjects']);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/Nothing was changed.*Bypassed by bob .*"it is fine"/)]);
+  expect(await cli('reset', 'payments', '--all-subjects', ...stderr.trim().split(' ').slice(-2))).toMatch(
+    /ended this hold: Bypassed by bob .*"it is fine"/,
+  );
   expect(await cli('audit', '--actor', 'bob')).toMatch(
     /^TIME.*\n\S+Z +bob +bypassed breaker payments \[all subjects\] .*trip by alice.* -> bypass by bob.*\n$/,
   );

@@ -111,5 +111,5 @@ test("a reset of a held breaker leaves its subjects' own holds, unless the opera
   const [trip, , reset] = breakerChanges(info);
   const body = { expectedHold: { type: 'trip', since: 7 }, reason: 'why' };
   expect([sent(trip), sent(reset)]).toEqual([body, body]);
-  expect(sent(reset.scopes[1].change)).toEqual({ ...body, allSubjects: true });
+  expect(sent(reset.scopes[1].change)).toEqual({ ...body, allSubjects: true, expectedSubjectHolds: [] });
 });

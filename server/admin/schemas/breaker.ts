@@ -65,6 +65,11 @@ export const BreakerChange = Type.Object({
   clearedSubjectHolds: Type.Optional(
     Type.Integer({ description: 'After a reset of all subjects: how many of their own holds it cleared' }),
   ),
+  keptSubjectHolds: Type.Optional(
+    Type.Integer({
+      description: 'After a reset of all subjects: how many holds it left, since they were not expected',
+    }),
+  ),
 });
 /** A circuit after a trip, bypass or reset, with the hold that this replaced or cleared. */
 export type BreakerChange = Static<typeof BreakerChange>;
@@ -94,6 +99,15 @@ export const HoldBody = Strict({ ...TimedBody.properties, ...breakerCommand });
 /** A trip or bypass. Without `forMs` it lasts until it is reset. */
 export type HoldBody = Static<typeof HoldBody>;
 
-export const ResetBody = Strict({ ...ChangeBody.properties, ...breakerCommand });
+export const ResetBody = Strict({
+  ...ChangeBody.properties,
+  ...breakerCommand,
+  expectedSubjectHolds: Type.Optional(
+    Type.Array(Type.Object({ subject: Type.String(), type: OneOf('trip', 'bypass'), since: Time }), {
+      maxItems: 100,
+      description: "With allSubjects: the colleagues' holds on subjects that the reset may end. It leaves their others",
+    }),
+  ),
+});
 /** A reset of a circuit, or of all of a breaker's subjects. */
 export type ResetBody = Static<typeof ResetBody>;

@@ -76,7 +76,7 @@ export const PageQuery = Strict(paging);
 export type PageQuery = Static<typeof PageQuery>;
 
 export const ListQuery = Strict({ ...paging, prefix: Type.Optional(Type.String({ maxLength: 256 })) });
-/** A page of policies, or of those whose names start with `prefix`. */
+/** A page of policies or subjects, or of those whose names start with `prefix`. */
 export type ListQuery = Static<typeof ListQuery>;
 
 export const ChangeBody = Strict({

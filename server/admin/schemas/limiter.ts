@@ -1,7 +1,7 @@
 // Requests and responses about limiters.
 import { type Static, Type } from '@sinclair/typebox';
 import { Count, LimitsSchema, Strict } from '../../../client/core/options.js';
-import { ChangeBody, Nullable, OneOf, PageQuery, PolicyInfo, provenance, Time, TimedBody } from './common.js';
+import { ChangeBody, ListQuery, Nullable, OneOf, PolicyInfo, provenance, Time, TimedBody } from './common.js';
 
 const Rule = Type.Object({
   algorithm: OneOf('token-bucket', 'sliding-log', 'fixed-window'),
@@ -141,7 +141,7 @@ export const ClearPlanBody = Strict({ ...ChangeBody.properties, expectedAssignme
 export type ClearPlanBody = Static<typeof ClearPlanBody>;
 
 export const ControlsQuery = Strict({
-  ...PageQuery.properties,
+  ...ListQuery.properties,
   type: Type.Optional(OneOf('overrides', 'assignments')),
 });
 /** A page of the subjects that have an override or a ban (the default), or of those that have an assigned plan. */

@@ -1,4 +1,5 @@
 // The commands that show breakers, and trip, bypass and reset them.
+import { createHash } from 'node:crypto';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type {
   BreakerChange,
@@ -7,20 +8,26 @@ import type {
   BreakerSubject,
   HeldSubject,
   Hold,
+  Identity,
 } from '../../admin/schemas.js';
 import {
+  afterExpiryText,
+  afterResetText,
   countsOf,
   endedHolds,
   episodesOf,
+  expectedSubjectHolds,
+  holdWithReason,
   isUnknownSubject,
   listedSubjectStatus,
+  SUBJECT_HOLDS_NAMED,
   tripText,
 } from '../../describe/breaker.js';
-import { number } from '../../describe/format.js';
+import { count, joinPresent, number } from '../../describe/format.js';
 import { statusOf } from '../../describe/policy.js';
 import { NOTHING_STORED } from '../../describe/status.js';
 import { call, Failure, list, pathOf } from '../api.js';
-import { bodyOf, changing, type Flags, forOption, reading, subjectOption } from '../input.js';
+import { bodyOf, changing, type Flags, forOption, prefixOption, reading, subjectOption } from '../input.js';
 import { show } from '../output.js';
 import { addBrowse, badge, explained, headline, notesOf, policyDetail, stateOf, warnOfVanished } from '../policy.js';
 import {
@@ -41,7 +48,9 @@ const HISTORY_SHOWN = 10;
 interface HoldFlags extends Flags {
   allSubjects?: boolean;
   /** `false` expects no hold. Commander would turn `null` into an empty string. */
-  expectHold?: Pick<Hold, 'type' | 'since'> | false;
+  expectHold?: Pick<Hold, 'type' | 'since'> | false | 'any';
+  /** `any`, `none`, or the code of the subjects' holds that the operator was shown. */
+  endHolds?: string;
 }
 
 /** Whether any of its circuits is held or not closed, even in shadow mode or with no live replica. */
@@ -105,7 +114,7 @@ export async function showBreakerSubjects(
   flags: Flags & { limit?: number },
 ): Promise<void> {
   const [page, breaker] = await Promise.all([
-    list<BreakerSubject | HeldSubject>(pathOf('breaker', name, route), {}, flags.limit),
+    list<BreakerSubject | HeldSubject>(pathOf('breaker', name, route), { prefix: flags.prefix }, flags.limit),
     call<BreakerDetail>('GET', pathOf('breaker', name)),
   ]);
   show(flags, page, ({ items, nextCursor, now }) => {
@@ -117,6 +126,7 @@ export async function showBreakerSubjects(
     if (nextCursor !== null) rows.push(styled('dim', 'There are more: leave out -n to see them.'));
     // The breaker's hold covers every subject that is not listed.
     if (breaker.allSubjectsHold) return sections(breakerSummary(breaker), rows);
+    if (rows.length === 0 && flags.prefix) return [`No such subject starts with ${quoted(flags.prefix)}.`];
     return rows.length > 0 ? rows : [route === 'holds' ? 'No subject is held.' : 'No subject is open or held.'];
   });
 }
@@ -124,29 +134,85 @@ export async function showBreakerSubjects(
 function parseExpectedHold(typed: string): HoldFlags['expectHold'] {
   const text = typed.trim().toLowerCase();
   if (text === 'none') return false;
+  if (text === 'any') return text;
   const [, type, since] = /^(trip|bypass)@(\d{1,14})$/.exec(text) ?? [];
-  if (!type) throw new InvalidArgumentError('It must be none, or a hold as `switchgear breakers <name>` shows it.');
+  if (!type)
+    throw new InvalidArgumentError('It must be none, any, or a hold as `switchgear breakers <name>` shows it.');
   return { type: type as Hold['type'], since: Number(since) };
 }
 
+const whoAmI = async (): Promise<string> => (await call<Identity>('GET', '/v1/whoami')).name;
+
+/** The `expectedHold` to send. A colleague's hold is ended only by a command that names it, so this throws to show it. */
+async function holdToEnd(
+  action: string,
+  circuit: BreakerInfo,
+  { expectHold }: HoldFlags,
+): Promise<object | null | undefined> {
+  if (expectHold === 'any') return undefined;
+  if (expectHold !== undefined) return expectHold || null;
+  const { subject, allSubjectsHold, now } = circuit;
+  const hold = subject === null ? allSubjectsHold : circuit.hold;
+  // A change of one subject leaves its breaker's hold as it is.
+  if (!hold || hold.allSubjects) return null;
+  const { type, since, by } = hold;
+  if (by === (await whoAmI())) return { type, since };
+  const after = action === 'reset' && subject !== null && afterResetText(allSubjectsHold, now);
+  throw new Failure(
+    'CONFLICT',
+    joinPresent(
+      [`Nothing was changed, since this would end a colleague's hold: ${holdWithReason(hold, now)}.`, after],
+      ' ',
+    ),
+    `To end it, add --expect-hold ${type}@${since}`,
+  );
+}
+
+/** The same for a reset of all subjects: its `expectedSubjectHolds`. */
+async function subjectHoldsToEnd(name: string, { endHolds }: HoldFlags): Promise<object[] | undefined> {
+  if (endHolds === 'any') return undefined;
+  if (endHolds === 'none') return [];
+  const [{ items, now }, me] = await Promise.all([list<HeldSubject>(pathOf('breaker', name, 'holds')), whoAmI()]);
+  const others = items.filter(({ hold }) => hold.by !== me);
+  const named = others.slice(0, SUBJECT_HOLDS_NAMED);
+  const expected = expectedSubjectHolds(named);
+  const code = createHash('sha256').update(JSON.stringify(expected)).digest('hex').slice(0, 8);
+  if (named.length === 0 || endHolds === code) return expected;
+  const holds = named.map(({ subject, hold }) => `${quoted(subject)} (${holdWithReason(hold, now)})`).join('; ');
+  const these = others.length > named.length ? `these ${named.length}` : 'them';
+  throw new Failure(
+    'CONFLICT',
+    `Nothing was changed, since this would end colleagues' holds on ${count(others.length, 'subject')}: ${holds}.`,
+    `To end ${these}, add --end-holds ${code}. To leave them, add --end-holds none.`,
+  );
+}
+
 async function act(action: string, name: string, flags: HoldFlags): Promise<void> {
-  const { subject, allSubjects, expectHold } = flags;
+  const { subject, allSubjects } = flags;
   if (action === 'bypass' && flags.for === undefined && !flags.forever) {
     throw new Failure('USAGE', 'A bypass turns protection off, so it needs an end', 'Add --for 30m, or --forever.');
   }
   const query = { subject };
+  if (flags.endHolds !== undefined && !allSubjects) throw new Failure('USAGE', '--end-holds needs --all-subjects');
+  const before = await call<BreakerDetail>('GET', pathOf('breaker', name), { query });
   // A mistyped subject is closed before and after a reset, which would look like success.
-  const wasUnknown =
-    subject !== undefined && isUnknownSubject(await call<BreakerDetail>('GET', pathOf('breaker', name), { query }));
-  const body = { ...bodyOf(flags), allSubjects, expectedHold: expectHold === false ? null : expectHold };
+  const wasUnknown = isUnknownSubject(before);
+  const expected = {
+    expectedHold: await holdToEnd(action, before, flags),
+    expectedSubjectHolds: allSubjects && action === 'reset' ? await subjectHoldsToEnd(name, flags) : undefined,
+  };
+  const body = { ...bodyOf(flags), allSubjects, ...expected };
   const circuit = await call<BreakerChange>('POST', pathOf('breaker', name, action), { query, body });
 
+  const endsAt = subject !== undefined && action !== 'reset' && circuit.hold?.expiresAt;
+  const afterExpiry = endsAt && afterExpiryText(circuit.allSubjectsHold, endsAt);
   show(flags, circuit, () => {
     if (wasUnknown && action === 'reset') return headline({ kind: 'breaker', name, subject }, NOTHING_STORED);
     return [
       ...breakerSummary(circuit),
       ...subjectSteps(circuit),
       ...endedHolds(circuit).map((sentence) => styled('yellow', sentence)),
+      ...(afterExpiry ? [afterExpiry] : []),
       ...(wasUnknown ? ['Nothing was stored for this subject before. If it has had calls, check its spelling.'] : []),
     ];
   });
@@ -165,15 +231,18 @@ export function addBreakers(program: Command): void {
     changing(program, `${action} <breaker>`, description)
       .addOption(subjectOption())
       .addOption(allSubjectsOption(action))
-      .option('--expect-hold <hold>', 'change nothing unless this is its hold: none, or trip@<time>', parseExpectedHold)
+      .option('--expect-hold <hold>', 'the hold that this may end: trip@<time>, none or any', parseExpectedHold)
       .action((name: string, flags: HoldFlags) => act(action, name, flags));
   const forever = (): Option => new Option('--forever', 'until it is reset').conflicts('for');
 
   addBrowse(program, 'breaker', breakerTable, breakerDetail).addOption(subjectOption());
   add('trip', 'hold a breaker open: refuse its calls').addOption(forOption()).addOption(forever());
   add('bypass', 'hold a breaker closed: let its calls through').addOption(forOption()).addOption(forever());
-  add('reset', 'close a circuit, and clear its hold and counts');
-  reading(program, 'holds <breaker>', 'list the subjects that are tripped or bypassed').action(
-    (name: string, flags: Flags) => showBreakerSubjects(name, 'holds', flags),
+  add('reset', 'close a circuit, and clear its hold and counts').option(
+    '--end-holds <code>',
+    "with --all-subjects, colleagues' holds to end: the code shown, none or any",
   );
+  reading(program, 'holds <breaker>', 'list the subjects that are tripped or bypassed')
+    .addOption(prefixOption())
+    .action((name: string, flags: Flags) => showBreakerSubjects(name, 'holds', flags));
 }

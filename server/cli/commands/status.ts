@@ -3,11 +3,12 @@ import type { Command } from 'commander';
 import type { BreakerInfo, BulkheadInfo, Identity, LimiterInfo, PolicyInfo, ReplicaList } from '../../admin/schemas.js';
 import { subjectsOnlyHold } from '../../describe/breaker.js';
 import { isFull } from '../../describe/bulkhead.js';
-import { count } from '../../describe/format.js';
+import { count, shortList } from '../../describe/format.js';
 import { isPatchIgnored } from '../../describe/patches.js';
+import { isSilent, silentText } from '../../describe/replicas.js';
 import type { Kind } from '../../describe/status.js';
-import { call, list } from '../api.js';
-import { type Flags, kindArgument, parseCount, reading } from '../input.js';
+import { call, Failure, list } from '../api.js';
+import { type Flags, kindArgument, parseCount, prefixOption, reading } from '../input.js';
 import { show } from '../output.js';
 import { joined, Line, type Part, sections, shellWord, styled } from '../terminal.js';
 import { breakerTable, isOpenOrHeld, showBreakerSubjects } from './breakers.js';
@@ -84,7 +85,9 @@ function statusView(status: Overview): Part[] {
   const limiters = status.limiters.toSorted((a, b) => (b.counters.refused ?? 0) - (a.counters.refused ?? 0));
   const fleet = `${count(replicas.length, 'live replica')} in namespace ${namespace}.`;
   const skipped = status.tokenProblems.map((problem) => styled('yellow', `Skipped in the tokens file: ${problem}.`));
-  const notices = [...fleetNotices(status), ...skipped];
+  const silent = replicas.filter((replica) => isSilent(replica, status.now)).map(({ label }) => label);
+  const silence = silent.length > 0 ? [styled('yellow', `${silentText(silent.length)}: ${shortList(silent)}.`)] : [];
+  const notices = [...fleetNotices(status), ...silence, ...skipped];
   if (breakers.length + limiters.length + bulkheads.length === 0) {
     return [
       `No policies, and ${fleet}`,
@@ -126,6 +129,8 @@ async function readStatus(): Promise<Overview> {
 
 function showSubjects(kind: Kind, name: string, flags: Flags): Promise<void> {
   if (kind === 'breaker') return showBreakerSubjects(name, 'subjects', flags);
+  if (flags.prefix !== undefined)
+    throw new Failure('USAGE', `--prefix is for a breaker's subjects: a ${kind} lists only its busiest`);
   return kind === 'bulkhead' ? showBusySubjects(name, flags) : showTop(name, flags);
 }
 
@@ -137,5 +142,6 @@ export function addStatus(program: Command): void {
     .addArgument(kindArgument('<kind>'))
     .argument('<name>')
     .option('-n, --limit <count>', 'the most subjects to show', parseCount)
+    .addOption(prefixOption())
     .action(showSubjects);
 }

@@ -21,6 +21,7 @@ import {
   forOption,
   optionsOf,
   parseAssignment,
+  prefixOption,
   reading,
   rulePath,
 } from '../input.js';
@@ -77,7 +78,7 @@ function usageDetail(usage: Usage, status = usageStatus(usage)): Part[] {
   );
 }
 
-function overrideTable({ items, now }: Page<SubjectControls>): Line[] {
+function overrideTable({ items, now }: Page<SubjectControls>, prefix?: string): Line[] {
   return table(
     items,
     {
@@ -85,7 +86,7 @@ function overrideTable({ items, now }: Page<SubjectControls>): Line[] {
       BAN: (item) => controlsOf(item, now).Ban,
       OVERRIDE: (item) => controlsOf(item, now).Override,
     },
-    'No subject has an override or a ban.',
+    `No ${prefix ? 'such ' : ''}subject has an override or a ban.`,
   );
 }
 
@@ -143,7 +144,11 @@ export function addUsage(program: Command): void {
   changing(program, `clear-override ${TARGET}`, 'remove its override').action(change('DELETE', 'override'));
   changing(program, `ban ${TARGET}`, 'refuse all of its calls').addOption(forOption()).action(change('PUT', 'ban'));
   changing(program, `clear-ban ${TARGET}`, 'lift its ban').action(change('DELETE', 'ban'));
-  reading(program, 'overrides <limiter>', 'list every override and ban').action(async (name: string, flags: Flags) =>
-    show(flags, await list<SubjectControls>(pathOf('limiter', name, 'overrides')), overrideTable),
-  );
+  reading(program, 'overrides <limiter>', 'list every override and ban')
+    .addOption(prefixOption())
+    .action(async (name: string, flags: Flags) =>
+      show(flags, await list<SubjectControls>(pathOf('limiter', name, 'overrides'), { prefix: flags.prefix }), (page) =>
+        overrideTable(page, flags.prefix),
+      ),
+    );
 }

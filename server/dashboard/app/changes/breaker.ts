@@ -1,6 +1,6 @@
 // The changes that the page offers for a breaker: trip, bypass and reset.
 import type { BreakerInfo, Hold } from '../../../admin/schemas.js';
-import { subjectsOnlyHold } from '../../../describe/breaker.js';
+import { afterResetText, subjectsOnlyHold } from '../../../describe/breaker.js';
 import type { Target } from '../../../describe/status.js';
 import type { Proposal, Trace } from './proposal.js';
 
@@ -27,7 +27,7 @@ const calls = ({ subject }: Target): string =>
   subject ? 'these calls' : "this breaker's calls, for every subject that has no hold of its own";
 
 const afterTrip = ({ subject }: Target): string =>
-  `A timed trip ends in probes${subject ? '' : ', and each subject is back in its own state'}.`;
+  `A timed trip ends in probes${subject ? ', unless the breaker is held' : ', and each subject is back in its own state'}.`;
 
 export const trip = (target: Target, hold: Hold | null = null): Proposal => ({
   target,
@@ -69,9 +69,16 @@ const reset = (target: Target, hold: Hold | null = null): Proposal => ({
 });
 
 /** Reset is left out where it would do nothing: it cannot take one subject out of its breaker's hold. */
-export function subjectChanges(target: Target, hold: Hold | null, stored = true): Proposal[] {
-  const makers = stored && !hold?.allSubjects ? [trip, bypass, reset] : [trip, bypass];
-  return makers.map((make) => make(target, hold));
+export function subjectChanges(
+  target: Target,
+  { hold, stored = true }: { hold: Hold | null; stored?: boolean },
+  { allSubjectsHold: breakerHold, now }: BreakerInfo,
+): Proposal[] {
+  const holds = [trip, bypass].map((make) => ({ ...make(target, hold), breakerHold }));
+  if (!stored || hold?.allSubjects) return holds;
+  const own = reset(target, hold);
+  const after = afterResetText(breakerHold, now);
+  return [...holds, after ? { ...own, consequence: `Its hold and counts are cleared. ${after}` } : own];
 }
 
 /** Trip, bypass and reset. If some subjects are open or held, a reset can take them in or leave them. */
@@ -79,13 +86,18 @@ export function breakerChanges(info: BreakerInfo): Proposal[] {
   const { name, subject, openSubjects, heldSubjects } = info;
   const target = { kind: 'breaker', name, subject } as const;
   const hold = holdOf(info, target);
-  if (subject !== null) return subjectChanges(target, hold, info.stored);
+  if (subject !== null) return subjectChanges(target, info, info);
   const [holds, own] = [[trip(target, hold), bypass(target, hold)], reset(target, hold)];
   if (openSubjects + heldSubjects === 0) return [...holds, own];
   const consequence = `${own.consequence} Each subject stays in its own state.`;
   const forOwn = { label: 'Only the breaker', change: { ...own, consequence } };
-  const forAll = { label: 'All subjects too', change: reset({ ...target, allSubjects: true }, hold) };
+  const all = { ...reset({ ...target, allSubjects: true }, hold), body: { expectedSubjectHolds: [] } };
+  const forAll = { label: 'All subjects too', change: { ...all, endsSubjectHolds: true } };
+  const forUnheld = {
+    label: 'All but those that colleagues hold',
+    change: { ...all, consequence: `${all.consequence} A subject that a colleague holds stays as it is.` },
+  };
   // Whoever lifts the breaker's hold is unlikely to mean the holds on single subjects.
   const [first, second] = hold && heldSubjects > 0 ? [forOwn, forAll] : [forAll, forOwn];
-  return [...holds, { ...first.change, scopes: [first, second] }];
+  return [...holds, { ...first.change, scopes: heldSubjects > 0 ? [first, second, forUnheld] : [first, second] }];
 }

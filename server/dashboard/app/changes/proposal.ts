@@ -65,6 +65,10 @@ export interface Proposal {
   body?: object;
   /** The hold that the operator was shown. The server refuses the change if there is now another. */
   hold?: Hold | null;
+  /** For a change of one subject: the hold on its breaker, which applies when the subject has none. */
+  breakerHold?: Hold | null;
+  /** It ends the holds on the breaker's subjects, so the dialog names them. */
+  endsSubjectHolds?: boolean;
   /** Absent for a change that happens once, and leaves nothing in force. */
   trace?: Trace;
   /** The targets that the dialog lets the operator choose from. This change is the first. */

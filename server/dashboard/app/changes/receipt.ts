@@ -51,6 +51,7 @@ interface Answer {
   now: number;
   replacedHold?: Hold | null;
   clearedSubjectHolds?: number;
+  keptSubjectHolds?: number;
 }
 
 function send(fleet: Fleet, { method, target, route }: Proposal, body: object): Promise<Answer> {

@@ -6,6 +6,7 @@ import type { Kind } from '../../../describe/status.js';
 import type { Proposal } from '../changes/proposal.js';
 import { type ApiError, type Query, withQuery } from './api.js';
 import type { Fleet } from './fleet.js';
+import { useKept } from './route.js';
 
 interface Session {
   fleet: Fleet;
@@ -57,7 +58,7 @@ export interface Turns {
 
 /** A list that the server pages. */
 export function usePages<Item>(route: string, query: Query): Resource<Page<Item>> & Turns {
-  const [cursors, setCursors] = useState<string[]>([]);
+  const [cursors, setCursors] = useKept<string[]>(withQuery(route, query), []);
   const resource = useResource<Page<Item>>(route, { ...query, cursor: cursors.at(-1) });
   const nextCursor = resource.data?.nextCursor;
   return {
@@ -65,6 +66,15 @@ export function usePages<Item>(route: string, query: Query): Resource<Page<Item>
     previous: cursors.length > 0 ? () => setCursors(cursors.slice(0, -1)) : undefined,
     next: nextCursor ? () => setCursors([...cursors, nextCursor]) : undefined,
   };
+}
+
+/** What is typed into a list's filter, and how to change it. */
+export type Typed = [text: string, setText: (text: string) => void];
+
+/** The same, for a list of subjects, which the server can filter by how they start. */
+export function useSubjectPages<Item>(route: string, query: Query): Resource<Page<Item>> & Turns & { filter: Typed } {
+  const filter = useKept(`filter of ${route}`, '');
+  return { ...usePages<Item>(route, { ...query, prefix: filter[0].trim() || undefined }), filter };
 }
 
 export function useWatch(kind: Kind, name: string): void {

@@ -35,6 +35,16 @@ export function amendQuery(changes: Query): void {
   dispatchEvent(new Event('hashchange'));
 }
 
+/** State that belongs to this step of the browser's history, so that Back and a reload bring it back. */
+export function useKept<Value>(key: string, initial: Value): [Value, (value: Value) => void] {
+  const [, redraw] = useState(0);
+  function keep(value: Value): void {
+    history.replaceState({ ...history.state, [key]: value }, '');
+    redraw((count) => count + 1);
+  }
+  return [history.state?.[key] ?? initial, keep];
+}
+
 export function useRoute(): Route {
   const [hash, setHash] = useState(location.hash);
   useLayoutEffect(() => {

@@ -1,7 +1,8 @@
 // The dialog that confirms a change, and its inputs.
 import type { JSX } from 'preact';
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { holdText } from '../../../describe/breaker.js';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { HeldSubject, Page } from '../../../admin/schemas.js';
+import { afterExpiryText, expectedSubjectHolds, holdText, SUBJECT_HOLDS_NAMED } from '../../../describe/breaker.js';
 import { type Edit, type Field, invalid, isDuration, nameOf, textOf } from '../changes/fields.js';
 import {
   type Draft,
@@ -16,6 +17,7 @@ import {
 import { apply, type Receipt, withPresentHold } from '../changes/receipt.js';
 import type { ApiError } from '../data/api.js';
 import { useFleet } from '../data/hooks.js';
+import { pathOf } from '../data/route.js';
 import { clockTime } from '../time.js';
 import { ChangeFailure } from './basics.js';
 import { Reason, TargetName } from './text.js';
@@ -143,6 +145,40 @@ function Steps({ steps = [] }: Pick<Proposal, 'steps'>): JSX.Element {
   );
 }
 
+/** The holds that the change ends. They are read once, so that none joins the list after the operator has read it. */
+function useSubjectHolds({ target, endsSubjectHolds }: Proposal): Page<HeldSubject> | undefined {
+  const { api } = useFleet();
+  const [holds, setHolds] = useState<Page<HeldSubject>>();
+  useEffect(() => {
+    if (!endsSubjectHolds) return;
+    // If they cannot be read, none is named. The server then leaves colleagues' holds, and the receipt says so.
+    api.get<Page<HeldSubject>>(pathOf(target, `/holds?limit=${SUBJECT_HOLDS_NAMED}`)).then(setHolds, () => {});
+  }, [endsSubjectHolds]);
+  return endsSubjectHolds ? holds : undefined;
+}
+
+function SubjectHolds({ items, nextCursor, now }: Page<HeldSubject>): JSX.Element | null {
+  if (items.length === 0) return null;
+  return (
+    <div class="aside warn">
+      This ends {items.length === 1 ? 'the hold on a subject' : 'the holds on these subjects'}:
+      <ul class="named">
+        {items.map(({ subject, hold }) => (
+          <li key={subject}>
+            <strong>
+              <bdi>{subject}</bdi>
+            </strong>{' '}
+            {holdText(hold, now)}
+            {hold.reason && ': '}
+            <Reason text={hold.reason} />
+          </li>
+        ))}
+      </ul>
+      {nextCursor !== null && "There are more. Your own end too, and colleagues' stay until a reset names them."}
+    </div>
+  );
+}
+
 /** Says what a change will do, asks why, and makes it. It stays open, with what was typed, if the change fails. */
 export function ChangeDialog(props: {
   change: Proposal;
@@ -157,6 +193,8 @@ export function ChangeDialog(props: {
   const [sending, setSending] = useState(false);
   const [error, setError] = useState<ApiError>();
   const { verb, link, target, lasts, form, hold, steps = [] } = change;
+  const subjectHolds = useSubjectHolds(change);
+  const afterExpiry = preview?.endsAt && afterExpiryText(change.breakerHold ?? null, preview.endsAt);
   const formElement = (): HTMLFormElement => dialog.current?.firstElementChild as HTMLFormElement;
 
   function updatePreview(): void {
@@ -183,7 +221,8 @@ export function ChangeDialog(props: {
       const draft = readDraft(change, input, openedAt, fleet.api.now());
       if (form && draft.edits.length === 0) throw invalid(form.whenBlank);
       const ticked = steps.filter(({ label }) => input.has(label)).map((step) => step.change);
-      props.onDone(await apply(fleet, change, draft, readReason(input), ticked));
+      const named = subjectHolds && { body: { expectedSubjectHolds: expectedSubjectHolds(subjectHolds.items) } };
+      props.onDone(await apply(fleet, { ...change, ...named }, draft, readReason(input), ticked));
       dialog.current?.close();
     } catch (failure) {
       const { code, field = '' } = failure as ApiError;
@@ -221,6 +260,7 @@ export function ChangeDialog(props: {
             <Reason text={hold.reason} />
           </p>
         )}
+        {subjectHolds && <SubjectHolds {...subjectHolds} />}
         {form && <FormFields form={form} edits={preview?.edits ?? []} />}
         <Steps steps={steps} />
         <label>
@@ -228,6 +268,7 @@ export function ChangeDialog(props: {
           <input name="reason" maxLength={1000} placeholder="Kept in the audit log" />
         </label>
         {lasts && <LastingInput lasts={lasts} openedAt={openedAt} endsAt={preview?.endsAt} />}
+        {afterExpiry && <p class="aside note">{afterExpiry}</p>}
         {error && <ChangeFailure error={error} />}
         <footer>
           <button type="button" disabled={sending} onClick={() => dialog.current?.close()}>

@@ -1,11 +1,11 @@
 // Tables, whole or a page at a time.
 import type { ComponentChildren, JSX } from 'preact';
-import { useState } from 'preact/hooks';
 import type { Page } from '../../../admin/schemas.js';
 import { number } from '../../../describe/format.js';
-import type { Resource, Turns } from '../data/hooks.js';
-import { amendQuery, useRoute } from '../data/route.js';
+import type { Resource, Turns, Typed } from '../data/hooks.js';
+import { amendQuery, useKept, useRoute } from '../data/route.js';
 import { Empty, Pending } from './basics.js';
+import { filtered } from './controls.js';
 
 const PAGE_SIZE = 25;
 
@@ -89,10 +89,44 @@ function OnePage<Item>({
   );
 }
 
-/** For a list that the page holds whole. */
+function SubjectFilter({ label, typed: [text, setText] }: { label: string; typed: Typed }): JSX.Element {
+  return (
+    <div class="subject-filter">
+      <input
+        type="search"
+        aria-label={label}
+        placeholder={label}
+        autocapitalize="off"
+        spellcheck={false}
+        maxLength={256}
+        value={text}
+        onInput={(event) => setText(event.currentTarget.value)}
+      />
+    </div>
+  );
+}
+
+/** For a list that the page holds whole. A list of subjects gets a filter. */
 export function PagedTable<Item>(props: TableProps<Item> & { pageSize?: number }): JSX.Element {
-  const [wanted, setPage] = useState(0);
-  return <OnePage {...props} wanted={wanted} setPage={setPage} />;
+  // The titles tell it from the view's other tables.
+  const name = props.columns.map(({ title }) => title).join();
+  const [{ text, page }, keep] = useKept(name, { text: '', page: 0 });
+  const ofSubjects = props.columns[0]?.title === 'Subject' && (text !== '' || props.items.length > 1);
+  const subjectOf = (item: Item): [string] => [String((item as { subject?: string }).subject)];
+  return (
+    <>
+      {ofSubjects && (
+        <SubjectFilter label="Filter these subjects" typed={[text, (typed) => keep({ text: typed, page: 0 })]} />
+      )}
+      <OnePage
+        {...props}
+        items={filtered([...props.items], text, subjectOf)}
+        empty={text ? 'No subject in this list matches.' : props.empty}
+        wanted={page}
+        setPage={(wanted) => keep({ text, page: wanted })}
+      />
+    </>
+  );
 }
 
 /** The same, for the one list of a view. Its page number is kept in the address. */
@@ -105,12 +139,14 @@ export function MainTable<Item>(props: TableProps<Item>): JSX.Element {
 
 /** For a list that the server pages. */
 export function RemoteTable<Item>({
-  pages: { data, error, previous, next },
+  pages: { data, error, previous, next, filter },
   ...props
-}: Omit<TableProps<Item>, 'items'> & { pages: Resource<Page<Item>> & Turns }): JSX.Element {
-  const empty = previous || next ? 'Nothing on this page.' : props.empty;
+}: Omit<TableProps<Item>, 'items'> & { pages: Resource<Page<Item>> & Turns & { filter?: Typed } }): JSX.Element {
+  const none = filter?.[0] ? 'No subject in this list starts with that. Capitals count.' : props.empty;
+  const empty = previous || next ? 'Nothing on this page.' : none;
   return (
     <>
+      {filter && <SubjectFilter label="Subject starts with" typed={filter} />}
       {data ? <Table {...props} items={data.items} empty={empty} /> : <Pending error={error} />}
       <Pager previous={previous} next={next} />
     </>

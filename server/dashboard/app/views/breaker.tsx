@@ -11,7 +11,7 @@ import {
 } from '../../../describe/breaker.js';
 import type { Target } from '../../../describe/status.js';
 import { breakerChanges, hasSubjects, subjectChanges } from '../changes/breaker.js';
-import { useFleet, usePages, useResource } from '../data/hooks.js';
+import { useFleet, useResource, useSubjectPages } from '../data/hooks.js';
 import { pathOf, pathTo } from '../data/route.js';
 import { Badge, Empty, Facts, Panel } from '../parts/basics.js';
 import { Actions, Lookup } from '../parts/controls.js';
@@ -20,9 +20,9 @@ import { Ago, Reason, SubjectLink, When, Why } from '../parts/text.js';
 import { clockTime } from '../time.js';
 import { PolicyPage } from './policy.js';
 
-function TroubledSubjects({ target }: { target: Target }): JSX.Element {
+function TroubledSubjects({ target, info }: { target: Target; info: BreakerDetail }): JSX.Element {
   const { api } = useFleet();
-  const pages = usePages<BreakerSubject>(pathOf(target, '/subjects'), { limit: 10 });
+  const pages = useSubjectPages<BreakerSubject>(pathOf(target, '/subjects'), { limit: 10 });
   const columns: Column<BreakerSubject>[] = [
     { title: 'Subject', is: 'lead', cell: ({ subject }) => <SubjectLink {...target} subject={subject} /> },
     { title: 'State', is: 'tight', cell: ({ state, hold }) => <Badge {...circuitBadge(state, hold?.type)} /> },
@@ -30,7 +30,7 @@ function TroubledSubjects({ target }: { target: Target }): JSX.Element {
     {
       title: 'Actions',
       is: 'buttons',
-      cell: ({ subject, hold }) => <Actions changes={subjectChanges({ ...target, subject }, hold)} />,
+      cell: ({ subject, hold }) => <Actions changes={subjectChanges({ ...target, subject }, { hold }, info)} />,
     },
   ];
   return (
@@ -103,7 +103,7 @@ export function BreakerPage({ target }: { target: Target }): JSX.Element {
   const subjects = (info: BreakerDetail): JSX.Element | false =>
     target.subject
       ? isUnknownSubject(info) && <NearSubjects target={target} />
-      : hasSubjects(info) && <TroubledSubjects target={target} />;
+      : hasSubjects(info) && <TroubledSubjects target={target} info={info} />;
   return (
     <PolicyPage<BreakerDetail>
       target={target}

@@ -7,7 +7,7 @@ import { settingsText } from '../../../describe/settings.js';
 import type { Target } from '../../../describe/status.js';
 import { ban, clearOverride, clearUsage, liftBan, override } from '../changes/limiter.js';
 import type { Proposal } from '../changes/proposal.js';
-import { usePages, useResource } from '../data/hooks.js';
+import { useResource, useSubjectPages } from '../data/hooks.js';
 import { amendQuery, pathOf, pathTo, useRoute } from '../data/route.js';
 import { Badge, Meter, Panel, Pending } from '../parts/basics.js';
 import { Actions, type Deferred, Lookup } from '../parts/controls.js';
@@ -159,7 +159,7 @@ function SubjectUsage({ target, rules }: { target: Target; rules: LimiterInfo['r
 }
 
 function Overrides({ target }: { target: Target }): JSX.Element {
-  const pages = usePages<SubjectControls>(pathOf(target, '/overrides'), { limit: 10 });
+  const pages = useSubjectPages<SubjectControls>(pathOf(target, '/overrides'), { limit: 10 });
   const columns: Column<SubjectControls>[] = [
     { title: 'Subject', is: 'lead', cell: ({ subject }) => <SubjectLink {...target} subject={subject} /> },
     { title: 'In force', is: 'prose', cell: (controls) => <Controls target={target} controls={controls} /> },

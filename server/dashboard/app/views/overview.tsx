@@ -2,7 +2,7 @@
 import type { JSX } from 'preact';
 import type { AuditRecord, LimiterInfo, Page } from '../../../admin/schemas.js';
 import { count, number } from '../../../describe/format.js';
-import { replicaStatus, VANISHED, vanishedText } from '../../../describe/replicas.js';
+import { fleetTrouble, recentLossAt, replicaStatus, VANISHED } from '../../../describe/replicas.js';
 import { KINDS, type Kind, needsAttention, worstFirst } from '../../../describe/status.js';
 import { breakerChanges } from '../changes/breaker.js';
 import { patch } from '../changes/patch.js';
@@ -45,11 +45,9 @@ function Culprits({ row: { kind, info } }: { row: Row }): JSX.Element | null {
 function headline(fleet: Fleet, troubled: number): string {
   if (fleet.problem) return 'The current state is unknown';
   if (troubled > 0) return `${count(troubled, 'policy needs', 'policies need')} attention`;
-  if (!fleet.complete) return 'Reading the fleet…';
-  if (fleet.rows.length === 0) return 'No policies yet';
-  const vanished = fleet.replicas?.vanished.length;
-  if (vanished) return vanishedText(vanished);
-  return fleet.replicas?.items.length === 0 ? 'No replica is live' : 'Nothing needs attention';
+  if (!fleet.complete || !fleet.replicas) return 'Reading the fleet…';
+  if (fleet.rows.length === 0 && recentLossAt(fleet.replicas) === undefined) return 'No policies yet';
+  return fleetTrouble(fleet.replicas) ?? 'Nothing needs attention';
 }
 
 function Card({ row }: { row: Row }): JSX.Element {
