@@ -91,6 +91,30 @@ describe.each([
     await occupancy(bulkhead, 0);
     expect(handler).not.toHaveBeenCalled();
   });
+
+  test.each([
+    ['hangs up stays charged', true, 4],
+    ['waits is refunded', false, 5],
+  ])('under countIf, a client that %s', async (_, leaves, remaining) => {
+    const http2 = protocol === 'HTTP/2';
+    const limiter = (await gearOf()).limiter('api', { algorithm: 'fixed-window', limit: 5, windowMs: 600_000 });
+    const limit = (from) => from.rateLimit({ limiter, subject: () => 'ann', countIf: () => false });
+    const work = gate();
+    const handler = vi.fn(async (first, response) => {
+      await work.opened;
+      return name === 'Hono' ? first.text('ok') : response.send('ok');
+    });
+    const { url, closed } = await watched(await servers[name](http2, async () => {}, limit, handler));
+    const leave = call(url, { http2, method });
+    await until(() => handler.mock.calls.length > 0);
+    if (leaves) leave();
+    else work.open();
+    await closed;
+    work.open();
+    await nextTurn();
+    await nextTurn();
+    expect(await limiter.peek('ann')).toMatchObject({ remaining });
+  });
 });
 
 describe.each(frameworks)('in $name', ({ serve, concurrencyLimit }) => {

@@ -43,7 +43,7 @@ async function start(graphqlOptions = {}) {
     }
 
     @Mutation('logIn')
-    @RateLimit('logins')
+    @RateLimit('logins', { countIf: () => false })
     logIn() {
       return 'in';
     }
@@ -87,6 +87,12 @@ test('a global limit charges each field of a query, unless its resolver skips it
 test('@RateLimit on a resolver charges each alias', async () => {
   const { data, errors } = await (await start())('mutation { a: logIn b: logIn }');
   expect([data, errors[0].extensions.code]).toEqual([{ a: 'in', b: null }, 'RATE_LIMITED']);
+});
+
+test('countIf refunds no call of a resolver', async () => {
+  const ask = await start();
+  await ask('mutation { logIn }');
+  expect((await ask('mutation { logIn }')).errors[0].extensions.code).toBe('RATE_LIMITED');
 });
 
 test('a global limit leaves nested fields alone, even where guards run for them', async () => {

@@ -5,7 +5,7 @@ import type { Addressing } from './address.js';
 import { errorAnswer, type HttpAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
-import { concurrencyStep, isForwarded, isGivenUp, step } from './node.js';
+import { concurrencyStep, isForwarded, isGivenUp, step, whenAnswered } from './node.js';
 import { type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
 
 export { addressSubject } from './address.js';
@@ -42,7 +42,7 @@ function send(response: Response, { status, headers, body }: HttpAnswer): void {
 export function rateLimit(options: RateLimitOptions): Middleware {
   const charge = rateLimiter(options, addressing);
   return step<Request, Response>(rawOf, async (request, response) => {
-    const rejection = await charge(request, response);
+    const rejection = await charge(request, response, (review) => whenAnswered(response, () => review(response)));
     if (rejection === undefined && isGivenUp(response)) return false;
     // Middleware further out may have begun its answer.
     if (response.headersSent) return rejection === undefined;

@@ -9,7 +9,7 @@ import type { Addressing } from './address.js';
 import { errorAnswer, type HttpAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes } from './health.js';
-import { concurrencyStep, handlerOf, isForwarded, isGivenUp, step } from './node.js';
+import { concurrencyStep, handlerOf, isForwarded, isGivenUp, step, whenAnswered } from './node.js';
 import { type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
 
 export { addressSubject } from './address.js';
@@ -77,7 +77,7 @@ export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
   const charge = rateLimiter<Request, FastifyReply>(options, addressing);
   const { onRefused } = options;
   return hook(async (request, reply) => {
-    const rejection = await charge(request, reply);
+    const rejection = await charge(request, reply, (review) => whenAnswered(reply.raw, () => review(reply)));
     reply.headers(headersOf(request));
     if (rejection === undefined) return !isGivenUp(reply.raw);
 

@@ -119,6 +119,15 @@ export function concurrencyStep<Request extends object, Response>(
   };
 }
 
+/** Calls back once the whole response has been written, and never if the client leaves first. */
+export function whenAnswered(response: ServerResponse, callback: () => void): void {
+  whenClosed(response, () => {
+    // On HTTP/2, a response is marked as ended when its client leaves, and still has the default status of 200.
+    const isAborted = (response as Partial<Pick<Http2ServerResponse, 'stream'>>).stream?.aborted;
+    if (response.writableEnded && !isAborted) callback();
+  });
+}
+
 /** Calls back once, when the response has ended or its client has left. */
 function whenClosed(response: ServerResponse, callback: () => void): void {
   if (response.req.httpVersionMajor === 2 && 'stream' in response) {

@@ -16,7 +16,7 @@ import { type FromRequest, hasMethod, PassedRequests } from './requests.js';
 export type FoundSubject = Subject | readonly string[] | null | undefined;
 
 /** The options of `rateLimit` in every framework. */
-export interface CommonRateLimitOptions<Request, Context> {
+export interface CommonRateLimitOptions<Request, Context, Response = Context> {
   limiter: Limiter;
   /** Whose usage the request counts against. */
   subject?: FromRequest<Request, Context, FoundSubject> | undefined;
@@ -30,6 +30,8 @@ export interface CommonRateLimitOptions<Request, Context> {
   limits?: PeekOptions['limits'] | FromRequest<Request, Context, PeekOptions['limits']>;
   /** Lets a request through uncounted. */
   skip?: FromRequest<Request, Context, boolean> | undefined;
+  /** Asked once the request has been answered. If it says no, the charge is refunded. A client that left stays charged. */
+  countIf?: FromRequest<Request, Response, boolean> | undefined;
   /** Which rate-limit headers to send. Default: all, or none under `shadow`. A refusal has `Retry-After` regardless. */
   headers?: boolean | HeaderDialect | readonly HeaderDialect[] | undefined;
   /** Called with each refused request. If it sends no response before it settles, the standard one is sent. */
@@ -42,6 +44,9 @@ export interface Rejection {
   decision?: Decision;
 }
 
+/** Puts a response to `countIf`, and refunds the request if it does not count. It never rejects. */
+export type Review<Response> = (response: Response) => Promise<void>;
+
 const OptionsSchema = Strict({
   limiter: Type.Unknown(),
   subject: Type.Optional(CallbackSchema),
@@ -50,6 +55,7 @@ const OptionsSchema = Strict({
   plan: Type.Optional(Type.Union([Type.String(), CallbackSchema])),
   limits: Type.Optional(Type.Union([Type.Object({}), CallbackSchema])),
   skip: Type.Optional(CallbackSchema),
+  countIf: Type.Optional(CallbackSchema),
   headers: Type.Optional(Type.Unknown()),
   onRefused: Type.Optional(CallbackSchema),
 });
@@ -81,23 +87,38 @@ function isShadowed(decision: Decision): boolean {
   return decision.allowed && receiptOf(decision)?.policy.settings.shadow === true;
 }
 
+/** A request stays charged if `isCounted` throws. Its response has been made, so the error can only be logged. */
+async function refundUnless(isCounted: () => unknown, limiter: Limiter, decision: Decision): Promise<void> {
+  try {
+    if (!(await isCounted())) await limiter.settle(decision, 0);
+  } catch (err) {
+    const { events } = receiptOf(decision)?.policy.runtime ?? {};
+    events?.log('error', { err, limiter: limiter.name }, 'countIf or its refund failed, so the request stays charged');
+  }
+}
+
 /**
  * Gives a function that charges a request, and resolves to nothing if the request may go on.
  * With `passed` as `null`, it charges the same request each time it is called.
+ * With `countIf`, `onCharged` is handed a review, to call when the request has been answered.
  */
-export function rateLimiter<Request extends object, Context>(
-  options: CommonRateLimitOptions<Request, Context>,
+export function rateLimiter<Request extends object, Context, Response = Context>(
+  options: CommonRateLimitOptions<Request, Context, Response>,
   addressing?: Addressing<Request>,
   passed: PassedRequests | null = new PassedRequests(),
-): (request: Request, context: Context) => Promise<Rejection | undefined> {
+): (
+  request: Request,
+  context: Context,
+  onCharged: (review: Review<Response>) => void,
+) => Promise<Rejection | undefined> {
   validate(OptionsSchema, options);
-  const { limiter, member, cost, plan, limits, skip, headers = true } = options;
+  const { limiter, member, cost, plan, limits, skip, countIf, headers = true } = options;
   if (!hasMethod(limiter, 'take')) throw new ConfigError('limiter', 'must be a limiter from gear.limiter()');
   const subject = options.subject ?? byAddress(limiter, addressing);
   const dialects = headers === true ? DIALECTS : validate(DialectsSchema, [headers || []].flat(), 'headers');
 
   const source = {};
-  return async (request, context) => {
+  return async (request, context, onCharged) => {
     if (passed?.has(request)) return undefined;
     if (skip !== undefined && (await skip(request, context))) return undefined;
     let decision: Decision;
@@ -116,6 +137,7 @@ export function rateLimiter<Request extends object, Context>(
     record(request, { source, limiter, decision, dialects: isSilent ? [] : dialects, atMs: Date.now() });
     if (decision.allowed) {
       passed?.add(request);
+      if (countIf) onCharged((response) => refundUnless(() => countIf(request, response), limiter, decision));
       return undefined;
     }
     const code = decision.reason === 'store-unavailable' ? 'STORE_UNAVAILABLE' : 'RATE_LIMITED';

@@ -16,7 +16,7 @@ import {
 import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
 import { isGivenUp } from './node.js';
-import { type CommonRateLimitOptions, type FoundSubject, headersOf, rateLimiter } from './rate-limit.js';
+import { type CommonRateLimitOptions, type FoundSubject, headersOf, type Review, rateLimiter } from './rate-limit.js';
 import type { FromRequest } from './requests.js';
 import { PassedRequests } from './requests.js';
 
@@ -75,7 +75,7 @@ function middleware<Context>(around: Around<Context>): Middleware {
 }
 
 /** The options of `rateLimit`. `Context` is Hono's context, or a wrapped handler's second argument. */
-export interface RateLimitOptions<Context = unknown> extends CommonRateLimitOptions<Request, Context> {
+export interface RateLimitOptions<Context = unknown> extends CommonRateLimitOptions<Request, Context, Response> {
   /** Whose usage the request counts against. There is no default, since a `Request` has no client address. */
   subject: FromRequest<Request, Context, FoundSubject>;
   /** Called with each refused request. A `Response` that it gives replaces the standard one, and gets its headers. */
@@ -115,11 +115,16 @@ export function rateLimit<Context = unknown>(options: RateLimitOptions<Context>)
   const charge = rateLimiter(options, undefined, passed);
   return middleware<Context>(async (request, context, next) => {
     const gone = goneSignal(request, context);
-    const rejection = await charge(request, context);
+    let review: Review<Response> | undefined;
+    const rejection = await charge(request, context, (given) => {
+      review = given;
+    });
     if (rejection === undefined) {
       try {
         if (gone.aborted) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
         const response = await next();
+        // The refund comes first, since a serverless host may freeze the process once it has the response.
+        if (review && response && !goneSignal(request, context).aborted) await review(response);
         return response ? withHeaders(response, headersOf(request)) : response;
       } finally {
         // A handler may be called again with the same `Request`, and that is another request.

@@ -17,4 +17,11 @@ export {
   type SwitchgearModuleAsyncOptions,
   type SwitchgearModuleOptions,
 } from './module.js';
-export { globalRateLimit, type HttpRequest, RateLimit, type RateLimitOptions, SkipRateLimit } from './rate-limit.js';
+export {
+  globalRateLimit,
+  type HttpRequest,
+  type HttpResponse,
+  RateLimit,
+  type RateLimitOptions,
+  SkipRateLimit,
+} from './rate-limit.js';

@@ -19,8 +19,8 @@ import { checkName } from '../../core/validate.js';
 import type { Decision, Limiter } from '../../limiter/types.js';
 import type { Addressing } from '../http/address.js';
 import { CLIENT_CLOSED_REQUEST } from '../http/answers.js';
-import { isForwarded, isGivenUp } from '../http/node.js';
-import { type CommonRateLimitOptions, headersOf, rateLimiter } from '../http/rate-limit.js';
+import { isForwarded, isGivenUp, whenAnswered } from '../http/node.js';
+import { type CommonRateLimitOptions, headersOf, type Review, rateLimiter } from '../http/rate-limit.js';
 import { exceptionFor, isGraphql, isNestedField, rawResponse, requestOf, setHeaders } from './exceptions.js';
 import { DECLARATIONS, type Declarations } from './module.js';
 
@@ -31,9 +31,15 @@ export interface HttpRequest {
   readonly socket: Socket;
 }
 
+/** What Express's response and Fastify's reply have in common. */
+export interface HttpResponse {
+  readonly statusCode: number;
+  getHeader(name: string): number | string | string[] | undefined;
+}
+
 /** The options of `@RateLimit`. `subject` defaults to `request.ip`. */
 export interface RateLimitOptions<Request = HttpRequest>
-  extends Omit<CommonRateLimitOptions<Request, ExecutionContext>, 'limiter'> {
+  extends Omit<CommonRateLimitOptions<Request, ExecutionContext, HttpResponse>, 'limiter'> {
   /** Called with each refused request. An exception that it throws replaces the standard answer. */
   onRefused?: ((request: Request, context: ExecutionContext, decision: Decision) => unknown) | undefined;
 }
@@ -76,6 +82,12 @@ const addressing: Addressing<HttpRequest> = {
   trustSetting: "Express's 'trust proxy' or Fastify's trustProxy",
 };
 
+/** A resolver's call always counts: one GraphQL response covers many calls, and its status says nothing of each. */
+function reviewWhenAnswered(context: ExecutionContext, review: Review<HttpResponse>): void {
+  const raw = isGraphql(context) ? undefined : rawResponse(context);
+  if (raw) whenAnswered(raw, () => review(context.switchToHttp().getResponse()));
+}
+
 /** Nest builds each guard as the application starts, so an unknown name or a bad option stops the start. */
 function guardFor<Request extends HttpRequest>(
   name: string,
@@ -84,14 +96,18 @@ function guardFor<Request extends HttpRequest>(
 ): Type<CanActivate> {
   checkName(name);
   class RateLimitGuard implements CanActivate {
-    readonly #chargeRoute: ReturnType<typeof rateLimiter<Request, ExecutionContext>>;
+    readonly #chargeRoute: ReturnType<typeof rateLimiter<Request, ExecutionContext, HttpResponse>>;
     /** One GraphQL request can call a resolver many times by aliases, and each call is charged. */
-    readonly #chargeField: ReturnType<typeof rateLimiter<Request, ExecutionContext>>;
+    readonly #chargeField: ReturnType<typeof rateLimiter<Request, ExecutionContext, HttpResponse>>;
 
     constructor(declarations: Declarations) {
       const limiter = declarations.policy('limiters', name) as Limiter;
-      this.#chargeRoute = rateLimiter<Request, ExecutionContext>({ ...options, limiter }, addressing);
-      this.#chargeField = rateLimiter<Request, ExecutionContext>({ ...options, limiter }, addressing, null);
+      this.#chargeRoute = rateLimiter<Request, ExecutionContext, HttpResponse>({ ...options, limiter }, addressing);
+      this.#chargeField = rateLimiter<Request, ExecutionContext, HttpResponse>(
+        { ...options, limiter },
+        addressing,
+        null,
+      );
     }
 
     async canActivate(context: ExecutionContext): Promise<boolean> {
@@ -106,7 +122,7 @@ function guardFor<Request extends HttpRequest>(
         );
       }
       const charge = isGraphql(context) ? this.#chargeField : this.#chargeRoute;
-      const rejection = await charge(request, context);
+      const rejection = await charge(request, context, (review) => reviewWhenAnswered(context, review));
       setHeaders(context, headersOf(request));
       if (rejection === undefined) {
         const response = rawResponse(context);
