@@ -42,6 +42,7 @@ export type {
   RefusedEvent,
   StateChangeEvent,
   SwitchgearEvents,
+  ThresholdEvent,
   WarningEvent,
 } from './core/events.js';
 export type { SwitchgearOptions, WhenRedisDown } from './core/options.js';

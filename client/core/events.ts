@@ -31,6 +31,18 @@ export interface RefusedEvent {
   shadow: boolean;
 }
 
+/** A subject's usage reached a rule's `warnAt`. One replica of the fleet emits it, once in a window. */
+export interface ThresholdEvent {
+  name: string;
+  subject: string;
+  /** Only for a `perMember` rule. */
+  member?: string;
+  rule: string;
+  used: number;
+  /** The limit that holds for this subject. */
+  limit: number;
+}
+
 /** Something needs an operator's attention, though calls are still being answered. */
 export interface WarningEvent {
   code: string;
@@ -41,6 +53,7 @@ export interface WarningEvent {
 export interface SwitchgearEvents {
   stateChange: StateChangeEvent;
   refused: RefusedEvent;
+  threshold: ThresholdEvent;
   /** Redis is down. Emitted once for each outage. */
   degraded: { reason: string };
   /** Redis takes writes again. */
@@ -79,6 +92,7 @@ export class Events {
   readonly #listeners: { [Name in keyof SwitchgearEvents]: Set<Listener<Name>> } = {
     stateChange: new Set(),
     refused: new Set(),
+    threshold: new Set(),
     degraded: new Set(),
     recovered: new Set(),
     warning: new Set(),

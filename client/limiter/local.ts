@@ -22,6 +22,7 @@ import {
 import type { ResolvedRule } from './rules.js';
 import { inForce, rulesInForce } from './rules.js';
 import { type Debt, Debts } from './sync.js';
+import { emitCrossings } from './threshold.js';
 
 /** It serves every limiter of a client, so that its memory has one bound. */
 export class LocalLimiter {
@@ -42,10 +43,12 @@ export class LocalLimiter {
     const ban = inForce(control?.ban, now);
     if (ban || mode === 'local') {
       this.#catchUp(policy, request, rules);
-      return this.#usage.take(request, rules, ban, now, (index, cost) => {
+      const result = this.#usage.take(request, rules, ban, now, (index, cost) => {
         const units = cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost);
         return this.known.round(policy, request, index, units);
       });
+      if (result.status === 'allowed' && !request.peek) this.#warn(policy, request, result, request.costs);
+      return result;
     }
     if (mode === 'allow') return uncounted('allowed', request, rules, now);
     const tooCostly = rules.some(({ capacity }, index) => costAt(request.costs, index) > capacity);
@@ -60,7 +63,7 @@ export class LocalLimiter {
       const amount = costAt(costs, index);
       if (amount <= 0) return undefined;
       const weight = this.#weight(policy, request, result.rule, index, amount);
-      return this.debts?.add(request, { index, amount, result, weight, at });
+      return this.debts?.add(policy.name, request, { index, amount, result, weight, at });
     });
   }
 
@@ -80,7 +83,14 @@ export class LocalLimiter {
       return { ...correction, change, refundMs };
     });
     this.#usage.settle(request, rules, weighted, now);
-    return this.#usage.take({ ...request, peek: true }, rules, undefined, now, (_, cost) => cost);
+    const result = this.#usage.take({ ...request, peek: true }, rules, undefined, now, (_, cost) => cost);
+    this.#warn(
+      policy,
+      request,
+      result,
+      corrections.map(({ change }) => change),
+    );
+    return result;
   }
 
   /** `at` is when Redis did it, if a message said so. */
@@ -90,6 +100,12 @@ export class LocalLimiter {
     this.#usage.reset(ruleSet, baseKey, member);
     this.known.hearReset(policy, subject, member, at);
     this.debts?.forgive(baseKey, member, ruleSet.hasMembers);
+  }
+
+  /** Only under `redis: 'memory'`. In an outage every replica would warn, so Redis decides when it is charged. */
+  #warn(policy: LimiterPolicy, request: TakeRequest, result: TakeResult, costs: Costs): void {
+    if (!request.ruleSet.warns || this.runtime.store) return;
+    emitCrossings(this.runtime.events, policy.name, request, this.#usage.crossings(request, result, costs));
   }
 
   /**
@@ -109,13 +125,13 @@ export class LocalLimiter {
       if (charges === undefined) continue;
       this.#usage.setUsage(request, rule, index, charges);
       // The reply also ends a lockout that this rule began here, in an earlier outage.
-      if (hasLockouts) this.#usage.setLock(request, rule.perMember ? request.member : undefined, 0);
+      if (hasLockouts) this.#usage.forgetLockout(request, rule.perMember ? request.member : undefined);
     }
     if (!hasLockouts) return;
     // A lockout outlasts the memory of the usage that led to it.
     for (const member of new Set([undefined, request.member])) {
-      const until = this.known.lockedUntil(request.baseKey, member);
-      if (until > this.runtime.now()) this.#usage.setLock(request, member, until);
+      const lockout = this.known.lockout(request.baseKey, member);
+      if (lockout) this.#usage.adoptLockout(request, member, lockout);
     }
   }
 }

@@ -5,7 +5,15 @@ import { Count, Duration, fieldNames, limitProperties, RuleName, Strict, sharedP
 import { checkName, fieldsOf, hasFields, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA, validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
 import { type Calendar, isTimeZone, LONGEST_PERIOD_MS } from './calendar.js';
-import { indexOfRule, MAX_LOG_LIMIT, type Plans, type ResolvedRule, RuleSet, withLimits } from './rules.js';
+import {
+  indexOfRule,
+  type LockoutLengths,
+  MAX_LOG_LIMIT,
+  type Plans,
+  type ResolvedRule,
+  RuleSet,
+  withLimits,
+} from './rules.js';
 import type { CalendarRule, Rule, RuleLimits } from './types.js';
 
 const MAX_RULES = 8;
@@ -19,6 +27,7 @@ const ruleProperties = {
   burst: Type.Optional(Count()),
   align: Type.Optional(Type.Literal('clock')),
   perMember: Type.Optional(Type.Boolean()),
+  warnAt: Type.Optional(Type.Number({ exclusiveMinimum: 0, maximum: 1 })),
 };
 /** The options of a calendar quota that a call's `limits` may set too. */
 const zoneProperties = {
@@ -33,6 +42,7 @@ const ownProperties = {
   ...sharedProperties,
   plans: Type.Optional(Type.Record(RuleName, Type.Unknown())),
   blockMs: Type.Optional(Duration(0)),
+  maxBlockMs: Type.Optional(Duration(0)),
   topSubjects: Type.Optional(Type.Boolean()),
   consistency: Type.Optional(Type.Union([Type.Literal('cached'), Type.Literal('strict')])),
 };
@@ -88,7 +98,13 @@ export const limiterKind: SharedKind<LimiterSettings, LimiterCounter> = {
     const { blockMs = 0, shadow = false, whenRedisDown, topSubjects = true, consistency = 'strict' } = checked;
     if (consistency === 'cached') checkCacheable(rules, blockMs);
     const plans = resolvePlans(rules, checked.plans ?? {});
-    return { ruleSet: new RuleSet(rules, blockMs, plans), shadow, whenRedisDown, topSubjects, consistency };
+    return {
+      ruleSet: new RuleSet(rules, resolveLockouts(checked), plans),
+      shadow,
+      whenRedisDown,
+      topSubjects,
+      consistency,
+    };
   },
 };
 
@@ -154,14 +170,17 @@ function resolveRules(rules: Record<string, DeclaredRule>): ResolvedRule[] {
 }
 
 function resolveRule(name: string, rule: DeclaredRule, path: string): ResolvedRule {
-  const { algorithm, limit, align, perMember } = rule;
+  const { algorithm, limit, align, perMember, warnAt } = rule;
   const calendar = calendarOf(rule, path);
   const windowMs = calendar ? LONGEST_PERIOD_MS[calendar.period] : rule.windowMs;
   if (windowMs === undefined) throw new ConfigError(`${path}windowMs`, 'is required, unless the rule has a period');
   if (align && algorithm !== 'fixed-window') throw new ConfigError(`${path}align`, 'applies only to a fixed-window');
+  if (warnAt !== undefined && algorithm === 'token-bucket') {
+    throw new ConfigError(`${path}warnAt`, 'applies only to a fixed-window or a sliding-log');
+  }
   const aligned = align && true;
   const bare = { name, algorithm, limit, windowMs, burst: undefined, capacity: limit, aligned, perMember, calendar };
-  return withCheckedLimits(bare, rule, path);
+  return withCheckedLimits({ ...bare, warnAt }, rule, path);
 }
 
 /** The calendar of a rule with a `period`, with the default zone and anchor day. */
@@ -204,6 +223,16 @@ function checkCalendarLimits(calendar: Calendar | undefined, limits: RuleLimits,
       "must be an IANA time zone, such as 'Europe/London' or 'UTC', and not an abbreviation or an offset",
     );
   }
+}
+
+/** A `blockMs` of 0 turns lockouts off whatever `maxBlockMs` is, so that one patched number can do that. */
+function resolveLockouts(options: Partial<LockoutLengths>): LockoutLengths {
+  const { blockMs = 0, maxBlockMs = blockMs } = options;
+  if (options.blockMs === undefined && maxBlockMs > 0) {
+    throw new ConfigError('maxBlockMs', 'needs blockMs, the length of the first lockout');
+  }
+  if (maxBlockMs < blockMs) throw new ConfigError('maxBlockMs', `must be at least blockMs (${blockMs})`);
+  return { blockMs, maxBlockMs };
 }
 
 function checkCacheable(rules: readonly ResolvedRule[], blockMs: number): void {

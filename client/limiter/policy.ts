@@ -22,6 +22,7 @@ import { makeRequest, type TakeRequest, type TakeResult } from './request.js';
 import type { RuleSet } from './rules.js';
 import * as script from './script.js';
 import { settle } from './settle.js';
+import { emitCrossings } from './threshold.js';
 import type {
   Cost,
   Decision,
@@ -198,6 +199,7 @@ class SharedLimiter implements Limiter, HasRuntime {
       const viaCache = this.#cache?.expect(request);
       const onResult = (result: TakeResult): void => {
         known.note(policy, request, result, changesHeard);
+        if (result.crossings) emitCrossings(runtime.events, policy.name, request, result.crossings);
         resolve(present(policy, request, viaCache?.(result) ?? result, false, 'redis'));
       };
       const onError = (error: Error): void => {

@@ -3,6 +3,7 @@ import { ConfigError } from '../core/errors.js';
 import { fieldsOf, hasFields, typeOf } from '../core/validate.js';
 import { rulesFor } from './plans.js';
 import { type Control, indexOfRule, type ResolvedRule, type RuleSet } from './rules.js';
+import type { Crossing } from './threshold.js';
 import type { PeekOptions, TakeOptions } from './types.js';
 
 /** One cost for every rule, or a cost for each, in the rules' order. */
@@ -44,12 +45,22 @@ export interface RuleResult {
   readonly detailMs?: number | undefined;
 }
 
+/** The last lockout of a subject or member. It may have ended, and be remembered for `maxBlockMs`. */
+export interface Lockout {
+  readonly until: number;
+  /** How many there have been in a row, this one included. 0 if there is none. */
+  readonly count: number;
+}
+
 export interface TakeResult {
   readonly status: TakeStatus;
   readonly at: number;
   readonly rules: readonly RuleResult[];
   /** The time left of a ban or lockout. */
   readonly blockedMs: number;
+  /** With `blockMs`, from Redis. */
+  readonly lockouts?: { subject: Lockout; member: Lockout } | undefined;
+  readonly crossings?: readonly Crossing[] | undefined;
   /** What Redis holds for the subject, lapsed parts included. */
   readonly control?: Control | undefined;
   /** Only of a reservation for a later slot: the charge id that each rule had before it. */

@@ -26,6 +26,7 @@ export interface ResolvedRule {
   readonly perMember: boolean | undefined;
   /** Of a calendar quota, whose `windowMs` is only the usual length of its longest period. */
   readonly calendar?: Calendar | undefined;
+  readonly warnAt?: number | undefined;
   /** The plan and limits that the call came with, if any, for Redis to store with the usage. See plans.ts. */
   readonly note?: string | undefined;
 }
@@ -153,6 +154,12 @@ const KEY_PARTS: Record<Algorithm, string> = { 'token-bucket': ':b', 'fixed-wind
 /** Each period has its own too, so that a month's usage is never held against a day's limit. */
 const CALENDAR_KEY_PARTS: Record<Period, string> = { day: ':qd', week: ':qw', month: ':qm' };
 
+/** The length of a first lockout, which is 0 if there are none, and the most that it doubles to. */
+export interface LockoutLengths {
+  readonly blockMs: number;
+  readonly maxBlockMs: number;
+}
+
 /** The rules that one call is judged by, and the keys they are kept in. */
 export class RuleSet {
   /** What the scripts are sent. */
@@ -162,7 +169,12 @@ export class RuleSet {
   readonly plansText: string;
   readonly hasMembers: boolean;
   readonly hasCalendar: boolean;
-  /** It has one rule, a bucket or a fixed window, for the whole subject. No patch or plan changes this. */
+  readonly blockMs: number;
+  readonly maxBlockMs: number;
+  readonly doublesLockouts: boolean;
+  /** Some rule has `warnAt`. */
+  readonly warns: boolean;
+  /** It has one rule, a bucket or a fixed window, for the whole subject, and neither warns nor doubles lockouts. */
   readonly isPlain: boolean;
   readonly #keySuffixes: string[];
   /** That of each rule, and then any others that an assigned plan could need. */
@@ -171,17 +183,28 @@ export class RuleSet {
   /** `plans` are what an assignment puts in the place of `rules`. */
   constructor(
     readonly rules: readonly ResolvedRule[],
-    readonly blockMs: number,
+    { blockMs, maxBlockMs }: LockoutLengths,
     readonly plans: Plans,
   ) {
     this.ruleNames = rules.map(({ name }) => name);
     this.planNames = [...plans.keys()];
     this.#calendars = rules.map(({ calendar }) => calendar);
     this.plansText = encodePlans(plans, this.#calendars);
-    this.spec = JSON.stringify({ rules, blockMs: blockMs || undefined, plans: this.plansText || undefined });
+    this.blockMs = blockMs;
+    this.maxBlockMs = maxBlockMs;
+    this.doublesLockouts = blockMs > 0 && maxBlockMs > blockMs;
+    this.warns = rules.some(({ warnAt }) => warnAt !== undefined);
+    this.spec = JSON.stringify({
+      rules,
+      blockMs: blockMs || undefined,
+      maxBlockMs: this.doublesLockouts ? maxBlockMs : undefined,
+      plans: this.plansText || undefined,
+      warns: this.warns || undefined,
+    });
     this.hasMembers = rules.some(({ perMember }) => perMember);
     this.hasCalendar = rules.some(({ calendar }) => calendar);
-    this.isPlain = rules.length === 1 && !this.hasMembers && !this.hasCalendar && rules[0]?.algorithm !== 'sliding-log';
+    const hasExtras = this.hasMembers || this.hasCalendar || this.warns || this.doublesLockouts;
+    this.isPlain = rules.length === 1 && !hasExtras && rules[0]?.algorithm !== 'sliding-log';
     this.#keySuffixes = rules.map(({ name, algorithm, calendar }) => {
       const part = calendar ? CALENDAR_KEY_PARTS[calendar.period] : KEY_PARTS[algorithm];
       return name === 'default' ? part : `${part}.${encode(name)}`;
@@ -189,7 +212,7 @@ export class RuleSet {
   }
 
   withRules(rules: readonly ResolvedRule[], plans: Plans): RuleSet {
-    return new RuleSet(rules, this.blockMs, plans);
+    return new RuleSet(rules, this, plans);
   }
 
   get maxCost(): number {
@@ -217,6 +240,8 @@ export class RuleSet {
     keys.push(controlKey(baseKey));
     if (this.blockMs > 0 || member !== undefined) keys.push(lockKey(baseKey, undefined));
     if (member !== undefined) keys.push(membersKey(baseKey), lockKey(baseKey, member));
+    if (!this.warns) return keys;
+    for (const [index, { warnAt }] of this.rules.entries()) if (warnAt) keys.push(warnedKey(keys[index] as string));
     return keys;
   }
 
@@ -235,7 +260,7 @@ export class RuleSet {
     const owned = this.rules.flatMap(({ perMember = false }, index) =>
       perMember === (member !== undefined) ? [this.stateKey(index, baseKey, member)] : [],
     );
-    return [...owned, lockKey(baseKey, member)];
+    return [...owned, ...owned.map(warnedKey), lockKey(baseKey, member)];
   }
 }
 
@@ -244,6 +269,9 @@ export const controlKey = (baseKey: string): string => `${baseKey}:c`;
 export const membersKey = (baseKey: string): string => `${baseKey}:members`;
 
 export const gapsKey = (baseKey: string): string => `${baseKey}:gaps`;
+
+/** As in lua/limiter/threshold.lua. No encoded name has a `#`. */
+export const warnedKey = (stateKey: string): string => `${stateKey}#warned`;
 
 export const lockKey = (baseKey: string, member: string | undefined): string =>
   member === undefined ? `${baseKey}:lock` : `${baseKey}:lock:${member}`;

@@ -5,8 +5,9 @@ import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
 import type { Correction, TakeRequest, TakeResult } from './request.js';
 import type { Control, ControlPart } from './rules.js';
-import { controlKey, gapsKey, lockKey, membersKey, type RuleSet } from './rules.js';
+import { controlKey, gapsKey, membersKey, type RuleSet } from './rules.js';
 import { argumentsOf, takeCall } from './take-call.js';
+import { type Crossing, parseCrossings } from './threshold.js';
 import type { RuleLimits } from './types.js';
 
 /**
@@ -54,8 +55,6 @@ async function callWithPeriods(
 /** What Redis holds for a subject, beyond what a peek answers. */
 export interface Inspection {
   hasMembers: boolean;
-  /** When its last lockout ends, or ended. 0 if it has none. */
-  lockedUntil: number;
   /** In the rules' order. */
   rules: InspectedRule[];
 }
@@ -77,18 +76,11 @@ export async function inspect(
   now: number,
 ): Promise<Inspection> {
   const { rules } = ruleSet;
-  const keys = [
-    ...ruleSet.stateKeys(baseKey, member),
-    controlKey(baseKey),
-    lockKey(baseKey, undefined),
-    membersKey(baseKey),
-    lockKey(baseKey, member),
-  ];
+  const keys = [...ruleSet.stateKeys(baseKey, member), controlKey(baseKey), membersKey(baseKey)];
   const reply = await callWithPeriods(store, scripts.limiterInspect, keys, ruleSet, {}, now);
-  const [hasMembers, lockedUntil, ...values] = reply.values;
+  const [hasMembers, ...values] = reply.values;
   return {
     hasMembers: hasMembers === 1,
-    lockedUntil: lockedUntil as number,
     rules: rules.map((_, index) => {
       const [used, note, resetsAt, previousUsed] = values.slice(4 * index) as [number, string | 0, number, number];
       return { used, note: note === 0 ? undefined : note, resetsAt, previousUsed };
@@ -96,15 +88,23 @@ export async function inspect(
   };
 }
 
+/** What a settle did besides changing usage. */
+export interface Settled {
+  /** Whose lockouts its refund took back. */
+  lifted: { subject: boolean; member: boolean };
+  crossings: Crossing[] | undefined;
+}
+
 export async function settle(
   store: Store,
   request: TakeRequest,
   corrections: Correction[],
   now: number,
-): Promise<void> {
+): Promise<Settled> {
   const { ruleSet, baseKey, member } = request;
   const keys = [...ruleSet.keys(baseKey, member), gapsKey(baseKey)];
-  await callWithPeriods(store, scripts.limiterSettle, keys, ruleSet, { member, corrections }, now);
+  const { values } = await callWithPeriods(store, scripts.limiterSettle, keys, ruleSet, { member, corrections }, now);
+  return { lifted: { subject: values[0] === 1, member: values[1] === 1 }, crossings: parseCrossings(values[2]) };
 }
 
 /** Units of one rule that were admitted without Redis. See lua/limiter/charge-late.lua. */
@@ -118,13 +118,13 @@ export interface LateCharge {
 /** What a refund needs to find a charge. */
 export type Charged = Pick<Correction, 'at' | 'used' | 'resetMs' | 'chargeId'>;
 
-/** Gives nothing for a charge that came too late to count. */
+/** `charged` has nothing for a charge that came too late to count. */
 export async function chargeLate(
   store: Store,
   { ruleSet, baseKey, member }: TakeRequest,
   debts: readonly LateCharge[],
   now: number,
-): Promise<(Charged | undefined)[]> {
+): Promise<{ charged: (Charged | undefined)[]; crossings: Crossing[] | undefined }> {
   const charges = debts.map(({ index, amount, endsAt, reserved }) => ({ index, amount, endsAt, reserved }));
   const keys = ruleSet.keys(baseKey, member);
   const { values, at } = await callWithPeriods(
@@ -135,10 +135,11 @@ export async function chargeLate(
     { member, charges },
     now,
   );
-  return charges.map((_, index) => {
+  const charged = charges.map((_, index) => {
     const [used, resetMs, chargeId] = values.slice(3 * index) as [number, number, number];
     return used > 0 ? { at, used, resetMs, chargeId } : undefined;
   });
+  return { charged, crossings: parseCrossings(values.at(-1)) };
 }
 
 /** One subject of a limiter, or one member of it. */

@@ -8,6 +8,7 @@ import type { LimiterPolicy } from './options.js';
 import { rulesFor } from './plans.js';
 import { type Correction, type Costs, checkCosts, costAt, type TakeRequest } from './request.js';
 import * as script from './script.js';
+import { emitCrossings } from './threshold.js';
 import type { Cost, Decision } from './types.js';
 
 export async function settle(
@@ -65,8 +66,15 @@ async function settleInRedis(
   corrections: Correction[],
 ): Promise<void> {
   const { runtime } = policy;
-  const failure = await script.failureOf(script.settle(runtime.store as Store, request, corrections, runtime.now()));
-  if (!failure) return local.known.noteSettled(policy, request, corrections);
+  const onSettled = ({ lifted, crossings }: script.Settled): void => {
+    local.known.noteSettled(policy, request, corrections);
+    if (lifted.subject) local.known.noteLifted(request.baseKey, undefined, runtime.now());
+    if (lifted.member) local.known.noteLifted(request.baseKey, request.member, runtime.now());
+    emitCrossings(runtime.events, policy.name, request, crossings);
+  };
+  const settled = script.settle(runtime.store as Store, request, corrections, runtime.now());
+  const failure = await script.failureOf(settled.then(onSettled));
+  if (!failure) return;
   const result = local.settle(policy, request, corrections);
   failure.ifNotRun(() => {
     local.owe(policy, request, result, changesOf(corrections));

@@ -8,6 +8,7 @@ import { RedisFailure } from '../redis/call.js';
 import type { Correction, RuleResult, TakeRequest } from './request.js';
 import { ownerKey, type ResolvedRule } from './rules.js';
 import * as script from './script.js';
+import { emitCrossings } from './threshold.js';
 
 /** A subject, or one member, has an account. A very long name counts as several. */
 const MAX_ACCOUNTS = 100_000;
@@ -34,6 +35,8 @@ export interface Debt extends script.LateCharge {
 }
 
 interface Account {
+  /** The limiter's. */
+  readonly name: string;
   /** The latest, for its keys and limits. */
   request: TakeRequest;
   debts: Debt[];
@@ -83,9 +86,13 @@ export class Debts {
     client.store.on('up', () => void this.payAll());
   }
 
-  add(request: TakeRequest, { index, amount, result, weight, at }: Admitted): Debt {
+  add(name: string, request: TakeRequest, { index, amount, result, weight, at }: Admitted): Debt {
     const { rule, resetMs } = result;
-    const account = this.#account(ownerKey(request.baseKey, rule.perMember ? request.member : undefined), request);
+    const account = this.#account(
+      ownerKey(request.baseKey, rule.perMember ? request.member : undefined),
+      name,
+      request,
+    );
     account.request = request;
     const isBucket = rule.algorithm === 'token-bucket';
     const partMs = partMsOf(rule);
@@ -192,8 +199,10 @@ export class Debts {
       if (error instanceof RedisFailure) error.ifNotRun(() => this.#putBack(key, { ...account, debts }));
       return undefined;
     });
-    for (const [index, debt] of debts.entries()) debt.charged = reply.then((charges) => charges?.[index]);
-    return this.#track(reply);
+    for (const [index, debt] of debts.entries()) debt.charged = reply.then((paid) => paid?.charged[index]);
+    return this.#track(
+      reply.then((paid) => emitCrossings(runtime.events, account.name, account.request, paid?.crossings)),
+    );
   }
 
   #sendRefund(refund: Refund): Promise<void> {
@@ -212,18 +221,18 @@ export class Debts {
     return answered;
   }
 
-  #putBack(key: string, { request, debts, tries }: Account): void {
+  #putBack(key: string, { name, request, debts, tries }: Account): void {
     const isUp = !this.client.store.isDown(key);
     if (isUp && tries >= MAX_TRIES) return;
-    const account = this.#account(key, request);
+    const account = this.#account(key, name, request);
     for (const debt of debts) debt.charged = undefined;
     account.debts = [...debts, ...account.debts];
     account.tries = tries + Number(isUp);
     if (isUp) this.paySoon();
   }
 
-  #account(key: string, request: TakeRequest): Account {
-    const account = this.#accounts.get(key) ?? { request, debts: [], tries: 0 };
+  #account(key: string, name: string, request: TakeRequest): Account {
+    const account = this.#accounts.get(key) ?? { name, request, debts: [], tries: 0 };
     if (this.#accounts.has(key)) return account;
     if (this.#size >= MAX_ACCOUNTS) this.#sweep();
     if (this.#size >= MAX_ACCOUNTS) {

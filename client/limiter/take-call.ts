@@ -5,6 +5,7 @@ import { scripts } from '../redis/scripts.generated.js';
 import { costAt, type TakeRequest, type TakeResult, type TakeStatus } from './request.js';
 import type { Control, ResolvedRule } from './rules.js';
 import { parseControl, refillMs, rulesInForce } from './rules.js';
+import { parseCrossings } from './threshold.js';
 
 /** As lua/limiter/take-one.lua numbers them. */
 const STATUSES: readonly TakeStatus[] = ['allowed', 'limited', 'too-costly', 'locked', 'banned'];
@@ -12,7 +13,14 @@ const STATUSES: readonly TakeStatus[] = ['allowed', 'limited', 'too-costly', 'lo
 const hasDetail = (rule: ResolvedRule): boolean => rule.algorithm === 'sliding-log' || rule.calendar !== undefined;
 const valuesFor = (rule: ResolvedRule): number => (hasDetail(rule) ? 4 : 3);
 
-/** All of a limiter's takes go through the same script, so that they stay in order. */
+const LOCKOUT_VALUES = 4;
+
+function lockoutsOf(values: Values): TakeResult['lockouts'] {
+  const [until, count, memberUntil, memberCount] = values as [number, number, number, number];
+  return { subject: { until, count }, member: { until: memberUntil, count: memberCount } };
+}
+
+/** All of a limiter's takes under the same settings go through the same script, so that they stay in order. */
 export function takeCall(
   request: TakeRequest,
   onResult: (result: TakeResult) => void,
@@ -51,8 +59,12 @@ class TakeCall implements Call {
     return JSON.stringify(argumentsOf(this.request));
   }
 
-  resolve(values: Values, at: number): void {
+  resolve(reply: Values, at: number): void {
     const { ruleSet } = this.request;
+    const { blockMs, warns } = ruleSet;
+    // The reply ends with the parts that only some limiters have.
+    const length = reply.length - (blockMs > 0 ? LOCKOUT_VALUES : 0) - (warns ? 1 : 0);
+    const values = length === reply.length ? reply : reply.slice(0, length);
     let tail = 0;
     for (const rule of ruleSet.rules) tail += valuesFor(rule);
     // A take that is allowed at once, for a subject with no control key, has nothing after its rules.
@@ -77,6 +89,8 @@ class TakeCall implements Call {
       at,
       rules,
       blockedMs: isShort ? 0 : (values[tail + 1] as number),
+      lockouts: blockMs > 0 ? lockoutsOf(reply.slice(length)) : undefined,
+      crossings: warns ? parseCrossings(reply.at(-1)) : undefined,
       control,
       replacedIds,
       paddings,
@@ -136,7 +150,17 @@ class PlainTakeCall extends TakeCall implements PackedCall {
     const waitMs = refused ? sinceMs + returnMs(rule, used + (costs as number) - rule.capacity, credit) : 0;
     const rules = [{ rule, used, resetMs, chargeId, detailMs: undefined, waitMs }];
     const status = refused ? 'limited' : 'allowed';
-    this.onResult({ status, at, rules, blockedMs: 0, control, replacedIds: undefined, paddings: undefined });
+    this.onResult({
+      status,
+      at,
+      rules,
+      blockedMs: 0,
+      lockouts: undefined,
+      crossings: undefined,
+      control,
+      replacedIds: undefined,
+      paddings: undefined,
+    });
   }
 }
 

@@ -32,10 +32,12 @@ export interface Rule extends RuleLimits {
   align?: 'clock' | undefined;
   /** Count each `member` of the subject apart. */
   perMember?: boolean | undefined;
+  /** Emit `threshold` when a subject has used this part of its limit, such as 0.8. Not for token buckets. */
+  warnAt?: number | undefined;
 }
 
 /** A quota: `limit` for each day, week or month of the calendar. Its limit and costs go up to 10^12. */
-export interface CalendarRule extends Pick<Rule, 'limit' | 'timeZone' | 'anchorDay' | 'perMember'> {
+export interface CalendarRule extends Pick<Rule, 'limit' | 'timeZone' | 'anchorDay' | 'perMember' | 'warnAt'> {
   algorithm: 'fixed-window';
   period: Period;
 }
@@ -47,6 +49,8 @@ export type LimiterOptions = (Rule | CalendarRule | { rules: Record<string, Rule
     plans?: Record<string, Record<string, RuleLimits>> | undefined;
     /** Lock a subject out for this long after a refusal. */
     blockMs?: number | undefined;
+    /** Double each repeated lockout, up to this. They are forgotten after this long without one. Default `blockMs`. */
+    maxBlockMs?: number | undefined;
     /** Count takes by subject, so that operators can list the heaviest. Default `true`. */
     topSubjects?: boolean | undefined;
     /**

@@ -1,6 +1,6 @@
 -- Finds the algorithm of a rule, and loads a key's state with it.
 --
--- A rule is { name, algorithm, limit, windowMs, burst?, capacity, aligned?, perMember?, calendar?, note? }.
+-- A rule is { name, algorithm, limit, windowMs, burst?, capacity, aligned?, perMember?, calendar?, warnAt?, note? }.
 -- A charge stores the `note`: see notes.lua.
 --
 -- An algorithm is a module of functions over a `state`. Every state has its `algorithm`, its `key`, `used` (whole

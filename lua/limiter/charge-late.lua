@@ -6,6 +6,7 @@
 -- Args   member?; periods?; charges, oldest first: index (of the rule, from 0), amount,
 --        endsAt (when it stops counting), reserved (it includes reservations)
 -- Reply  for each charge: used, reset (ms) and charge id, all 0 if it was dropped.
+--        Then the crossings of threshold.lua.
 --        Nothing, if `periods` does not include the present
 
 local batch = require('lib.batch')
@@ -15,6 +16,7 @@ local reserved_bucket = require('limiter.reserved-bucket')
 local resolve_rules = require('limiter.rules').resolve
 local string_buffer = require('limiter.string-buffer')
 local strings = require('limiter.strings')
+local threshold = require('limiter.threshold')
 
 -- A quota keeps the true count. A bucket forgives what is above twice its capacity, and a log entry holds three bytes.
 local function most_used(rule, charge)
@@ -43,7 +45,7 @@ local function charge_late(keys, spec, args, now)
   -- A key that cannot be read must fail the call before anything is written.
   for i, rule in ipairs(rules) do algorithms.load(keys[i], rule, now) end
 
-  local values = {}
+  local values, crossings = {}, {}
   for i, charge in ipairs(args.charges) do
     local rule = rules[charge.index + 1]
     local state = algorithms.load(keys[charge.index + 1], rule, now, algorithms.KEEP_DEBT)
@@ -54,9 +56,11 @@ local function charge_late(keys, spec, args, now)
       state.algorithm.charge(state, rule, amount, backdate(state, rule, charge, now))
       used, reset_ms, charge_id = state.used, state.algorithm.reset_ms(state, rule, now), state.charge_id
       if rule.perMember then members.add(members_key, args.member, reset_ms) end
+      threshold.check(crossings, state, rule, now)
     end
     values[3 * i - 2], values[3 * i - 1], values[3 * i] = used, reset_ms, charge_id
   end
+  values[#values + 1] = threshold.encode(crossings)
   return values
 end
 

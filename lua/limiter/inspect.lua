@@ -1,26 +1,25 @@
 -- Reads what operators are shown of a subject, beyond what a peek answers. It writes nothing.
 --
--- Keys   one for each rule, control, the subject's lock, members, the member's lock (or the subject's again)
+-- Keys   one for each rule, control, members
 -- Spec   rules, plans?
 -- Args   periods?
--- Reply  1 if any member has keys, or else 0; when the last lockout ends, or 0;
+-- Reply  1 if any member has keys, or else 0;
 --        then for each rule: used; its note, or 0 if it has no key; and of a calendar quota, or else 0, when its period
 --        ends and the total of the one before.
 --        Nothing, if `periods` does not include the present
 
 local batch = require('lib.batch')
 local algorithms = require('limiter.algorithms')
-local lock = require('limiter.lock')
 local notes = require('limiter.notes')
 local resolve_rules = require('limiter.rules').resolve
 local strings = require('limiter.strings')
 
 local function inspect(keys, spec, args, now)
-  local control_key, subject_lock, members_key, member_lock = unpack(keys, #spec.rules + 1)
+  local control_key, members_key = unpack(keys, #spec.rules + 1)
   local rules = resolve_rules(spec, strings.get(control_key), args.periods, now)
   if not rules then return {} end
 
-  local values = { redis.call('EXISTS', members_key), math.max(lock.ends_at(subject_lock), lock.ends_at(member_lock)) }
+  local values = { redis.call('EXISTS', members_key) }
   for i, rule in ipairs(rules) do
     local state = algorithms.load(keys[i], rule, now, algorithms.KEEP_DEBT)
     table.insert(values, state.used)

@@ -139,6 +139,7 @@ function log.refund(state, _, amount, correction)
     if cost > 0 then rewritten[#rewritten + 1] = pack(ENTRY, at, total, cost, charge_id) .. note end
   end
   if not refunded then return end
+  state.used = state.used - refunded
 
   local ttl = redis.call('PTTL', state.key)
   if from == 0 then redis.call('DEL', state.key) else redis.call('LTRIM', state.key, 0, from - 1) end

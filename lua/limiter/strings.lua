@@ -38,4 +38,9 @@ local function keep(state, ms)
   if expiry ~= state.expiry then set(state.key, struct.pack('<I4', expiry) .. get(state.key):sub(5)) end
 end
 
-return { get = get, set = set, keep = keep, extend_expiry = extend_expiry }
+local function delete(key)
+  redis.call('DEL', key)
+  unsaved[key], fetched_by_key[key] = nil, nil
+end
+
+return { get = get, set = set, delete = delete, keep = keep, extend_expiry = extend_expiry }

@@ -13,7 +13,7 @@ import type { AdminContext } from './context.js';
 import { type AdminKind, describePolicy } from './policy.js';
 import { DEFAULT_TOP_SUBJECTS, type LimiterInfo, TopQuery, type TopSubjects } from './schemas.js';
 
-/** The options of a rule that a patch can change. */
+/** The limits of a rule that a patch can change. */
 export const RULE_NUMBERS = ['limit', 'windowMs', 'burst', 'anchorDay'];
 
 /**
@@ -29,7 +29,9 @@ export const limiters: AdminKind<LimiterSettings> = {
     const rules = Object.fromEntries(ruleSet.rules.map((rule) => [rule.name, optionsOfRule(rule)]));
     const asDeclared = 'rules' in options ? { rules } : rules.default;
     const { plans } = options as LimiterOptions;
-    return { ...asDeclared, ...(plans && { plans }), blockMs: ruleSet.blockMs, consistency, shadow, whenRedisDown };
+    const { blockMs, maxBlockMs } = ruleSet;
+    const lockouts = { blockMs, ...(maxBlockMs > 0 && { maxBlockMs }) };
+    return { ...asDeclared, ...(plans && { plans }), ...lockouts, consistency, shadow, whenRedisDown };
   },
   /** `limit` and `rules.default.limit` are one option, and so are a plan's `limit` and `default.limit`. */
   respell(path, declaration) {
@@ -40,14 +42,15 @@ export const limiters: AdminKind<LimiterSettings> = {
         ? path.toSpliced(2, 0, 'default')
         : path;
     if (!('rules' in declaration)) return first === 'rules' && second === 'default' && third ? path.slice(2) : path;
-    return hasOnlyDefault && RULE_NUMBERS.includes(first) ? ['rules', 'default', ...path] : path;
+    return hasOnlyDefault && [...RULE_NUMBERS, 'warnAt'].includes(first) ? ['rules', 'default', ...path] : path;
   },
 };
 
-function optionsOfRule({ algorithm, limit, windowMs, capacity, aligned, perMember, calendar }: ResolvedRule): object {
-  if (calendar) return { algorithm, limit, ...calendarOptions(calendar), perMember };
+function optionsOfRule(rule: ResolvedRule): object {
+  const { algorithm, limit, windowMs, capacity, aligned, perMember, calendar, warnAt } = rule;
+  if (calendar) return { algorithm, limit, ...calendarOptions(calendar), perMember, warnAt };
   const burst = algorithm === 'token-bucket' ? capacity : undefined;
-  return { algorithm, limit, windowMs, burst, align: aligned && 'clock', perMember };
+  return { algorithm, limit, windowMs, burst, align: aligned && 'clock', perMember, warnAt };
 }
 
 export async function getLimiter(context: AdminContext, name: string): Promise<LimiterInfo> {

@@ -43,6 +43,7 @@ interface SubjectState {
   assignedPlan: string | undefined;
   control: Control;
   lockedUntil: number | null;
+  lockouts: number;
   hasMembers: boolean;
 }
 
@@ -112,7 +113,7 @@ export async function describeUsage(
   const state = running
     ? await readState(context, running.settings.ruleSet, target)
     : await readUndeclared(context, target);
-  const { rules, lockedUntil, terms } = state;
+  const { rules, lockedUntil, lockouts, terms } = state;
   const { degraded: _, ...decision } = state.decision ?? NO_DECISION;
   const controls = describeControls(subject, state.control);
   const isUsed = rules.some(({ used }) => used > 0) || (member === null && state.hasMembers);
@@ -133,8 +134,9 @@ export async function describeUsage(
       quotas.map(({ rule, resetsAt, previousUsed }) => [rule.name, { resetsAt, previousUsed: previousUsed || null }]),
     ),
     lockedUntil,
+    lockouts,
     shadow: running?.settings.shadow ?? false,
-    stored: isUsed || lockedUntil !== null || Object.keys(state.control).length > 0,
+    stored: isUsed || lockouts > 0 || Object.keys(state.control).length > 0,
     now: context.runtime.now(),
   };
 }
@@ -205,6 +207,7 @@ async function readUndeclared(context: AdminContext, target: SubjectTarget): Pro
     assignedPlan: undefined,
     control,
     lockedUntil: null,
+    lockouts: 0,
     hasMembers: false,
   };
 }
@@ -243,7 +246,7 @@ async function readState(context: AdminContext, declared: RuleSet, target: Subje
     areTermsKnown,
     assignedPlan: assignedPlan(declared, result.control, result.at),
     control,
-    lockedUntil: lockoutEnd(inspection.lockedUntil, declared.blockMs, result.at),
+    ...lastLockout(result),
     hasMembers: inspection.hasMembers,
   };
 }
@@ -274,8 +277,9 @@ function lastTerms(
   return { terms: { plan, limits: Object.fromEntries(limits) }, areTermsKnown: Boolean(isComplete) && allFits };
 }
 
-/** As the take script judges it: a lockout of more than twice `blockMs` is cut to `blockMs`. */
-function lockoutEnd(storedEnd: number, blockMs: number, now: number): number | null {
-  if (blockMs === 0 || storedEnd <= now) return null;
-  return storedEnd - now <= 2 * blockMs ? storedEnd : now + blockMs;
+/** Of the subject's lockout and the member's, the one that ends last. */
+function lastLockout({ lockouts, at }: TakeResult): Pick<SubjectState, 'lockedUntil' | 'lockouts'> {
+  if (lockouts === undefined) return { lockedUntil: null, lockouts: 0 };
+  const { until, count } = lockouts.member.until > lockouts.subject.until ? lockouts.member : lockouts.subject;
+  return { lockedUntil: until > at ? until : null, lockouts: count };
 }

@@ -12,8 +12,10 @@ export function ruleText(rule: Usage['limits'][string]): string {
 }
 
 export function rulesText({ rules }: LimiterInfo): string {
+  const textOf = (rule: LimiterInfo['rules'][string]): string =>
+    rule.warnAt ? `${ruleText(rule)}, warning at ${percent(rule.warnAt)}` : ruleText(rule);
   return Object.entries(rules)
-    .map(([name, rule]) => (name === 'default' ? ruleText(rule) : `${name}: ${ruleText(rule)}`))
+    .map(([name, rule]) => (name === 'default' ? textOf(rule) : `${name}: ${textOf(rule)}`))
     .join('; ');
 }
 
@@ -39,14 +41,19 @@ export const LIMIT_SOURCES: Record<Usage['limitsFrom'], string> = {
 };
 
 /** What the subject's next call would get. */
-export function verdictOf({ allowed, reason, retryAfterMs, ban, shadow, member }: Usage): Status {
+export function verdictOf({ allowed, reason, retryAfterMs, ban, shadow, member, lockouts }: Usage): Status {
+  const why = lockouts > 0 ? `${count(lockouts, 'lockout')} in a row` : undefined;
   if (ban) return { tone: 'bad', label: 'Banned', why: member ? 'So is every member of its subject' : undefined };
   if (allowed === null) return { tone: 'idle', label: 'No rule applies' };
-  if (allowed) return { tone: 'ok', label: 'Allowed' };
+  if (allowed) return { tone: 'ok', label: 'Allowed', why };
   const wait = retryAfterMs === null ? '' : ` for ${span(retryAfterMs)}`;
   const refusal = reason === 'blocked' ? 'Locked out' : 'Limited';
-  if (!shadow) return { tone: 'warn', label: refusal + wait };
-  return { tone: 'note', label: `Would be ${refusal.toLowerCase()}${wait}`, why: 'Shadow mode lets its calls through' };
+  if (!shadow) return { tone: 'warn', label: refusal + wait, why };
+  return {
+    tone: 'note',
+    label: `Would be ${refusal.toLowerCase()}${wait}`,
+    why: joinPresent(['Shadow mode lets its calls through', why], '. '),
+  };
 }
 
 /** The verdict, unless it is only the default for a subject of which nothing is known. */

@@ -50,11 +50,11 @@ export function settingsText(options: object | null | undefined): string {
     .join(' ');
 }
 
-/** Options that end in `Ms` also take durations, and rates take percentages. Throws an error that names the option. */
+/** Options that end in `Ms` also take durations, and rates and `warnAt` percentages. Throws an error that names the option. */
 export function readNumber(field: string, text: string): number {
   if (text !== '' && NUMBER.test(text)) return Number(text.replace(/[,_ ]/g, ''));
   const percentage = PERCENTAGE.exec(text)?.[1];
-  if (percentage && field.endsWith('Rate')) return Number(`${percentage}e-2`);
+  if (percentage && /(Rate|warnAt)$/.test(field)) return Number(`${percentage}e-2`);
   if (!field.endsWith('Ms')) throw new RangeError(`${field} must be a number, 0 or more`);
   try {
     return readDuration(text);

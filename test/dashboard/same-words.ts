@@ -20,7 +20,7 @@ export function sameWords(open: Open) {
     await fail(gear.breaker('payments', { ...FRAGILE, consistency: 'strict' }));
     gear.breaker('mail');
     await gear.bulkhead('reports', { maxConcurrent: 1 }).acquire();
-    const api = gear.limiter('api', { ...DAILY, blockMs: 600_000 });
+    const api = gear.limiter('api', { ...DAILY, warnAt: 0.8, blockMs: 600_000, maxBlockMs: 3_600_000 });
     for (let call = 0; call < 6; call++) await api.take('acme');
     await gear.ready();
     await bob.breakers.bypass('mail', { forMs: 3_600_000, reason: 'testing a fix' });
@@ -32,7 +32,12 @@ export function sameWords(open: Open) {
       ['breakers mail', 'breakers?name=mail', status, /Bypassed.*testing a fix.*for another 1h/s],
       ['breakers payments --subject eu', 'breakers?name=payments&subject=eu', status, /Nothing stored/],
       ['bulkheads reports', 'bulkheads?name=reports', status, /Full.*1 of 1 permit/s],
-      ['usage api acme', 'limiters?name=api&subject=acme', usage, /Locked out.*5 per 1d.*declared/s],
+      [
+        'usage api acme',
+        'limiters?name=api&subject=acme',
+        usage,
+        /Locked out.*1 lockout in a row.*5 per 1d.*declared/s,
+      ],
       ['replicas', 'replicas', 'tbody .badge', /Up to date/],
       ['audit', 'audit', 'td[data-title="Before and after"] p', /bypass by bob/],
     ] as const;

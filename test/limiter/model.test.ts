@@ -15,10 +15,12 @@ const rule = fc
     ...base,
     ...(base.algorithm === 'token-bucket' && variant > 8 && { burst: variant }),
     ...(base.algorithm === 'fixed-window' && variant > 12 && { align: 'clock' }),
+    ...(base.algorithm !== 'token-bucket' && variant % 2 && { warnAt: 0.6 }),
   }));
 const declaration = fc.record({
   rules: fc.record({ a: rule, b: rule.map((each) => ({ ...each, perMember: true })) }, { requiredKeys: ['a'] }),
-  blockMs: fc.constantFrom(0, 0, 120),
+  blockMs: fc.constantFrom(0, 0, 120, 30),
+  maxBlockMs: fc.constantFrom(undefined, 200),
 });
 const call = fc.record({
   limiter: fc.constantFrom(0, 0, 1),
@@ -39,6 +41,8 @@ const step = fc.record({
 async function play(gear, clock, name, declarations, steps) {
   const limiters = declarations.map((options, index) => gear.limiter(`${name}-${index}`, options));
   const taken = [];
+  const warnings = [];
+  const stopListening = gear.on('threshold', (event) => warnings.push(JSON.stringify(event)));
   const memberOf = ({ limiter, member }) => (declarations[limiter].rules.b ? member : undefined);
   const ops = {
     async take(each) {
@@ -60,7 +64,8 @@ async function play(gear, clock, name, declarations, steps) {
     const results = await Promise.all(calls.map(ops[op]));
     if (op === 'take') taken.push(...results);
   }
-  return taken.map(({ decision }) => decision);
+  stopListening();
+  return { decisions: taken.map(({ decision }) => decision), warnings: warnings.sort() };
 }
 
 const bucket = fc.record(
@@ -71,6 +76,7 @@ const quota = fc.record({
   algorithm: fc.constant('fixed-window'),
   limit: small(0, 12),
   period: fc.constantFrom('day', 'week', 'month'),
+  warnAt: fc.constantFrom(undefined, 0.6),
 });
 const zone = fc.record({ timeZone: fc.constantFrom('UTC', 'America/Havana', 'Asia/Kathmandu'), limit: small(0, 15) });
 

@@ -28,7 +28,9 @@ export async function play(redis, namespace, read) {
       now = time;
       for (const act of acts) await act.next();
     }
-    await fleet[0].limiter('monthly', { algorithm: 'fixed-window', limit: 1e12, period: 'month' }).take('user');
+    await fleet[0]
+      .limiter('monthly', { algorithm: 'fixed-window', limit: 1e12, period: 'month', warnAt: 1e-12 })
+      .take('user');
     const paced = fleet[0].limiter('paced', { algorithm: 'token-bucket', limit: 1, windowMs: 60_000 });
     const [slot] = await Promise.all([paced.reserve('host'), paced.reserve('host')]);
     await paced.settle(slot, 0);

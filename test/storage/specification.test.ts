@@ -14,6 +14,7 @@ const ADDED_KEYS = [
   ...['top:<outcome>:<period>', 'busy', 'busy-expiry'].map((part) => `fleet:{fleet}:<policy>:${part}`),
   'limiter:{<name>:<subject>}:q<period>[.<rule>][:<member>]',
   'limiter:{<name>:<subject>}:gaps',
+  'limiter:{<name>:<subject>}:<kind>[.<rule>][:<member>]#warned',
   'breaker:{<name>}:all',
   'bulkhead:{<name>[:<subject>]}:cap',
   'fleet:{fleet}:<policy>:open',

@@ -6,6 +6,7 @@ import type { LocalLimiter } from '../local.js';
 import type { LimiterPolicy } from '../options.js';
 import { type Correction, type Costs, costAt, type RuleResult, type TakeRequest, type TakeResult } from '../request.js';
 import * as script from '../script.js';
+import { emitCrossings } from '../threshold.js';
 import type { Instant, TimedReply } from './reply.js';
 
 /** Unspent tokens are back in Redis within this time. */
@@ -100,6 +101,7 @@ export class BlockSync {
       const onReply = (result: TakeResult): void => {
         known.note(policy, request, result, changesHeard);
         finish(result);
+        emitCrossings(this.client.runtime.events, policy.name, request, result.crossings);
         resolve();
       };
       script.take(this.client.store, request, this.client.runtime, onReply, reject);

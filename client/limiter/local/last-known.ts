@@ -2,7 +2,14 @@
 import { LRUCache } from 'lru-cache';
 import { MAX_MARKED_SUBJECTS } from '../../fleet/marks.js';
 import type { LimiterPolicy } from '../options.js';
-import { type Correction, costAt, type RuleResult, type TakeRequest, type TakeResult } from '../request.js';
+import {
+  type Correction,
+  costAt,
+  type Lockout,
+  type RuleResult,
+  type TakeRequest,
+  type TakeResult,
+} from '../request.js';
 import type { Control } from '../rules.js';
 import { ownerKey, type ResolvedRule } from '../rules.js';
 import { type KnownUsage, UsageTable, usageKey } from './usage-table.js';
@@ -44,7 +51,7 @@ export class LastKnown {
   #changesHeard = 0;
   /** Made by the first reply, so that a client without limiters does not pay for it. */
   #usage: UsageTable | undefined;
-  readonly #lockouts = bounded<Moment & { until: number }>();
+  readonly #lockouts = bounded<Moment & Lockout>();
   /** `at` is when a reply showed it. */
   readonly #controls = bounded<{ control: Control; at: number }>();
   readonly #assignments = bounded<{ control: Control; at: number }>(MAX_ASSIGNMENTS);
@@ -59,10 +66,14 @@ export class LastKnown {
 
   /** Takes a reply. `changesHeard` is as it was when the call was made. */
   note(policy: LimiterPolicy, request: TakeRequest, result: TakeResult, changesHeard: number): void {
-    const { status, control, at, rules } = result;
+    const { status, control, at, rules, lockouts } = result;
     const mayHaveControl = this.#controls.size > 0 || (request.ruleSet.plans.size > 0 && this.#assignments.size > 0);
     if (control || mayHaveControl) this.noteControl(request.baseKey, control, { at, changesHeard });
-    if (request.ruleSet.blockMs > 0 && status !== 'banned') this.#noteLockout(request, result, changesHeard);
+    if (lockouts) {
+      const { baseKey, member } = request;
+      this.#noteLockout(baseKey, lockouts.subject, { at, changesHeard });
+      if (member !== undefined) this.#noteLockout(ownerKey(baseKey, member), lockouts.member, { at, changesHeard });
+    }
     this.#usage ??= new UsageTable();
     const isCharged = status === 'allowed' && !request.peek;
     for (let index = 0; index < rules.length; index++) {
@@ -81,6 +92,13 @@ export class LastKnown {
         for (const field of ['used', 'own', 'fleet'] as const) usage[field] = Math.max(0, usage[field] + change);
       });
     }
+  }
+
+  /** A refund has taken back the last lockout of a subject or member. */
+  noteLifted(baseKey: string, member: string | undefined, now: number): void {
+    const owner = ownerKey(baseKey, member);
+    const last = this.#lockouts.peek(owner);
+    if (last) this.#noteLockout(owner, { until: Math.min(last.until, now), count: last.count - 1 }, last);
   }
 
   /** Takes what a reply showed of a subject's control key. */
@@ -116,10 +134,9 @@ export class LastKnown {
     return [...this.#controls.keys()];
   }
 
-  /** When the lockout of a subject or member ends, or 0. */
-  lockedUntil(baseKey: string, member: string | undefined): number {
+  lockout(baseKey: string, member: string | undefined): Lockout | undefined {
     const lockout = this.#lockouts.get(ownerKey(baseKey, member));
-    return lockout && !this.#wasResetAfter(lockout, baseKey, member) ? lockout.until : 0;
+    return lockout && !this.#wasResetAfter(lockout, baseKey, member) ? lockout : undefined;
   }
 
   /** Charges, oldest first, that bring an empty meter to a rule's usage. It gives them once for each reply. */
@@ -159,20 +176,9 @@ export class LastKnown {
     return [baseKey, ownerKey(baseKey, member)].some((owner) => predates(reply, this.#resets.get(owner)));
   }
 
-  #noteLockout({ baseKey, member }: TakeRequest, result: TakeResult, changesHeard: number): void {
-    const { status, at, rules, blockedMs } = result;
-    if (blockedMs > 0) {
-      // A reply does not say whose lockout it is. One that has just begun is the subject's if a shared rule refused.
-      const isSubjects = status === 'limited' && rules.some(({ rule, waitMs }) => !rule.perMember && waitMs > 0);
-      this.#lockouts.set(ownerKey(baseKey, isSubjects ? undefined : member), {
-        at,
-        changesHeard,
-        until: at + blockedMs,
-      });
-    } else if (this.#lockouts.size > 0) {
-      this.#lockouts.delete(baseKey);
-      this.#lockouts.delete(ownerKey(baseKey, member));
-    }
+  #noteLockout(owner: string, { until, count }: Lockout, { at, changesHeard }: Moment): void {
+    if (count > 0) this.#lockouts.set(owner, { until, count, at, changesHeard });
+    else if (this.#lockouts.size > 0) this.#lockouts.delete(owner);
   }
 
   #setControl(baseKey: string, control: Control | undefined, at: number): void {

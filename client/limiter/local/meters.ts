@@ -202,6 +202,7 @@ export class LogMeter implements Meter {
     const entry = entries[index] as LogEntry;
     if (entries.length - search(entries, ({ at }) => at >= entry.at) > MAX_REWRITE) return;
     const refunded = Math.min(amount, entry.cost);
+    this.used -= refunded;
     entry.cost -= refunded;
     for (const later of entries.slice(index)) later.total -= refunded;
     if (entry.cost === 0) entries.splice(index, 1);

@@ -1,10 +1,21 @@
-// Does in memory what the limiter's scripts do in Redis: takes, settles, lockouts and resets, within a bound on memory.
+// Does in memory what the limiter's scripts do in Redis: takes, settles, lockouts, thresholds and resets, in bounded memory.
 import { LRUCache } from 'lru-cache';
-import { type Correction, costAt, NEVER, type TakeRequest, type TakeResult, type TakeStatus } from '../request.js';
+import {
+  type Correction,
+  type Costs,
+  costAt,
+  type Lockout,
+  NEVER,
+  type TakeRequest,
+  type TakeResult,
+  type TakeStatus,
+} from '../request.js';
 import type { ControlPart } from '../rules.js';
-import { lockKey, membersKey, type ResolvedRule, type RuleSet } from '../rules.js';
+import { lockKey, membersKey, type ResolvedRule, type RuleSet, warnedKey } from '../rules.js';
+import type { Crossing } from '../threshold.js';
 import { BucketMeter, reserve } from './bucket.js';
 import type { PastCharge } from './last-known.js';
+import { lockedMs, refundLockout, type StoredLockout, startLockout } from './lockout.js';
 import { type Cell, LogMeter, type Meter, WindowMeter } from './meters.js';
 
 /** In small objects: about 50 MB at worst. Past it, the subjects seen longest ago start afresh. */
@@ -44,19 +55,18 @@ export class LocalUsage {
       status = 'banned';
       blockedMs = ban.expiresAt === undefined ? NEVER : ban.expiresAt - now;
     } else if (request.ruleSet.blockMs > 0) {
-      blockedMs = Math.max(this.#lockedMs(request, undefined, now), this.#lockedMs(request, request.member, now));
+      const cells = this.#lockoutCells(request);
+      blockedMs = Math.max(...cells.map((cell) => lockedMs(cell, request.ruleSet, request.peek, now)));
       if (blockedMs > 0) status = 'locked';
     }
 
-    const { maxDelayMs = 0, maxWaitMs = 0 } = request;
+    const { maxDelayMs = 0 } = request;
     const mayReserve = status === 'limited' && maxDelayMs > 0;
     const reserved = mayReserve ? reserve(request, meters as BucketMeter[], waits) : undefined;
     if (reserved) status = 'allowed';
 
     if (status === 'limited' && request.ruleSet.blockMs > 0 && !request.peek) {
-      const refusing = rules.filter((_, index) => (waits[index] as number) > maxWaitMs);
-      const sharedRuleRefused = refusing.some(({ perMember }) => !perMember);
-      if (refusing.length > 0) blockedMs = this.#lock(request, sharedRuleRefused ? undefined : request.member, now);
+      blockedMs = this.#lockOut(request, rules, meters, waits, now);
     }
 
     const results = rules.map((rule, index) => {
@@ -77,13 +87,33 @@ export class LocalUsage {
 
   /** An overrun is charged past the limit if need be, up to a debt of one capacity. */
   settle(request: TakeRequest, rules: readonly ResolvedRule[], corrections: readonly Correction[], now: number): void {
-    for (const [index, rule] of rules.entries()) {
+    const refunds = rules.map((rule, index) => {
       const meter = this.#meter(request, rule, index, now, true);
+      const usedBefore = meter.used;
       const correction = corrections[index] as Correction;
       const overrun = Math.min(correction.change, meter.roomForDebt?.() ?? 2 * rule.capacity - meter.used);
       if (correction.change < 0) meter.refund(-correction.change, correction);
       else if (overrun > 0) meter.charge(overrun);
-    }
+      return Math.max(0, usedBefore - meter.used);
+    });
+    if (request.ruleSet.blockMs === 0) return;
+    const chargedAt = (corrections[0] as Correction).at;
+    for (const cell of this.#lockoutCells(request)) refundLockout(cell, request.ruleSet, refunds, chargedAt, now);
+  }
+
+  /** The thresholds to report after a charge of `costs`, as in lua/limiter/threshold.lua. */
+  crossings(request: TakeRequest, { rules, at }: TakeResult, costs: Costs): Crossing[] {
+    return rules.flatMap(({ rule, used, resetMs, detailMs }, index) => {
+      const { name, limit, warnAt } = rule;
+      if (warnAt === undefined || costAt(costs, index) <= 0 || used === 0 || used / limit < warnAt) return [];
+      const cell = this.#cell<{ at: number; threshold: number }>(warnedKey(this.#stateKey(request, rule, index)));
+      const windowEnd = rule.algorithm === 'sliding-log' ? at + 1 : at + resetMs;
+      const windowStart = windowEnd - (rule.calendar ? (detailMs as number) : rule.windowMs);
+      const threshold = warnAt * limit;
+      if (cell.state && cell.state.at >= windowStart && threshold <= cell.state.threshold) return [];
+      cell.save({ at, threshold });
+      return [{ rule: name, used, limit }];
+    });
   }
 
   /** Replaces a rule's usage with these charges, oldest first. */
@@ -98,8 +128,14 @@ export class LocalUsage {
     }
   }
 
-  setLock(request: TakeRequest, member: string | undefined, until: number): void {
-    this.#lockCell(request, member).save({ until });
+  forgetLockout(request: TakeRequest, member: string | undefined): void {
+    this.#lockoutCell(request, member).save({ until: 0, count: 0 });
+  }
+
+  /** Goes on from a lockout that Redis showed, unless there has been a later one here. */
+  adoptLockout(request: TakeRequest, member: string | undefined, { until, count }: Lockout): void {
+    const cell = this.#lockoutCell(request, member);
+    if (until > (cell.state?.until ?? 0)) cell.save({ until, count });
   }
 
   reset(ruleSet: RuleSet, baseKey: string, member: string | undefined): void {
@@ -124,20 +160,36 @@ export class LocalUsage {
     return new METERS[rule.algorithm](this.#cell<never>(key), rule, now, settling);
   }
 
-  #lockCell({ baseKey }: TakeRequest, member: string | undefined): Cell<{ until: number }> {
+  #lockoutCell({ baseKey }: TakeRequest, member: string | undefined): Cell<StoredLockout> {
     return this.#cell(lockKey(baseKey, member && this.#memberName(baseKey, member)));
   }
 
-  #lock(request: TakeRequest, member: string | undefined, now: number): number {
-    this.#lockCell(request, member).save({ until: now + request.ruleSet.blockMs });
-    return request.ruleSet.blockMs;
+  /** The subject's, and the member's if there is one. */
+  #lockoutCells(request: TakeRequest): Cell<StoredLockout>[] {
+    return [...new Set([undefined, request.member])].map((member) => this.#lockoutCell(request, member));
   }
 
-  /** A lockout that ends too far off, because the clock stepped back or `blockMs` was lowered, starts again from now. */
-  #lockedMs(request: TakeRequest, member: string | undefined, now: number): number {
-    const leftMs = (this.#lockCell(request, member).state?.until ?? now) - now;
-    if (leftMs <= 2 * request.ruleSet.blockMs) return Math.max(leftMs, 0);
-    return request.peek ? request.ruleSet.blockMs : this.#lock(request, member, now);
+  /**
+   * Starts the lockout that a refusal earns, and gives its length or 0. Only a rule whose wait is more than the caller
+   * accepts counts, and a member that runs out of its own allowance does not lock the others out.
+   */
+  #lockOut(
+    request: TakeRequest,
+    rules: readonly ResolvedRule[],
+    meters: Meter[],
+    waits: number[],
+    now: number,
+  ): number {
+    const { ruleSet, costs, member, maxWaitMs = 0 } = request;
+    for (const ofMember of [false, true]) {
+      const shortfalls = rules.map(({ perMember = false, capacity }, index) => {
+        const counts = perMember === ofMember && (waits[index] as number) > maxWaitMs;
+        return counts ? (meters[index] as Meter).used + costAt(costs, index) - capacity : 0;
+      });
+      if (shortfalls.every((units) => units === 0)) continue;
+      return startLockout(this.#lockoutCell(request, ofMember ? member : undefined), ruleSet, shortfalls, now);
+    }
+    return 0;
   }
 
   #cell<State extends object>(key: string): Cell<State> {

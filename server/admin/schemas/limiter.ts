@@ -14,6 +14,7 @@ const Rule = Type.Object({
   burst: Type.Optional(Type.Integer()),
   align: Type.Optional(Type.Literal('clock')),
   perMember: Type.Optional(Type.Boolean()),
+  warnAt: Type.Optional(Type.Number()),
 });
 
 const Rules = Type.Record(Type.String(), Rule);
@@ -86,6 +87,8 @@ export const Usage = Type.Object({
   quotas: Type.Record(Type.String(), Type.Object({ resetsAt: Time, previousUsed: Figure })),
   /** When a `blockMs` lockout ends. */
   lockedUntil: Nullable(Time),
+  /** Lockouts in a row, the present one included. With `maxBlockMs` they are remembered for a while after they end. */
+  lockouts: Type.Integer(),
   /** The limiter lets calls through even when `allowed` is false, unless the subject is banned. */
   shadow: Type.Boolean(),
   /** Whether Redis has any usage, lockout, override, ban or assignment for the subject. */

@@ -8,7 +8,12 @@ import type { Proposal, Trace } from './proposal.js';
 type Policy = Policies[Kind];
 
 /** Options that take another's value until someone sets them. */
-const FOLLOWS: Record<string, string> = { burst: 'limit', maxOpenMs: 'openMs', slowCallRate: 'failureRate' };
+const FOLLOWS: Record<string, string> = {
+  burst: 'limit',
+  maxBlockMs: 'blockMs',
+  maxOpenMs: 'openMs',
+  slowCallRate: 'failureRate',
+};
 
 const leaderOf = (path: string[]): string | undefined => FOLLOWS[path.at(-1) ?? ''];
 
