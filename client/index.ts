@@ -15,6 +15,7 @@ export type {
   Bulkhead,
   BulkheadOptions,
   BulkheadPermit,
+  BulkheadPlan,
   BulkheadStatus,
   LoadOutcome,
   SubjectBulkhead,

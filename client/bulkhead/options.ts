@@ -2,16 +2,17 @@
 
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
-import { Count, Duration, fieldNames, Strict, sharedProperties } from '../core/options.js';
-import { checkKnownFields, MAX_COUNT, validate } from '../core/validate.js';
+import { Count, Duration, fieldNames, RuleName, Strict, sharedProperties } from '../core/options.js';
+import { checkKnownFields, checkName, MAX_COUNT, validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy, SharedSettings } from '../fleet/shared-policy.js';
-import type { BulkheadOptions, SubjectBulkheadOptions } from './types.js';
+import type { BulkheadOptions, BulkheadPlan, SubjectBulkheadOptions } from './types.js';
 
 /** A shorter lease would be lost to an ordinary pause for garbage collection. */
 const MIN_LEASE_MS = 100;
 
 export const BulkheadOptionsSchema = Strict({
   maxConcurrent: Count(),
+  plans: Type.Optional(Type.Record(RuleName, Strict({ maxConcurrent: Count() }))),
   maxQueue: Type.Optional(Count()),
   maxWaitMs: Type.Optional(Duration(0)),
   leaseMs: Type.Optional(Duration(MIN_LEASE_MS)),
@@ -25,6 +26,8 @@ export const BulkheadOptionsSchema = Strict({
 
 export interface BulkheadSettings extends SharedSettings {
   readonly maxConcurrent: number;
+  /** Absent unless some are declared. */
+  readonly plans?: Readonly<Record<string, BulkheadPlan>>;
   readonly maxQueue: number;
   readonly maxWaitMs: number;
   readonly leaseMs: number;
@@ -60,6 +63,15 @@ function adaptiveSettings(options: BulkheadOptions): Partial<BulkheadSettings> {
   return { adaptive, minConcurrent, isOverload };
 }
 
+function planSettings({ plans }: BulkheadOptions): Partial<BulkheadSettings> {
+  if (plans === undefined) return {};
+  const copies = Object.entries(plans).map(([name, { maxConcurrent }]) => [
+    checkName(name, 'plans'),
+    { maxConcurrent },
+  ]);
+  return { plans: Object.fromEntries(copies) };
+}
+
 type BulkheadCounter = 'granted' | 'leasesLost';
 
 export type BulkheadPolicy = SharedPolicy<BulkheadSettings, BulkheadCounter>;
@@ -83,13 +95,14 @@ export const bulkheadKind: SharedKind<BulkheadSettings, BulkheadCounter> = {
     } = options;
     const queueSize = queueSizeOf(maxConcurrent, { maxQueue, maxWaitMs });
     const fixed = { maxConcurrent, maxQueue, maxWaitMs, leaseMs, maxHoldMs, order, queueSize, shadow, whenRedisDown };
-    return { ...fixed, ...adaptiveSettings(options) };
+    return { ...fixed, ...planSettings(options), ...adaptiveSettings(options) };
   },
 };
 
-/** A cap that a call gave one subject, as by a customer's plan. */
+/** What a call said of its subject's cap: a plan, a number, or both. A plan's number is read late, to follow patches. */
 export interface SubjectCap {
-  readonly maxConcurrent: number;
+  readonly plan: string | undefined;
+  readonly maxConcurrent: number | undefined;
   /** The bulkhead's own cap before any patch. */
   readonly declared: number;
 }
@@ -97,17 +110,26 @@ export interface SubjectCap {
 /** How many calls one semaphore lets run, and wait. */
 export type Limits = Pick<BulkheadSettings, 'maxConcurrent' | 'queueSize'>;
 
-const SUBJECT_OPTION_NAMES = ['maxConcurrent'];
+const SUBJECT_OPTION_NAMES = ['plan', 'maxConcurrent'];
 
-/** Checks the options of `bulkhead.for`. It runs for each call, so it walks no schema. */
-export function subjectCapOf(options: SubjectBulkheadOptions, declared: number): SubjectCap | undefined {
+/** Checks the options of `bulkhead.for` against the declaration. It runs for each call, so it walks no schema. */
+export function subjectCapOf(options: SubjectBulkheadOptions, declaration: BulkheadOptions): SubjectCap | undefined {
   checkKnownFields(options, SUBJECT_OPTION_NAMES);
-  const { maxConcurrent } = options;
-  if (maxConcurrent === undefined) return undefined;
-  if (!Number.isInteger(maxConcurrent) || maxConcurrent < 0 || maxConcurrent > MAX_COUNT) {
-    throw new ConfigError('maxConcurrent', `must be a whole number, at least 0, at most ${MAX_COUNT}`);
-  }
-  return { maxConcurrent, declared };
+  const { plan, maxConcurrent } = options;
+  if (plan === undefined && maxConcurrent === undefined) return undefined;
+  if (plan !== undefined) checkPlan(plan, declaration);
+  if (maxConcurrent !== undefined) checkCap(maxConcurrent);
+  return { plan, maxConcurrent, declared: declaration.maxConcurrent };
+}
+
+function checkPlan(plan: unknown, { plans = {} }: BulkheadOptions): void {
+  if (typeof plan === 'string' && Object.hasOwn(plans, plan)) return;
+  throw new ConfigError('plan', `is not a known plan (known: ${Object.keys(plans).join(', ') || 'none'})`);
+}
+
+function checkCap(maxConcurrent: number): void {
+  if (Number.isInteger(maxConcurrent) && maxConcurrent >= 0 && maxConcurrent <= MAX_COUNT) return;
+  throw new ConfigError('maxConcurrent', `must be a whole number, at least 0, at most ${MAX_COUNT}`);
 }
 
 /**
@@ -117,6 +139,7 @@ export function subjectCapOf(options: SubjectBulkheadOptions, declared: number):
 export function limitsOf(settings: BulkheadSettings, cap: SubjectCap | undefined): Limits {
   if (cap === undefined) return settings;
   const ceiling = settings.maxConcurrent < cap.declared ? settings.maxConcurrent : Infinity;
-  const maxConcurrent = Math.min(cap.maxConcurrent, ceiling);
+  const plan = cap.plan === undefined ? undefined : settings.plans?.[cap.plan];
+  const maxConcurrent = Math.min(cap.maxConcurrent ?? (plan ?? settings).maxConcurrent, ceiling);
   return { maxConcurrent, queueSize: queueSizeOf(maxConcurrent, settings) };
 }

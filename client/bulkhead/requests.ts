@@ -144,13 +144,13 @@ export class RequestTable {
   releases: PermitRequest[] | undefined;
   /** A request has ended while it was in a script call, so its release must wait for that answer. sync.ts resets it. */
   hasDelayedRelease = false;
+  /** The cap that the latest call gave the subject, if any. */
+  cap: SubjectCap | undefined;
 
   /** The other lists are short and seldom searched, and an index of them would double the cost of a call. */
   #waitersById: Map<unknown, PermitRequest> | undefined;
   /** Only under `order: 'fair'`. It is kept while Redis decides too, since an outage may begin at any moment. */
   readonly #fairQueue: FairQueue<PermitRequest> | undefined;
-  /** The cap that the latest call gave the subject, if any. */
-  #cap: SubjectCap | undefined;
 
   constructor(
     readonly policy: BulkheadPolicy,
@@ -163,7 +163,7 @@ export class RequestTable {
   }
 
   get limits(): Limits {
-    return limitsOf(this.policy.settings, this.#cap);
+    return limitsOf(this.policy.settings, this.cap);
   }
 
   get size(): number {
@@ -209,7 +209,7 @@ export class RequestTable {
   }
 
   arrive(request: PermitRequest, cap: SubjectCap | undefined): void {
-    this.#cap = cap;
+    this.cap = cap;
     this.arriving.add(request);
     this.client.pending++;
   }

@@ -7,6 +7,8 @@ import type { CallResult, ExecuteOptions, Policy } from '../core/policy.js';
 export interface BulkheadOptions extends SharedOptions {
   /** The most calls that may run at once across the fleet. 0 refuses every call. */
   maxConcurrent: number;
+  /** Named caps for subjects, such as `{ pro: { maxConcurrent: 10 } }`. Operators see and patch them by name. */
+  plans?: Record<string, BulkheadPlan> | undefined;
   /** The most calls that may wait across the fleet. Default 100. */
   maxQueue?: number | undefined;
   /** How long a call may wait. Default 10,000. */
@@ -31,14 +33,21 @@ export interface BulkheadOptions extends SharedOptions {
   isOverload?: ((result: CallResult) => boolean | undefined) | undefined;
 }
 
+/** What a plan gives each of its subjects, in place of the bulkhead's own cap. */
+export interface BulkheadPlan {
+  maxConcurrent: number;
+}
+
 /** What a call tells an adaptive cap. Only the latency of a `'success'` counts. */
 export type LoadOutcome = 'success' | 'overload' | 'ignore';
 
 /** Options of a bulkhead's `for`. */
 export interface SubjectBulkheadOptions {
+  /** One of the bulkhead's `plans`. Any other name is a `ConfigError`. */
+  plan?: string | undefined;
   /**
-   * This subject's cap, in place of the bulkhead's. An operator's patch that lowers the bulkhead's cap is a ceiling on
-   * it. If calls give one subject different caps, each replica applies the cap of its latest call.
+   * This subject's cap, in place of its plan's or the bulkhead's. An operator's patch that lowers the bulkhead's cap is
+   * a ceiling on both. If calls give one subject different caps, each replica applies the cap of its latest call.
    */
   maxConcurrent?: number | undefined;
 }

@@ -137,20 +137,30 @@ local function join_line(index, id, rank, name)
   redis.call('ZADD', index.key, text(LINES + tenant), 'line:' .. turn, ticket, 'ticket:' .. id, ticket, 'turn:' .. turn)
 end
 
--- Returns the waiter's tenant, or nothing if it was not in line.
-local function leave_line(index, id)
+-- Returns the waiter's tenant and turn, or nothing if it is not in line.
+local function find_in_line(index, id)
   local ticket = score_of(index, 'ticket:' .. id)
   if not ticket then return nil end
   local turn = string.match(last_at(index, ticket), '^turn:(.+)$')
-  local tenant = score_of(index, 'line:' .. turn) - LINES
+  return score_of(index, 'line:' .. turn) - LINES, turn
+end
+
+-- Returns the waiter's tenant, or nothing if it was not in line.
+local function leave_line(index, id)
+  local tenant, turn = find_in_line(index, id)
+  if not tenant then return nil end
   unlist(index, tenant)
   redis.call('ZREM', index.key, 'line:' .. turn, 'ticket:' .. id, 'turn:' .. turn)
   return tenant
 end
 
+local function name_of(index, tenant)
+  return string.sub(first_at(index, TENANTS + tenant), #'tenant:' + 1)
+end
+
 local function count_held(index, id, tenant)
   unlist(index, tenant)
-  local name, grant = string.sub(first_at(index, TENANTS + tenant), #'tenant:' + 1), unused_number(index, SERVED)
+  local name, grant = name_of(index, tenant), unused_number(index, SERVED)
   redis.call('ZADD', index.key, text(HELD + tenant), 'held:' .. id, text(SERVED + grant), 'served:' .. name,
     text(STAMPS + grant), 'stamp:' .. tenant)
   if grant > RECENT_GRANTS then
@@ -158,14 +168,16 @@ local function count_held(index, id, tenant)
   end
 end
 
-local function is_counted_held(index, id)
-  return score_of(index, 'held:' .. id) ~= nil
+-- Returns the tenant that the permit counts against, if it is counted.
+local function find_held(index, id)
+  local score = score_of(index, 'held:' .. id)
+  return score and score - HELD
 end
 
 local function uncount_held(index, id)
-  local score = score_of(index, 'held:' .. id)
-  if not score then return end
-  unlist(index, score - HELD)
+  local tenant = find_held(index, id)
+  if not tenant then return end
+  unlist(index, tenant)
   redis.call('ZREM', index.key, 'held:' .. id)
 end
 
@@ -191,6 +203,20 @@ local function displaced_by(index, rank, name)
   return load > load_of(rank, waiting + 1, held) and id or nil
 end
 
+-- Returns how many calls are in line, by tenant's name, for up to `limit` tenants. Then whether that is all of them.
+local function lines_by_name(index, limit)
+  local lines, from = {}, LINES
+  for _ = 1, limit do
+    local first = redis.call('ZRANGEBYSCORE', index.key, text(from), text(LINES + bands.WIDTH - 1), 'WITHSCORES',
+      'LIMIT', '0', '1')
+    if not first[2] then return lines, true end
+    local score = tonumber(first[2])
+    lines[name_of(index, score - LINES)] = members.count_between(index.key, score, score)
+    from = score + 1
+  end
+  return lines, false
+end
+
 return {
   open = open,
   relist = relist,
@@ -198,9 +224,12 @@ return {
   count_in_line = count_in_line,
   is_in_line = is_in_line,
   join_line = join_line,
+  find_in_line = find_in_line,
+  lines_by_name = lines_by_name,
+  name_of = name_of,
   leave_line = leave_line,
   count_held = count_held,
-  is_counted_held = is_counted_held,
+  find_held = find_held,
   uncount_held = uncount_held,
   take_first_in_turn = take_first_in_turn,
   displaced_by = displaced_by,

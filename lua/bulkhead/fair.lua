@@ -49,7 +49,7 @@ end
 local function index_holder(bulkhead, id)
   local index, name = bulkhead.index, bulkhead.claims[id][2]
   keep_indexed(bulkhead, id)
-  if fair_index.is_counted_held(index, id) then return end
+  if fair_index.find_held(index, id) then return end
   local tenant = fair_index.leave_line(index, id) or fair_index.find_or_add_tenant(index, name)
   fair_index.count_held(index, id, tenant)
 end

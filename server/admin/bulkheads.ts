@@ -1,6 +1,6 @@
 // Operators' actions on a bulkhead: how full it is, who holds its permits, which subjects are busy, and revoking.
 
-import { readReports } from '../../client/bulkhead/busy-reports.js';
+import { type ReportedSubject, readReports } from '../../client/bulkhead/busy-reports.js';
 import { withinBounds } from '../../client/bulkhead/local/adaptive-cap.js';
 import { type BulkheadSettings, bulkheadKind } from '../../client/bulkhead/options.js';
 import { capKey, replicaOfPermit } from '../../client/bulkhead/script.js';
@@ -10,7 +10,7 @@ import { audited } from './audit.js';
 import { countReplicas, findPolicy, type StoredPolicy } from './catalog.js';
 import { type AdminContext, splitOptions } from './context.js';
 import { NotFoundError } from './errors.js';
-import { type AdminKind, describePolicy } from './policy.js';
+import { type AdminKind, describePolicy, everyRunning } from './policy.js';
 import {
   type BulkheadDetail,
   type BulkheadInfo,
@@ -21,6 +21,7 @@ import {
   DEFAULT_PAGE_SIZE,
   NoFields,
   type PermitInfo,
+  type TenantLoad,
 } from './schemas.js';
 
 const MAX_PERMITS_READ = 1000;
@@ -37,8 +38,12 @@ interface Load {
   queued: number;
 }
 
-type SubjectLoad = Load & { subject: string };
-type SubjectCounts = Pick<BulkheadInfo, 'busySubjects' | 'queuedSubjects' | 'subjectsComplete'>;
+type SubjectCounts = Pick<BulkheadInfo, 'busySubjects' | 'queuedSubjects' | 'subjectCalls' | 'subjectsComplete'>;
+type Cap = Pick<BulkheadInfo, 'limit' | 'maxConcurrent' | 'capFrom' | 'plan'>;
+type Tenants = Pick<BulkheadDetail, 'tenants' | 'tenantsComplete'> & { byPermit: Record<string, string> };
+type SubjectOrder = NonNullable<BusySubjectsQuery['by']>;
+
+const NO_TENANTS: Tenants = { tenants: [], tenantsComplete: true, byPermit: {} };
 
 export const bulkheads: AdminKind<BulkheadSettings> = {
   ...bulkheadKind,
@@ -52,7 +57,7 @@ export async function getBulkhead(context: AdminContext, name: string, options: 
 }
 
 export async function bulkheadInfo(context: AdminContext, policy: StoredPolicy): Promise<BulkheadInfo> {
-  const { permits: _, ...info } = await bulkheadDetail(context, policy, undefined, 0);
+  const { permits, tenants, tenantsComplete, ...info } = await bulkheadDetail(context, policy, undefined, 0);
   return info;
 }
 
@@ -64,11 +69,13 @@ export async function bulkheadDetail(
 ): Promise<BulkheadDetail> {
   const target = { name: policy.name, subject };
   const { info, settings } = describePolicy(context, bulkheads, policy);
-  const [{ active, queued, permits }, { counts }, limit] = await Promise.all([
+  const isFair = everyRunning(bulkheads, policy).some((running) => running.settings.order === 'fair');
+  const [{ active, queued, permits }, { counts, reported }, { byPermit, ...tenants }] = await Promise.all([
     readLoad(context, target, maxPermits),
     findBusySubjects(context, policy),
-    settings ? readCap(context, target, settings) : null,
+    isFair && maxPermits > 0 ? readTenants(context, target) : NO_TENANTS,
   ]);
+  const cap = await describeCap(context, target, settings, subject === undefined ? undefined : reported.get(subject));
   const replicas = policy.declarations.flatMap((declaration) => declaration.replicas);
   const labels = new Map(replicas.map(({ id, label }) => [id, label]));
   return {
@@ -76,11 +83,15 @@ export async function bulkheadDetail(
     subject: subject ?? null,
     active,
     queued,
-    limit,
-    maxConcurrent: settings?.maxConcurrent ?? null,
+    ...cap,
     maxQueue: settings?.maxQueue ?? null,
     ...counts,
-    permits: permits.map((permit) => ({ ...permit, replica: labels.get(permit.replica) ?? permit.replica })),
+    permits: permits.map((permit) => ({
+      ...permit,
+      replica: labels.get(permit.replica) ?? permit.replica,
+      tenant: byPermit[permit.id] || null,
+    })),
+    ...tenants,
   };
 }
 
@@ -89,17 +100,23 @@ export async function listBusySubjects(
   name: string,
   query: BusySubjectsQuery,
 ): Promise<BusySubjects> {
-  const { limit = DEFAULT_PAGE_SIZE } = validate(BusySubjectsQuery, query);
+  const { limit = DEFAULT_PAGE_SIZE, by = 'calls' } = validate(BusySubjectsQuery, query);
   const policy = await findPolicy(context, 'bulkhead', name);
-  const { busy, counts } = await findBusySubjects(context, policy);
+  const settings = everyRunning(bulkheads, policy)[0]?.settings;
+  const { busy, counts, reported } = await findBusySubjects(context, policy, by);
   const reads = busy.slice(0, limit).map(async ({ subject }): Promise<BusySubject> => {
-    const { active, queued, permits } = await readLoad(context, { name, subject }, MAX_PERMITS_READ);
+    const [{ active, queued, permits }, cap] = await Promise.all([
+      readLoad(context, { name, subject }, MAX_PERMITS_READ),
+      describeCap(context, { name, subject }, settings, reported.get(subject)),
+    ]);
     const [oldest] = permits;
     const oldestPermitAgeMs = oldest ? Math.max(0, context.runtime.now() - oldest.acquiredAt) : null;
-    return { subject, active, queued, oldestPermitAgeMs };
+    return { subject, active, queued, ...cap, oldestPermitAgeMs };
   });
+  const items = busiestFirst(await Promise.all(reads), ({ subject }) => subject);
+  if (by === 'oldest') items.sort((a, b) => (b.oldestPermitAgeMs ?? -1) - (a.oldestPermitAgeMs ?? -1));
   return {
-    items: busiestFirst(await Promise.all(reads)),
+    items,
     nextCursor: null,
     ...counts,
     replicas: countReplicas(policy.declarations),
@@ -139,26 +156,69 @@ export async function revokePermit(
 async function findBusySubjects(
   context: AdminContext,
   { id, name }: StoredPolicy,
-): Promise<{ busy: SubjectLoad[]; counts: SubjectCounts }> {
-  const { subjects, complete } = await readReports(context, id);
-  const reads = subjects.slice(0, MAX_SUBJECTS_READ).map(async (subject) => {
+  by: SubjectOrder = 'calls',
+): Promise<{ busy: (Load & { subject: string })[]; counts: SubjectCounts; reported: Map<string, ReportedSubject> }> {
+  const { subjects: reported, complete } = await readReports(context, id);
+  const ranked = [...reported.values()].sort((a, b) =>
+    by === 'oldest' ? a.heldSince - b.heldSince : b.calls - a.calls,
+  );
+  const reads = ranked.slice(0, MAX_SUBJECTS_READ).map(async ({ subject }) => {
     const { active, queued } = await readLoad(context, { name, subject });
     return { subject, active, queued };
   });
-  const busy = busiestFirst(await Promise.all(reads));
+  const loads = (await Promise.all(reads)).filter((load) => callsOf(load) > 0);
+  const total = (part: keyof Load): number => loads.reduce((sum, load) => sum + load[part], 0);
   const counts = {
-    busySubjects: busy.length,
-    queuedSubjects: busy.filter(({ queued }) => queued > 0).length,
-    subjectsComplete: complete && subjects.length <= MAX_SUBJECTS_READ,
+    busySubjects: loads.length,
+    queuedSubjects: loads.filter(({ queued }) => queued > 0).length,
+    subjectCalls: { active: total('active'), queued: total('queued') },
+    subjectsComplete: complete && reported.size <= MAX_SUBJECTS_READ,
   };
-  return { busy, counts };
+  return { busy: by === 'oldest' ? loads : busiestFirst(loads, ({ subject }) => subject), counts, reported };
 }
 
-/** Leaves out the subjects that have no calls. */
-function busiestFirst<Item extends SubjectLoad>(items: Item[]): Item[] {
-  const calls = ({ active, queued }: Load): number => active + queued;
-  const busy = items.filter((item) => calls(item) > 0);
-  return busy.sort((a, b) => calls(b) - calls(a) || (a.subject < b.subject ? -1 : 1));
+const callsOf = ({ active, queued }: Load): number => active + queued;
+
+/** Leaves out those that have no calls. */
+function busiestFirst<Item extends Load>(items: Item[], nameOf: (item: Item) => string): Item[] {
+  const busy = items.filter((item) => callsOf(item) > 0);
+  return busy.sort((a, b) => callsOf(b) - callsOf(a) || (nameOf(a) < nameOf(b) ? -1 : 1));
+}
+
+/** A subject's cap is the one that replicas say they apply. If they differ, the highest is what it can reach. */
+async function describeCap(
+  context: AdminContext,
+  target: BulkheadTarget,
+  settings: BulkheadSettings | undefined,
+  reported: ReportedSubject | undefined,
+): Promise<Cap> {
+  if (!settings) return { limit: null, maxConcurrent: null, capFrom: 'unknown', plan: null };
+  const usual = settings.maxConcurrent;
+  const [highest] = reported?.caps.toSorted((a, b) => (b.maxConcurrent ?? usual) - (a.maxConcurrent ?? usual)) ?? [];
+  const { maxConcurrent = usual, plan = null } = highest ?? {};
+  const limit = await readCap(context, target, { ...settings, maxConcurrent });
+
+  let capFrom: Cap['capFrom'] = 'bulkhead';
+  if (target.subject !== undefined && !highest) capFrom = 'unknown';
+  else if (highest?.maxConcurrent !== undefined) capFrom = plan === null ? 'call' : 'plan';
+  return { limit, maxConcurrent, capFrom, plan };
+}
+
+async function readTenants(context: AdminContext, target: BulkheadTarget): Promise<Tenants> {
+  const [text] = await context.store.call(scripts.bulkheadReadTenants, [keyOf(context, target)], 0, MAX_PERMITS_READ);
+  const found: { holders: Tenants['byPermit']; waiting: Record<string, number>; complete: boolean } = JSON.parse(
+    String(text),
+  );
+  const loads = new Map<string, TenantLoad>();
+  for (const [name, queued] of Object.entries(found.waiting))
+    loads.set(name, { tenant: name || null, active: 0, queued });
+  for (const name of Object.values(found.holders)) {
+    const load = loads.get(name) ?? { tenant: name || null, active: 0, queued: 0 };
+    load.active++;
+    loads.set(name, load);
+  }
+  const tenants = busiestFirst([...loads.values()], ({ tenant }) => tenant ?? '');
+  return { tenants, tenantsComplete: found.complete, byPermit: found.holders };
 }
 
 /** How full a bulkhead is, and up to `maxPermits` of its permits, oldest first. Their `replica` is an id. */
@@ -166,10 +226,10 @@ export async function readLoad(
   context: AdminContext,
   target: BulkheadTarget,
   maxPermits = 0,
-): Promise<Load & { permits: PermitInfo[] }> {
+): Promise<Load & { permits: Omit<PermitInfo, 'tenant'>[] }> {
   const reply = await context.store.call(scripts.bulkheadInspect, [keyOf(context, target)], 0, maxPermits);
   const [active, queued, ...rows] = reply;
-  const permits: PermitInfo[] = [];
+  const permits: Omit<PermitInfo, 'tenant'>[] = [];
   for (let i = 0; i < rows.length; i += 3) {
     const id = String(rows[i]);
     permits.push({

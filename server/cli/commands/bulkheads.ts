@@ -1,8 +1,8 @@
 // The commands that show bulkheads, and revoke their permits.
 import type { Command } from 'commander';
-import type { BulkheadDetail, BulkheadInfo, BusySubjects } from '../../admin/schemas.js';
-import { occupancyText } from '../../describe/bulkhead.js';
-import { number, span } from '../../describe/format.js';
+import type { BulkheadDetail, BulkheadInfo, BusySubjects, PermitInfo } from '../../admin/schemas.js';
+import { capSourceText, occupancyText, TENANTS_LEFT_OUT, tenantText } from '../../describe/bulkhead.js';
+import { joinPresent, number, span } from '../../describe/format.js';
 import { statusOf } from '../../describe/policy.js';
 import { call, pathOf } from '../api.js';
 import { bodyOf, changing, type Flags, subjectOption } from '../input.js';
@@ -23,8 +23,18 @@ function permitTable({ permits, now }: BulkheadDetail): Line[] {
   return table(permits, {
     PERMIT: ({ id }) => id,
     REPLICA: ({ replica }) => replica,
+    ...(permits.some(({ tenant }) => tenant) && { TENANT: ({ tenant }: PermitInfo) => tenantText(tenant) }),
     'HELD FOR': ({ acquiredAt }) => span(now - acquiredAt),
   });
+}
+
+function tenantTable({ tenants, tenantsComplete }: BulkheadDetail): Line[] {
+  const rows = table(tenants, {
+    TENANT: ({ tenant }) => tenantText(tenant),
+    ACTIVE: ({ active }) => number(active),
+    QUEUED: ({ queued }) => number(queued),
+  });
+  return tenantsComplete ? rows : [...rows, styled('yellow', TENANTS_LEFT_OUT)];
 }
 
 function bulkheadDetail(bulkhead: BulkheadDetail): Part[] {
@@ -32,6 +42,7 @@ function bulkheadDetail(bulkhead: BulkheadDetail): Part[] {
   const notes = notesOf(bulkhead, occupancyText(bulkhead));
   return sections(
     headline({ kind: 'bulkhead', name, subject }, statusOf(bulkhead, timestamp), notes),
+    tenantTable(bulkhead),
     permitTable(bulkhead),
     policyDetail(bulkhead),
   );
@@ -43,20 +54,21 @@ function busySubjectTable({ items, busySubjects, subjectsComplete }: BusySubject
     {
       SUBJECT: ({ subject }) => subject,
       ACTIVE: ({ active }) => number(active),
+      CAP: (item) => joinPresent([item.limit !== null && number(item.limit), capSourceText(item)], ', '),
       QUEUED: ({ queued }) => number(queued),
       'OLDEST PERMIT': ({ oldestPermitAgeMs }) => oldestPermitAgeMs !== null && span(oldestPermitAgeMs),
     },
     'No subject is known to hold a permit or wait for one.',
   );
   const footnotes = [
-    busySubjects > items.length && `and ${number(busySubjects - items.length)} that are less busy`,
+    busySubjects > items.length && `and ${number(busySubjects - items.length)} more`,
     !subjectsComplete && styled('yellow', 'There may be more: too many subjects are busy.'),
   ];
   return [...rows, ...footnotes.filter(Boolean)];
 }
 
-export async function showBusySubjects(name: string, flags: Flags & { limit?: number }): Promise<void> {
-  const query = { limit: flags.limit };
+export async function showBusySubjects(name: string, flags: Flags & { limit?: number; by?: string }): Promise<void> {
+  const query = { limit: flags.limit, by: flags.by };
   show(flags, await call<BusySubjects>('GET', pathOf('bulkhead', name, 'subjects'), { query }), busySubjectTable);
 }
 

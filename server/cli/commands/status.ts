@@ -127,7 +127,8 @@ async function readStatus(): Promise<Overview> {
   };
 }
 
-function showSubjects(kind: Kind, name: string, flags: Flags): Promise<void> {
+function showSubjects(kind: Kind, name: string, flags: Flags & { by?: string }): Promise<void> {
+  if (kind === 'breaker' && flags.by) throw new Failure('USAGE', "--by does not apply to a breaker's subjects");
   if (kind === 'breaker') return showBreakerSubjects(name, 'subjects', flags);
   if (flags.prefix !== undefined)
     throw new Failure('USAGE', `--prefix is for a breaker's subjects: a ${kind} lists only its busiest`);
@@ -143,5 +144,6 @@ export function addStatus(program: Command): void {
     .argument('<name>')
     .option('-n, --limit <count>', 'the most subjects to show', parseCount)
     .addOption(prefixOption())
+    .option('--by <order>', 'for a bulkhead: calls (the default), or oldest for the oldest permit first')
     .action(showSubjects);
 }

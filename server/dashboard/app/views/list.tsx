@@ -1,6 +1,7 @@
 // The list of the policies of one kind, and its columns, which the overview uses too.
 import type { JSX } from 'preact';
 import { tripText } from '../../../describe/breaker.js';
+import { isBySubject } from '../../../describe/bulkhead.js';
 import { count, number, rate } from '../../../describe/format.js';
 import { rulesText } from '../../../describe/limiter.js';
 import type { Kind } from '../../../describe/status.js';
@@ -62,8 +63,26 @@ const COLUMNS: { [K in Kind]: Column<Row<K>>[] } = {
   ],
   bulkhead: [
     ...identity,
-    { title: 'Permits', is: 'fact', cell: ({ info }) => <Meter used={info.active} of={info.limit} /> },
-    { title: 'Queue', is: 'fact', cell: ({ info }) => <Meter used={info.queued} of={info.maxQueue} /> },
+    {
+      title: 'Permits',
+      is: 'fact',
+      cell: ({ info }) =>
+        isBySubject(info) ? (
+          `${number(info.subjectCalls.active)} by subjects`
+        ) : (
+          <Meter used={info.active} of={info.limit} />
+        ),
+    },
+    {
+      title: 'Queue',
+      is: 'fact',
+      cell: ({ info }) =>
+        isBySubject(info) ? (
+          `${number(info.subjectCalls.queued)} waiting`
+        ) : (
+          <Meter used={info.queued} of={info.maxQueue} />
+        ),
+    },
     {
       title: 'Busy subjects',
       is: 'figure',
