@@ -30,6 +30,8 @@ export interface Roster {
   membership: number;
   dataId: string;
   dataLostAt: number | null;
+  /** The date of an export from before that loss, if it has been imported since. */
+  restoredFrom: number | null;
   /** The live replicas, by id. */
   replicas: Map<string, LiveReplica>;
 }
@@ -74,13 +76,14 @@ const declarationCache = new LRUCache<string, { version: string; declarations: S
 export async function readRoster({ runtime, store }: AdminContext): Promise<Roster> {
   const keys = runtime.fleetKeys;
   const reply = await store.call(scripts.fleetReadReplicas, [keys.meta, keys.replicas, keys.profiles]);
-  const [redisNow, revision, membership, dataId, lostAt, ...live] = reply;
+  const [redisNow, revision, membership, dataId, lostAt, restoredFrom, ...live] = reply;
   const replicas = new Map<string, LiveReplica>();
   for (let i = 0; i < live.length; i += 3) {
     const [id, lapsesAt, profile] = live.slice(i, i + 3) as [string, number, string];
     replicas.set(id, { ...JSON.parse(profile), id, lapsesAt });
   }
-  return { redisNow, revision, membership, dataId, dataLostAt: lostAt || null, replicas } as Roster;
+  const loss = { dataLostAt: lostAt || null, restoredFrom: restoredFrom || null };
+  return { redisNow, revision, membership, dataId, ...loss, replicas } as Roster;
 }
 
 /** Gives `undefined` for a policy that nobody has declared or set anything on. */

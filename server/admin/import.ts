@@ -1,10 +1,11 @@
 // Restores an export in three steps: check the whole document, work out what each entry would do, and then write the
-// changes. What the document does not name stays as it is.
+// changes. What the document does not name stays as it is, and so does what is newer than its entry.
 import { isDeepStrictEqual } from 'node:util';
 import { SwitchgearError } from '../../client/core/errors.js';
 import { yieldIfDue } from '../../client/core/timers.js';
 import { validate } from '../../client/core/validate.js';
 import { policyId } from '../../client/fleet/keys.js';
+import { scripts } from '../../client/redis/scripts.generated.js';
 import { audited } from './audit.js';
 import { countReplicas, type Roster, readPolicy, readRoster, type SignedField, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
@@ -13,7 +14,13 @@ import { checkExport, isHold, KINDS, patchEntries, placeOf, readControlEntries, 
 import { finishCommand, sendCommand } from './holds.js';
 import { followPatches, optionsOf, writePatch } from './patches.js';
 import { patchError } from './policy.js';
-import { type ExportEntry, type ImportedEntry, ImportOptions, type ImportResult } from './schemas.js';
+import {
+  type ExportDocument,
+  type ExportEntry,
+  type ImportedEntry,
+  ImportOptions,
+  type ImportResult,
+} from './schemas.js';
 
 /** A larger import gets one audit record for each policy, so that it cannot push the history out of the log. */
 const MAX_SEPARATE_RECORDS = 1000;
@@ -23,44 +30,88 @@ const BATCH_SIZE = 200;
 /** The items that belong to one policy. */
 type Group<Item> = [Item, ...Item[]];
 
-export async function importAll(context: AdminContext, document: unknown, options: unknown): Promise<ImportResult> {
+export async function importAll(context: AdminContext, document: unknown, given: unknown): Promise<ImportResult> {
   const now = context.runtime.now();
   const entries = await checkExport(document, now);
-  const { dryRun = false, reason } = validate(ImportOptions, options);
-  const items = await plan(context, entries, now);
+  const { exportedAt } = document as ExportDocument;
+  const options = validate(ImportOptions, given);
+  const { dryRun = false, reason } = options;
+  // A heartbeat notices any loss of data so far, so that it is not taken for a loss during the import.
+  if (!dryRun) await context.runtime.heartbeat?.beat();
+  const roster = await readRoster(context);
+  const items = await plan(context, roster, entries, options, now);
 
   if (!dryRun) {
-    const changes = items.filter(({ outcome }) => outcome === 'restored' || outcome === 'replaced');
-    await restoreAll(context, changes, reason).catch((cause: Error) => {
-      const message = `The import stopped partway (${cause.message}). Run it again to finish it`;
+    try {
+      await restoreAll(context, items.filter(isChange), reason);
+      await noteImport(context, roster, exportedAt);
+    } catch (cause) {
+      const message = `The import stopped partway (${(cause as Error).message}). Run it again to finish it`;
       throw new SwitchgearError('OUTCOME_UNKNOWN', message, { cause });
-    });
+    }
   }
-  const counts = { restored: 0, replaced: 0, unchanged: 0, ended: 0 };
+  const counts = { restored: 0, replaced: 0, kept: 0, unchanged: 0, ended: 0 };
   for (const { outcome } of items) counts[outcome]++;
-  return { dryRun, counts, items, now };
+  return { dryRun, exportedAt: exportedAt ?? null, counts, items, now };
 }
 
+const isChange = ({ outcome }: ImportedEntry): boolean => outcome === 'restored' || outcome === 'replaced';
+
 /** What each entry would do. This writes nothing. */
-async function plan(context: AdminContext, entries: ExportEntry[], now: number): Promise<ImportedEntry[]> {
-  const isInForce = ({ expiresAt }: ExportEntry): boolean => expiresAt === null || expiresAt > now;
-  const roster = await readRoster(context);
-  const policies = new Map<string, { stored: StoredPolicy; afterImport: StoredPolicy }>();
-  await inBatches(await groupByPolicy(entries.filter(isInForce), (entry) => entry), async (group) => {
-    const stored = await readPolicyOf(context, group[0], roster);
-    const patches = group.filter(({ type }) => type === 'patch');
-    policies.set(stored.id, { stored, afterImport: { ...stored, patch: patchWith(stored, patches) } });
+async function plan(
+  context: AdminContext,
+  roster: Roster,
+  entries: ExportEntry[],
+  options: ImportOptions,
+  now: number,
+): Promise<ImportedEntry[]> {
+  const items = entries.map((entry): ImportedEntry => {
+    const hasEnded = entry.expiresAt !== null && entry.expiresAt <= now;
+    return { entry, outcome: hasEnded ? 'ended' : 'restored', replaced: null, kept: null, warning: null };
+  });
+  const groups = await groupByPolicy(items.filter(isChange));
+  const policies = await inBatches(groups, ([{ entry }]) => readPolicyOf(context, entry, roster));
+  const pairs = groups.flatMap((group, index) =>
+    group.map((item) => ({ item, policy: policies[index] as StoredPolicy })),
+  );
+  await inBatches(pairs, async ({ item, policy }) => {
+    const present = await readInPlaceOf(context, item.entry, policy);
+    if (!present) return;
+    if (isSame(present, item.entry)) item.outcome = 'unchanged';
+    else if (mustStay(present, item.entry, options)) keep(item, present);
+    else Object.assign(item, { outcome: 'replaced', replaced: present });
   });
 
-  return inBatches(entries, async (entry): Promise<ImportedEntry> => {
-    const policy = isInForce(entry) && policies.get(policyId(entry.kind, entry.name));
-    if (!policy) return { entry, outcome: 'ended', replaced: null, warning: null };
-    const warning = warningFor(entry, policy.afterImport);
-    const present = await readInPlaceOf(context, entry, policy.stored);
-    if (!present) return { entry, outcome: 'restored', replaced: null, warning };
-    if (isSame(present, entry)) return { entry, outcome: 'unchanged', replaced: null, warning };
-    return { entry, outcome: 'replaced', replaced: present, warning };
-  });
+  for (const [index, group] of groups.entries()) {
+    const stored = policies[index] as StoredPolicy;
+    const patches = group.filter((item) => item.entry.type === 'patch' && isChange(item));
+    const afterImport = { ...stored, patch: patchWith(stored, patches) };
+    for (const item of group) {
+      await yieldIfDue();
+      if (item.outcome !== 'kept') item.warning = warningFor(item.entry, afterImport);
+    }
+  }
+  return items;
+}
+
+/** An entry that was edited in the file has the time and the author of the one in force, and replaces it. */
+function mustStay(
+  present: ExportEntry,
+  entry: ExportEntry,
+  { replace, previewedAt = Infinity }: ImportOptions,
+): boolean {
+  const isNewer = present.at > entry.at || (present.at === entry.at && present.by !== entry.by);
+  return present.at > previewedAt || (isNewer && !replace);
+}
+
+/** `present` is absent if someone removed what the entry was to replace. */
+function keep(item: ImportedEntry, present: ExportEntry | undefined): void {
+  Object.assign(item, { outcome: 'kept', replaced: null, kept: present ?? null, warning: null });
+}
+
+async function noteImport({ runtime, store }: AdminContext, { dataId }: Roster, exportedAt?: number): Promise<void> {
+  const [isWhole] = await store.call(scripts.fleetNoteImport, [runtime.fleetKeys.meta], 0, { dataId, exportedAt });
+  if (!isWhole) throw new Error('Redis lost data while it ran');
 }
 
 /** On an empty Redis no policy is known yet, and an import must work all the same. */
@@ -74,10 +125,15 @@ async function readInPlaceOf(
   entry: ExportEntry,
   policy: StoredPolicy,
 ): Promise<ExportEntry | undefined> {
-  const { type, kind, name, subject = '' } = entry;
+  if (entry.type !== 'patch') return readPresent(context, entry);
+  return patchEntries(entry.kind, policy).find((other) => placeOf(other) === placeOf(entry));
+}
+
+/** What is in force in the place of any entry but a patch. */
+async function readPresent(context: AdminContext, entry: ExportEntry): Promise<ExportEntry | undefined> {
+  const { name, subject = '' } = entry;
   if (isHold(entry)) return (await readHoldEntries(context, entry))[0];
-  const stored = type === 'patch' ? patchEntries(kind, policy) : await readControlEntries(context, { name, subject });
-  return stored.find((other) => placeOf(other) === placeOf(entry));
+  return (await readControlEntries(context, { name, subject })).find((other) => placeOf(other) === placeOf(entry));
 }
 
 function isSame(one: ExportEntry, other: ExportEntry): boolean {
@@ -104,12 +160,12 @@ function warningFor({ type, kind, name, limits, plan }: ExportEntry, policy: Sto
 async function restoreAll(context: AdminContext, changes: ImportedEntry[], reason?: string): Promise<void> {
   const patches = changes.filter(({ entry }) => entry.type === 'patch');
   const others = changes.filter(({ entry }) => entry.type !== 'patch');
-  await inBatches(await groupByPolicy(patches, ({ entry }) => entry), (group) => restorePatch(context, group, reason));
+  await inBatches(await groupByPolicy(patches), (group) => restorePatch(context, group, reason));
 
   if (changes.length <= MAX_SEPARATE_RECORDS) {
     await inBatches(others, (change) => restoreOne(context, change, reason));
   } else {
-    const groups = await groupByPolicy(others, ({ entry }) => entry);
+    const groups = await groupByPolicy(others);
     const single = groups.filter((group) => group.length === 1);
     await inBatches(single, ([change]) => restoreOne(context, change, reason));
     // One at a time, since each of these works in batches itself.
@@ -122,26 +178,35 @@ async function restoreAll(context: AdminContext, changes: ImportedEntry[], reaso
 async function restorePatch(context: AdminContext, changes: Group<ImportedEntry>, reason?: string): Promise<void> {
   const [{ entry: first }] = changes;
   const { type, kind, name } = first;
-  const entries = changes.map(({ entry }) => entry);
   const before = optionsOf(replacedBy(changes).map(fieldOf));
   await audited(context, { action: 'import', kind, name, body: { reason, type }, before }, async (record) => {
     const roster = await readRoster(context);
     const read = (): Promise<StoredPolicy> => readPolicyOf(context, first, roster);
-    await writePatch(context, await read(), (policy) => patchWith(policy, entries), read);
-    record.after = optionsOf(entries.map(fieldOf));
+    const newFields = (policy: StoredPolicy): SignedField[] => {
+      const stored = new Map(patchEntries(kind, policy).map((entry) => [placeOf(entry), entry]));
+      for (const change of changes) {
+        const present = stored.get(placeOf(change.entry));
+        if (present && !(change.replaced && isSame(present, change.replaced))) keep(change, present);
+      }
+      return patchWith(policy, changes.filter(isChange));
+    };
+    await writePatch(context, await read(), newFields, read);
+    record.before = optionsOf(replacedBy(changes).map(fieldOf));
+    record.after = optionsOf(changes.filter(isChange).map(({ entry }) => fieldOf(entry)));
   });
 }
 
 /** Restores a hold, override or ban, with an audit record of its own. */
-async function restoreOne(context: AdminContext, { entry, replaced }: ImportedEntry, reason?: string): Promise<void> {
+async function restoreOne(context: AdminContext, change: ImportedEntry, reason?: string): Promise<void> {
+  const { entry, replaced } = change;
   const { type, kind, name, subject, allSubjects, by, expiresAt } = entry;
   const part = isHold(entry) ? 'hold' : type;
   const body = { reason, type, allSubjects, by, expiresAt };
   const before = { [part]: replaced && summarise(replaced) };
   await audited(context, { action: 'import', kind, name, subject, body, before }, async (record) => {
-    await writeEntry(context, entry);
+    await writeEntry(context, change);
     record.after = { [part]: summarise(entry) };
-  });
+  }).catch((error) => keepAfterConflict(context, change, error));
 }
 
 /** Restores one policy's holds, overrides and bans, with one audit record for them all. */
@@ -150,12 +215,22 @@ async function restoreMany(context: AdminContext, changes: Group<ImportedEntry>,
   const body = { reason, entries: changes.length };
   const before = { entries: replacedBy(changes).length };
   await audited(context, { action: 'import', kind, name, body, before }, async (record) => {
-    await inBatches(changes, ({ entry }) => writeEntry(context, entry));
-    record.after = { entries: changes.length };
+    await inBatches(changes, (change) =>
+      writeEntry(context, change).catch((error) => keepAfterConflict(context, change, error)),
+    );
+    record.before = { entries: replacedBy(changes).length };
+    record.after = { entries: changes.filter(isChange).length };
   });
 }
 
-async function writeEntry(context: AdminContext, entry: ExportEntry): Promise<void> {
+/** A conflict means that someone changed the entry's place while the import ran. Their change stands. */
+async function keepAfterConflict(context: AdminContext, change: ImportedEntry, error: unknown): Promise<void> {
+  if (!(error instanceof SwitchgearError && error.code === 'CONFLICT')) throw error;
+  keep(change, await readPresent(context, change.entry));
+}
+
+/** Throws `CONFLICT` unless the entry's place still has what the plan found there. */
+async function writeEntry(context: AdminContext, { entry, replaced }: ImportedEntry): Promise<void> {
   const { type, name, subject, allSubjects, limits, plan, at } = entry;
   const provenance = {
     by: entry.by ?? undefined,
@@ -164,7 +239,8 @@ async function writeEntry(context: AdminContext, entry: ExportEntry): Promise<vo
   };
   if (type === 'trip' || type === 'bypass') {
     const target = { name, subject, allSubjects };
-    await sendCommand(context, target, { action: type, since: at, ...provenance });
+    const expectedHold = replaced && { type: replaced.type as typeof type, since: replaced.at };
+    await sendCommand(context, target, { action: type, since: at, expectedHold, ...provenance });
     await finishCommand(context, target);
   } else if (type !== 'patch') {
     const target = { name, subject: subject as string };
@@ -188,17 +264,17 @@ function fieldOf({ path = [], value = 0, by, reason, at, expiresAt }: ExportEntr
 }
 
 /** The policy's patch with the entries in it. Its other fields stay. */
-function patchWith({ patch }: StoredPolicy, entries: readonly ExportEntry[]): SignedField[] {
-  const fields = entries.map(fieldOf);
+function patchWith({ patch }: StoredPolicy, changes: readonly ImportedEntry[]): SignedField[] {
+  const fields = changes.map(({ entry }) => fieldOf(entry));
   const kept = patch.filter((old) => !fields.some(({ path }) => isDeepStrictEqual(path, old.path)));
   return [...kept, ...fields];
 }
 
-async function groupByPolicy<Item>(items: Item[], entryOf: (item: Item) => ExportEntry): Promise<Group<Item>[]> {
-  const groups = new Map<string, Group<Item>>();
+async function groupByPolicy(items: ImportedEntry[]): Promise<Group<ImportedEntry>[]> {
+  const groups = new Map<string, Group<ImportedEntry>>();
   for (const item of items) {
     await yieldIfDue();
-    const { kind, name } = entryOf(item);
+    const { kind, name } = item.entry;
     const id = policyId(kind, name);
     const group = groups.get(id);
     if (group) group.push(item);

@@ -41,7 +41,7 @@ export async function listReplicas(context: AdminContext): Promise<ReplicaList> 
   items.sort((a, b) => a.label.localeCompare(b.label, 'en', { numeric: true }) || a.startedAt - b.startedAt);
   const vanished = lapsed.filter(({ id }) => !roster.replicas.has(id));
   vanished.sort((a, b) => b.lastSeenAt - a.lastSeenAt);
-  const { revision, dataId, dataLostAt, redisNow } = roster;
+  const { revision, dataId, dataLostAt, restoredFrom, redisNow } = roster;
   const restarted = findRestarted([...items, ...vanished], redisNow);
   const isCurrent = ({ id }: Run): boolean => !restarted.has(id);
   return {
@@ -51,6 +51,7 @@ export async function listReplicas(context: AdminContext): Promise<ReplicaList> 
     vanished: vanished.filter(isCurrent),
     dataId,
     dataLostAt,
+    restoredFrom,
     now: redisNow,
   };
 }

@@ -1,6 +1,6 @@
 // Whether replicas are in touch, whether a change has reached them, and whether Redis has lost data.
 import type { ReplicaInfo, ReplicaList, VanishedReplica } from '../admin/schemas.js';
-import { count, number } from './format.js';
+import { count, number, type TimeFormat } from './format.js';
 import type { Status, Target, Tone } from './status.js';
 
 /** Heartbeats come each second, so a replica that has missed three is cut off or stalled. */
@@ -16,9 +16,20 @@ export const VANISHED_MEANING =
 
 export const LOSS_MEANING = 'Holds, patches, overrides and bans from before then may be gone.';
 
-/** When Redis lost data, if that is still news. */
-export function recentLossAt({ dataLostAt, now }: Pick<ReplicaList, 'dataLostAt' | 'now'>): number | undefined {
-  return dataLostAt !== null && now - dataLostAt < LOSS_SHOWN_MS ? dataLostAt : undefined;
+export type DataLoss = Pick<ReplicaList, 'dataLostAt' | 'restoredFrom' | 'now'>;
+
+const isNews = ({ dataLostAt, now }: DataLoss): boolean => dataLostAt !== null && now - dataLostAt < LOSS_SHOWN_MS;
+
+/** When Redis lost data, if that is still news and no export has been imported to mend it. */
+export function recentLossAt(loss: DataLoss): number | undefined {
+  return isNews(loss) && loss.restoredFrom === null ? Number(loss.dataLostAt) : undefined;
+}
+
+/** What is left to say of a loss once an export has been imported. */
+export function restoredText(loss: DataLoss, time: TimeFormat): string | undefined {
+  if (!isNews(loss) || loss.restoredFrom === null) return undefined;
+  const gap = `Changes made between then and the loss of data at ${time(Number(loss.dataLostAt))} may be missing.`;
+  return `Restored from an export made at ${time(loss.restoredFrom)}. ${gap}`;
 }
 
 export const isSilent = ({ lastSeenAt }: { lastSeenAt: number }, now: number): boolean => now - lastSeenAt >= SILENT_MS;

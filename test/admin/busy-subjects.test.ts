@@ -19,11 +19,16 @@ describe.each(sharedStores)('on $name', (store) => {
 
     await expect
       .poll(async () => (await admin.bulkheads.subjects('jobs')).items)
-      .toEqual([
+      .toMatchObject([
         { subject: 'acme', active: 2, queued: 1, oldestPermitAgeMs: 700 },
         { subject: 'globex', active: 1, queued: 0, oldestPermitAgeMs: 0 },
       ]);
-    const counts = { busySubjects: 2, queuedSubjects: 1, subjectsComplete: true };
+    const counts = {
+      busySubjects: 2,
+      queuedSubjects: 1,
+      subjectCalls: { active: 3, queued: 1 },
+      subjectsComplete: true,
+    };
     expect(await admin.bulkheads.subjects('jobs', { limit: 1 })).toMatchObject({ items: [{ active: 2 }], ...counts });
     expect((await admin.bulkheads.list()).items).toMatchObject([{ active: 1, ...counts }]);
 
@@ -32,6 +37,52 @@ describe.each(sharedStores)('on $name', (store) => {
     expect(await admin.bulkheads.subjects('jobs')).toMatchObject({ items: [], busySubjects: 0, queuedSubjects: 0 });
     await Promise.all([gear.ready(), other.ready()]);
     expect((await keysOf(namespace, await store.url())).filter((key) => key.includes(':busy'))).toEqual([]);
+  });
+
+  test("a subject's cap is the one that its calls get, and is unknown while it has none", async () => {
+    const { admin, gear } = await setUp(store);
+    const jobs = gear.bulkhead('jobs', { ...OPTIONS, plans: { pro: { maxConcurrent: 10 } } });
+    const subjects = { a: { plan: 'pro' }, b: { maxConcurrent: 7 }, c: {}, d: { plan: 'pro', maxConcurrent: 3 } };
+    for (const [subject, options] of Object.entries(subjects)) await jobs.for(subject, options).acquire();
+    const expectCaps = async (...caps) => {
+      await gear.ready();
+      await gear.ready();
+      const { items } = await admin.bulkheads.subjects('jobs');
+      expect(items.map(({ limit, capFrom, plan }) => [limit, capFrom, plan])).toEqual(caps);
+      for (const { subject, limit, maxConcurrent, capFrom, plan } of items) {
+        expect(await admin.bulkheads.get('jobs', { subject })).toMatchObject({ limit, maxConcurrent, capFrom, plan });
+        expect(await jobs.for(subject, subjects[subject]).status()).toMatchObject({ limit, maxConcurrent });
+      }
+    };
+    await expectCaps([10, 'plan', 'pro'], [7, 'call', null], [2, 'bulkhead', null], [3, 'call', null]);
+    await admin.bulkheads.patch('jobs', { options: { maxConcurrent: 4, plans: { pro: { maxConcurrent: 20 } } } });
+    await expectCaps([20, 'plan', 'pro'], [7, 'call', null], [4, 'bulkhead', null], [3, 'call', null]);
+    await admin.bulkheads.patch('jobs', { options: { maxConcurrent: 1 } });
+    await expectCaps([1, 'plan', 'pro'], [1, 'call', null], [1, 'bulkhead', null], [1, 'call', null]);
+    expect(await admin.bulkheads.get('jobs', { subject: 'idle' })).toMatchObject({ capFrom: 'unknown' });
+  });
+
+  test('a fair bulkhead says whose calls hold its permits, and whose wait', async () => {
+    const { admin, gear } = await setUp(store);
+    const jobs = gear.bulkhead('jobs', { ...OPTIONS, order: 'fair' });
+    const tenants = async () => (await admin.bulkheads.get('jobs')).tenants.map(Object.values);
+    const [first] = [await jobs.acquire({ tenant: 'acme' }), await jobs.acquire()];
+    for (const tenant of ['acme', 'acme', '__proto__']) jobs.acquire({ tenant }).catch(() => {});
+    await expect.poll(tenants).toEqual([
+      ['acme', 1, 2],
+      [null, 1, 0],
+      ['__proto__', 0, 1],
+    ]);
+    expect((await admin.bulkheads.get('jobs')).permits).toMatchObject([{ tenant: 'acme' }, { tenant: null }]);
+
+    const after = await admin.bulkheads.revoke('jobs', first.id);
+    const total = (part) => after.tenants.reduce((sum, tenant) => sum + tenant[part], 0);
+    expect(total('active') + total('queued')).toBe(4);
+    await expect.poll(tenants).toEqual([
+      ['acme', 0, 2],
+      [null, 1, 0],
+      ['__proto__', 1, 0],
+    ]);
   });
 });
 
@@ -47,6 +98,20 @@ test("a dead holder's subject is listed until its lease ends", async () => {
   expect((await admin.bulkheads.subjects('jobs')).items).toMatchObject([{ active: 1, oldestPermitAgeMs: 59_000 }]);
   clock.advance(1000);
   expect((await admin.bulkheads.subjects('jobs')).items).toEqual([]);
+});
+
+test('a stuck permit is found among more busy subjects than a replica reports, though it has the fewest calls', async () => {
+  const { admin, gear, clock } = await setUp(sharedStores[0]);
+  const jobs = gear.bulkhead('jobs', OPTIONS);
+  await jobs.for('stuck').acquire();
+  clock.advance(30_000);
+  await Promise.all(Array.from({ length: 2400 }, (_, index) => jobs.for(`tenant-${index % 1200}`).acquire()));
+  await gear.ready();
+  expect((await admin.bulkheads.subjects('jobs', { by: 'oldest', limit: 2 })).items).toMatchObject([
+    { subject: 'stuck', oldestPermitAgeMs: 30_000 },
+    { active: 2, oldestPermitAgeMs: 0 },
+  ]);
+  await expect(admin.bulkheads.subjects('jobs', { by: 'age' })).rejects.toMatchObject({ field: 'by' });
 });
 
 test('with more busy subjects than can be checked, the busiest is found, and the count is marked', async () => {

@@ -3,6 +3,9 @@ import { describe, expect, test } from 'vitest';
 import { operatorToken, startAdmin, viewerToken } from '../support/admin.js';
 import { allowConcurrentTests } from '../support/concurrent.js';
 import { connect, keysOf, sharedStores, testClock, uniqueNamespace } from '../support/gear.js';
+import { ownRedis } from '../support/own.js';
+import { startProxy } from '../support/proxy.js';
+import { until } from '../support/until.js';
 
 allowConcurrentTests();
 
@@ -48,7 +51,7 @@ describe.concurrent.each(sharedStores)('on $name', ({ connect }) => {
     clock.advance(60_000);
     const target = await connect({ clock });
     const alice = createAdmin(target, { actor: 'alice' });
-    const counts = { restored: 8, replaced: 0, unchanged: 0, ended: 1 };
+    const counts = { restored: 8, replaced: 0, kept: 0, unchanged: 0, ended: 1 };
     expect((await alice.import(saved, { dryRun: true })).counts).toEqual(counts);
     expect([(await alice.export()).entries, (await alice.audit()).items]).toEqual([[], []]);
 
@@ -78,7 +81,7 @@ test.concurrent('an import says what it replaces and what does not fit, and leav
   await admin.limiters.ban('api', 'x', { reason: 'newer' });
   await admin.limiters.patch('api', { options: { blockMs: 5 } });
 
-  const { items } = await admin.import(documentOf(ban('x'), patch(['rules', 'gone', 'limit'], 3)));
+  const { items } = await admin.import(documentOf(ban('x'), patch(['rules', 'gone', 'limit'], 3)), { replace: true });
   expect(items).toMatchObject([
     { outcome: 'replaced', replaced: { by: 'alice', reason: 'newer' }, warning: null },
     { outcome: 'restored', warning: expect.stringMatching(/will ignore the patch of limiter "api"/) },
@@ -88,6 +91,81 @@ test.concurrent('an import says what it replaces and what does not fit, and leav
     before: { ban: { by: 'alice' } },
     after: { ban: { by: 'bob' } },
   });
+});
+
+test.concurrent('what is newer than its entry is kept, and under `replace` what was set since the preview', async () => {
+  const clock = testClock();
+  const gear = await connect({ clock });
+  declare(gear);
+  const [bob, carol] = ['bob', 'carol'].map((actor) => createAdmin(gear, { actor }));
+  const setAll = async (admin, limit) => {
+    await admin.breakers.trip('web:hooks', { subject: 'a', reason: `limit ${limit}` });
+    await admin.limiters.ban('api', 'x');
+    await admin.limiters.override('api', 'x', { limits: { default: { limit } } });
+    await admin.limiters.patch('api', { options: { limit } });
+  };
+  await setAll(bob, 3);
+  const old = await bob.export();
+  clock.advance(1000);
+  await setAll(carol, 4);
+  const newer = await carol.export();
+
+  const { items, exportedAt, now } = await bob.import(old);
+  expect(exportedAt).toBe(clock() - 1000);
+  expect(items).toMatchObject(newer.entries.map((kept) => ({ outcome: 'kept', kept, replaced: null })));
+  expect((await bob.export()).entries).toEqual(newer.entries);
+
+  clock.advance(1000);
+  await carol.breakers.bypass('web:hooks', { subject: 'a', forMs: HOUR_MS });
+  expect((await bob.import(old, { replace: true, previewedAt: now })).counts).toMatchObject({ kept: 1, replaced: 3 });
+  expect((await bob.import(old, { replace: true })).counts).toMatchObject({ replaced: 1, unchanged: 3 });
+  expect((await bob.import(newer)).counts).toMatchObject({ replaced: 4 });
+  const edited = newer.entries.map((entry) => ({ ...entry, reason: 'edited in the file' }));
+  expect((await bob.import(documentOf(...edited))).counts).toMatchObject({ replaced: 4 });
+});
+
+test.concurrent('what a colleague sets while an import runs is kept', async () => {
+  const [namespace, proxy] = [uniqueNamespace(), await startProxy()];
+  const [gear, slow] = await Promise.all([connect({ namespace }), connect({ namespace, redis: proxy.url })]);
+  declare(gear);
+  const carol = createAdmin(gear, { actor: 'carol' });
+  const slots = { ...patch(['maxConcurrent'], 5), kind: 'bulkhead', name: 'slots' };
+  const trip = { type: 'trip', kind: 'breaker', name: 'web:hooks', subject: 'a', ...signature };
+  const override = ban('x', { type: 'override', limits: { default: { limit: 9 } } });
+
+  await Promise.all([gear.ready(), slow.ready()]);
+  proxy.delay(150);
+  const importing = createAdmin(slow).import(documentOf(slots, trip, ban('x'), override), { replace: true });
+  // Its first audit record comes after its plan, and before its first write.
+  await until(async () => (await carol.audit()).items.length > 0);
+  await Promise.all([
+    carol.bulkheads.patch('slots', { options: { maxConcurrent: 2 } }),
+    carol.breakers.bypass('web:hooks', { subject: 'a', forMs: HOUR_MS }),
+    carol.limiters.ban('api', 'x'),
+    carol.limiters.override('api', 'x', { limits: { default: { limit: 4 } } }),
+  ]);
+  proxy.delay(0);
+  expect((await importing).items).toMatchObject(Array(4).fill({ outcome: 'kept', kept: { by: 'carol' } }));
+  expect((await carol.export()).entries).toMatchObject(Array(4).fill({ by: 'carol' }));
+});
+
+test.concurrent('only an export from before a loss of data counts as mending it, until the next loss', async () => {
+  const redis = await ownRedis();
+  const gear = await connect({ redis: redis.url });
+  const admin = createAdmin(gear);
+  await gear.ready();
+  const saved = await admin.export();
+  await redis.command('FLUSHALL');
+  await admin.import(documentOf(ban('x')));
+  const { dataLostAt } = await admin.replicas();
+  await admin.import({ ...saved, exportedAt: dataLostAt + 1 });
+  await admin.import({ ...saved, exportedAt: dataLostAt - 5 }, { dryRun: true });
+  expect(await admin.replicas()).toMatchObject({ dataLostAt: expect.any(Number), restoredFrom: null });
+  await admin.import({ ...saved, exportedAt: dataLostAt - 5 });
+  expect(await admin.replicas()).toMatchObject({ dataLostAt, restoredFrom: dataLostAt - 5 });
+  await redis.command('FLUSHALL');
+  await gear.ready();
+  expect(await admin.replicas()).toMatchObject({ dataLostAt: expect.any(Number), restoredFrom: null });
 });
 
 test.concurrent('a bad document changes nothing, and the message names the entry', async () => {

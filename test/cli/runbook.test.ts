@@ -190,7 +190,12 @@ test('lost data is announced, and an export restores it from standard input or a
 
   const again = await startCli(admin.url, ['import', '-']);
   again.child.stdin.end(saved);
-  expect((await again.done).stdout).toBe('Nothing to change. Skipped: 1 already set, and 0 ended.\n');
+  expect((await again.done).stdout).toMatch(
+    /^Exported at .*\n\nNothing to change. Skipped: 1 already set, and 0 ended.\n$/,
+  );
+  const status = (await run('status')).stdout;
+  expect(status).toContain('Restored from an export made at');
+  expect(status).not.toContain('Redis lost data');
 
   await rawRedis(redis).config('SET', 'maxmemory', 1);
   expect(await run('clear-ban', 'api', 'zoë😀')).toMatchObject({ code: 1, stderr: expect.stringMatching(/memory/) });

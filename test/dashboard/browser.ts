@@ -4,11 +4,24 @@ import { type Browser, chromium, type Locator, type Page } from 'playwright-core
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { POLL_INTERVAL_MS } from '../../server/dashboard/app/data/poller.js';
 import { operatorToken } from '../support/admin.js';
+import { nginx, startNginx } from '../support/nginx.js';
 
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const onPath = (process.env.PATH ?? '').split(delimiter).flatMap((dir) => NAMES.map((name) => join(dir, name)));
 
 export const executablePath = process.env.SWITCHGEAR_TEST_BROWSER || onPath.find((path) => existsSync(path));
+
+/** `nginx`, `sentinel` or `cluster`: runs the tests behind that proxy, or through a failover on that kind of Redis. */
+export const deployment = process.env.SWITCHGEAR_TEST_DASHBOARD;
+
+/** By an admin server's address: the failover that follows the first sign-in. */
+export const failovers = new Map<string, () => Promise<void>>();
+
+async function behindNginx(url: string) {
+  if (!nginx) throw new Error('SWITCHGEAR_TEST_DASHBOARD is nginx, which is not installed');
+  const { origin, pathname, hash } = new URL(url);
+  return pathname === '/' ? `${await startNginx(origin)}/${hash}` : url;
+}
 
 /** Tests wait for the page's next poll again and again, so its rest between polls is cut. No other timer is touched. */
 const QUICK_POLLS = `{
@@ -39,8 +52,15 @@ export function useBrowser() {
       expect(faults).toEqual([]);
     });
     await page.addInitScript(QUICK_POLLS);
-    await page.goto(url);
+    await page.goto(deployment === 'nginx' ? await behindNginx(url) : url);
     if (token !== null) await signIn(page, token);
+    const { origin } = new URL(url);
+    const failOver = failovers.get(origin);
+    if (failovers.delete(origin)) {
+      await shows(page.locator('.account'), /^Live/);
+      await failOver();
+      await shows(page.locator('.account'), /^Live/);
+    }
     return page;
   };
 }

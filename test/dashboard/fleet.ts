@@ -1,19 +1,34 @@
 import { createAdmin } from 'switchgear/admin';
 import { onTestFinished } from 'vitest';
 import { startAdmin } from '../support/admin.js';
+import { replicated } from '../support/failover.js';
 import { connect, uniqueNamespace } from '../support/gear.js';
+import { until } from '../support/until.js';
+import { deployment, failovers } from './browser.js';
 
 export const DAILY = { algorithm: 'fixed-window', limit: 5, windowMs: 86_400_000 } as const;
 export const FRAGILE = { trip: { consecutiveFailures: 1 }, openMs: 600_000 };
 
 /** An admin server, a replica named web-1, and a colleague named bob who makes changes behind the page's back. */
-export async function startFleet(options: { redis?: string; clock?: () => number } = {}) {
-  const namespace = uniqueNamespace();
-  const [admin, gear] = await Promise.all([
-    startAdmin({ namespace, ...options }),
-    connect({ namespace, replica: 'web-1', ...options }),
-  ]);
-  return { ...admin, gear, namespace, bob: createAdmin(admin.gear, { actor: 'bob' }) };
+export async function startFleet(given: { redis?: string; clock?: () => number } = {}) {
+  const own = given.redis ? undefined : await replicated[deployment]?.();
+  const options = { namespace: uniqueNamespace(), ...(own && { redis: own.url }), ...given };
+  const gears = [];
+  /** Another replica of the same fleet. */
+  async function join(replica: string, more = {}) {
+    const gear = await connect({ ...options, replica, ...more });
+    gears.push(gear);
+    return gear;
+  }
+  const [admin, gear] = await Promise.all([startAdmin(options), join('web-1')]);
+  if (own) {
+    failovers.set(admin.url, async () => {
+      await own.failOver();
+      await until(async () => (await admin.request('GET', '/v1/replicas')).status === 200, 'the admin server');
+      for (const each of gears) await until(() => each.ready().then(() => true), 'a replica');
+    });
+  }
+  return { ...admin, gear, join, namespace: options.namespace, bob: createAdmin(admin.gear, { actor: 'bob' }) };
 }
 
 export async function fail(breaker, code = 'ECONNRESET') {

@@ -134,8 +134,11 @@ export function incidents(open: Open) {
     await shows(panel(page, 'Import'), 'The import set 1 entry');
     expect((await payments.status()).hold).toMatchObject({ type: 'trip', expiresAt: hold?.expiresAt });
 
-    await page.locator('.outage').getByRole('button', { name: 'Dismiss' }).click();
-    await page.locator('.outage').waitFor({ state: 'detached' });
+    await shows(page.locator('.restored'), 'Restored from an export made at');
+    expect(await page.locator('.outage').count()).toBe(0);
+    await shows(page.getByRole('status'), 'In effect on 1 of 1');
+    await page.locator('.restored').getByRole('button', { name: 'Dismiss' }).click();
+    await page.locator('.restored').waitFor({ state: 'detached' });
     await redis.command('FLUSHALL');
     await shows(page.locator('.outage'), 'Redis lost data');
     await redis.command('CONFIG', 'SET', 'maxmemory', 1);

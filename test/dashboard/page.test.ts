@@ -2,24 +2,16 @@ import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { operatorToken, startAdmin, viewerToken } from '../support/admin.js';
-import { connect, uniqueNamespace } from '../support/gear.js';
+import { operatorToken, viewerToken } from '../support/admin.js';
 import { startProxy } from '../support/proxy.js';
 import { change, executablePath, panel, shows, signIn, submit, useBrowser } from './browser.js';
-
-import { DAILY } from './fleet.js';
+import { bulkheads } from './bulkheads.js';
+import { deployments } from './deployments.js';
+import { DAILY, startFleet } from './fleet.js';
+import { imports } from './imports.js';
 import { incidents } from './incidents.js';
 import { sameWords } from './same-words.js';
 import { truth } from './truth.js';
-
-async function start(adminOptions: { redis?: string } = {}) {
-  const namespace = uniqueNamespace();
-  const [admin, gear] = await Promise.all([
-    startAdmin({ namespace, ...adminOptions }),
-    connect({ namespace, replica: 'web-1' }),
-  ]);
-  return { ...admin, gear, namespace };
-}
 
 if (!executablePath) {
   process.stderr.write("Skipped the dashboard's browser tests: install Chromium, or set SWITCHGEAR_TEST_BROWSER.\n");
@@ -30,10 +22,13 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
 
   describe('in an incident', () => incidents(open));
   describe('tells the truth', () => truth(open));
+  describe('on bulkheads', () => bulkheads(open));
+  describe('on imports', () => imports(open));
+  describe('as it is deployed', () => deployments(open));
   describe('beside the CLI', () => sameWords(open));
 
   test('signs in behind a path prefix, and keeps the token out of URLs and lasting storage', async () => {
-    const { url } = await start();
+    const { url } = await startFleet();
     const paths: string[] = [];
     let withdrawn = {};
     const proxy = createServer(({ url: path = '', method, headers }, reply) => {
@@ -68,8 +63,8 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
   });
 
   test('shows what opened and why, and follows a reset made by keyboard to every replica', async () => {
-    const { url, gear, namespace, request } = await start();
-    const other = await connect({ namespace, replica: 'web-2' });
+    const { url, gear, join, request } = await startFleet();
+    const other = await join('web-2');
     const options = { trip: { consecutiveFailures: 1 }, openMs: 600_000 };
     const [here, there] = [gear.breaker('payments', options), other.breaker('payments', options)];
     await Promise.all([gear.ready(), other.ready()]);
@@ -94,7 +89,7 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
   });
 
   test("trips and bypasses one subject, and users' text stays text", async () => {
-    const { url, gear, request } = await start();
+    const { url, gear, request } = await startFleet();
     const [name, subject, reason] = ['<img src=x>/"a"?#%', "<b>it's</b>&x=1", '</q><script>alert(1)</script>\n"two"'];
     const breaker = gear.breaker(name);
     await gear.ready();
@@ -125,7 +120,7 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
   });
 
   test("charts a limiter's traffic, and looks up, overrides, bans and clears a subject", async () => {
-    const { url, gear } = await start();
+    const { url, gear } = await startFleet();
     const limiter = gear.limiter('api', DAILY);
     for (let n = 0; n < 5; n++) await limiter.take('ada');
     const traffic = setInterval(() => void limiter.take(Math.random()), 20);
@@ -148,8 +143,8 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
   });
 
   test('revokes a permit, and patches a bulkhead that two replicas declare differently', async () => {
-    const { url, gear, namespace } = await start();
-    const other = await connect({ namespace, replica: 'web-2' });
+    const { url, gear, join } = await startFleet();
+    const other = await join('web-2');
     const slots = gear.bulkhead('reports', { maxConcurrent: 1, maxWaitMs: 60_000 });
     other.bulkhead('reports', { maxConcurrent: 1, maxWaitMs: 5000 });
     const stuck = await slots.acquire();
@@ -175,7 +170,7 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
   });
 
   test('puts trouble first among more policies than one request lists, and gives a viewer nothing to press', async () => {
-    const { url, gear, request } = await start();
+    const { url, gear, request } = await startFleet();
     for (let n = 1; n <= 600; n++) gear.breaker(`host-${n}`);
     await gear.ready();
     await request('POST', '/v1/breakers/host-99/trip');
@@ -199,7 +194,7 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
 
   test('says when Redis or the server is gone, and never passes old state off as current', async () => {
     const proxy = await startProxy();
-    const { url, gear, close } = await start({ redis: proxy.url });
+    const { url, gear, close } = await startFleet({ redis: proxy.url });
     gear.breaker('payments');
     await gear.ready();
     const page = await open(url);

@@ -39,24 +39,31 @@ export type ExportDocument = Static<typeof ExportDocument>;
 export const ImportOptions = Strict({
   ...ChangeBody.properties,
   dryRun: Type.Optional(Type.Boolean({ description: 'Change nothing, and answer what an import would do' })),
+  replace: Type.Optional(Type.Boolean({ description: 'Also replace what is newer than its entry' })),
+  previewedAt: Type.Optional(
+    Type.Integer({ minimum: 0, description: "A dry run's `now`. What was set since is kept, even under `replace`" }),
+  ),
 });
 /** Over HTTP these go in the query, so that the body is the export as it was saved. */
 export type ImportOptions = Static<typeof ImportOptions>;
 
 export const ImportedEntry = Type.Object({
   entry: ExportEntry,
-  outcome: OneOf('restored', 'replaced', 'unchanged', 'ended'),
+  outcome: OneOf('restored', 'replaced', 'kept', 'unchanged', 'ended'),
   replaced: Nullable(ExportEntry),
+  kept: Nullable(ExportEntry),
   warning: Nullable(Type.String({ description: 'Why replicas will not follow it, if that is known' })),
 });
-/** What an import did with one entry. `replaced` is the different entry that stood in its place. */
+/** What an import did with one entry. A different entry that stood in its place was either `replaced` or `kept`. */
 export type ImportedEntry = Static<typeof ImportedEntry>;
 
 export const ImportResult = Type.Object({
   dryRun: Type.Boolean(),
+  exportedAt: Nullable(Time),
   counts: Type.Object({
     restored: Type.Integer(),
     replaced: Type.Integer(),
+    kept: Type.Integer({ description: 'Skipped, because something newer is in force' }),
     unchanged: Type.Integer(),
     ended: Type.Integer({ description: 'Skipped, because their end time has passed' }),
   }),

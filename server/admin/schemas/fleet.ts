@@ -39,6 +39,9 @@ export const ReplicaList = Type.Object({
   dataLostAt: Type.Union([Time, Type.Null()], {
     description: "When Redis was last found empty, or without some of the operators' changes",
   }),
+  restoredFrom: Type.Union([Time, Type.Null()], {
+    description: 'If an export from before that loss has been imported since: when the export was made',
+  }),
   now: Time,
 });
 /** Every live replica, by label. */

@@ -2,7 +2,14 @@
 import { createReadStream } from 'node:fs';
 import type { Command } from 'commander';
 import type { ExportDocument, ImportedEntry, ImportResult } from '../../admin/schemas.js';
-import { byImportance, entryText, importSummary, outcomeBadge, replacedText } from '../../describe/backup.js';
+import {
+  byImportance,
+  conflictText,
+  entryText,
+  exportDateText,
+  importSummary,
+  outcomeBadge,
+} from '../../describe/backup.js';
 import { joinPresent, number } from '../../describe/format.js';
 import { MAX_EXPORT_BYTES, readExport } from '../../read-export.js';
 import { call, Failure } from '../api.js';
@@ -26,9 +33,10 @@ function exportLines({ entries, ...head }: ExportDocument): string[] {
   return [`${JSON.stringify(head).slice(0, -1)},"entries":[`, ...lines, ']}'];
 }
 
-function entryDetail({ entry, outcome, replaced }: ImportedEntry, now: number): string {
+function entryDetail(item: ImportedEntry, now: number): string {
+  const { entry, outcome } = item;
   if (outcome === 'ended') return `ended at ${timestamp(entry.expiresAt ?? now)}`;
-  return joinPresent([signed(entry, now), replaced && replacedText(replaced)], '. ');
+  return joinPresent([signed(entry, now), conflictText(item, timestamp)], '. ');
 }
 
 function importView(result: ImportResult): Part[] {
@@ -42,7 +50,8 @@ function importView(result: ImportResult): Part[] {
   });
   const hidden = notable.length - ROWS_SHOWN;
   if (hidden > 0) rows.push(styled('dim', `and ${number(hidden)} more: --json lists them`));
-  return sections(rows, [importSummary(result)]);
+  const hint = result.counts.kept > 0 ? ['Add --replace to overwrite what is newer.'] : [];
+  return sections([exportDateText(result, timestamp)], rows, [importSummary(result), ...hint]);
 }
 
 function importWarnings({ items }: ImportResult): string[] {
@@ -74,8 +83,9 @@ export function addBackup(program: Command): void {
   );
   changing(program, 'import <file>', 'restore an export, with its end times; - reads standard input')
     .option('--dry-run', 'change nothing, and show what it would do')
-    .action(async (file: string, flags: Flags & { dryRun?: boolean }) => {
-      const query = { dryRun: flags.dryRun, reason: flags.reason };
+    .option('--replace', "also overwrite what is newer than the file, colleagues' changes included")
+    .action(async (file: string, flags: Flags & { dryRun?: boolean; replace?: boolean }) => {
+      const query = { dryRun: flags.dryRun, replace: flags.replace, reason: flags.reason };
       const request = { query, body: await readDocument(file), timeoutMs: TIMEOUT_MS };
       const result = await call<ImportResult>('POST', '/v1/import', request).catch((error) => {
         if (error instanceof Failure && error.code === 'INVALID_CONFIG') {

@@ -3,7 +3,15 @@ import type { Command } from 'commander';
 import type { AuditRecord, Identity, Page, PipelineInfo, ReplicaList } from '../../admin/schemas.js';
 import { deedOf, effectsOf, targetOf } from '../../describe/audit.js';
 import { ago, number, span } from '../../describe/format.js';
-import { LOSS_MEANING, recentLossAt, replicaStatus, VANISHED_MEANING, vanishedText } from '../../describe/replicas.js';
+import {
+  type DataLoss,
+  LOSS_MEANING,
+  recentLossAt,
+  replicaStatus,
+  restoredText,
+  VANISHED_MEANING,
+  vanishedText,
+} from '../../describe/replicas.js';
 import { call, Failure, list, send } from '../api.js';
 import { type Flags, kindArgument, parseCount, reading } from '../input.js';
 import { print, show } from '../output.js';
@@ -16,7 +24,7 @@ interface AuditFlags extends Flags {
 }
 
 /** Why the fleet may not be doing what Redis says. */
-export function fleetNotices(fleet: Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'now'>): Line[] {
+export function fleetNotices(fleet: Pick<ReplicaList, 'vanished'> & DataLoss): Line[] {
   const { vanished, now } = fleet;
   const lostAt = recentLossAt(fleet);
   const notices = [];
@@ -25,6 +33,8 @@ export function fleetNotices(fleet: Pick<ReplicaList, 'vanished' | 'dataLostAt' 
   if (lostAt !== undefined) {
     notices.push(`Redis lost data at ${timestamp(lostAt)}. ${LOSS_MEANING} \`switchgear import\` restores an export.`);
   }
+  const restored = restoredText(fleet, timestamp);
+  if (restored) notices.push(restored);
   return notices.map((notice) => styled('yellow', notice));
 }
 

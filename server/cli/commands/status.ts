@@ -20,7 +20,7 @@ import { limiterTable, showTop } from './limiters.js';
 const QUIET_ROWS = 10;
 const HINTS_SHOWN = 3;
 
-interface Overview extends Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'now'> {
+interface Overview extends Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'restoredFrom' | 'now'> {
   namespace: string;
   tokenProblems: string[];
   breakers: BreakerInfo[];
@@ -123,6 +123,7 @@ async function readStatus(): Promise<Overview> {
     replicas: replicas.items,
     vanished: replicas.vanished,
     dataLostAt: replicas.dataLostAt,
+    restoredFrom: replicas.restoredFrom,
     now: replicas.now,
   };
 }

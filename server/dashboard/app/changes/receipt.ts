@@ -37,13 +37,15 @@ export function markOf({ trace }: Proposal, { edits }: Draft, state: object): st
   return JSON.stringify(trace?.markOf(state as never, edits) ?? null);
 }
 
+export const LOST = 'Redis has lost it.';
+
 /** Why the change is no longer in effect, or `undefined` while it is. */
 export function endOf(receipt: Receipt, { state, dataId, now }: Sighting): string | undefined {
   const { change, at, forMs, mark } = receipt;
   if (!change.trace) return undefined;
   if (forMs !== undefined && now >= at + forMs) return `It expired at ${clockTime(at + forMs)}.`;
   if (state === undefined || (state && markOf(change, receipt, state) === mark)) return undefined;
-  if (state === null || dataId !== receipt.dataId) return 'Redis has lost it.';
+  if (state === null || dataId !== receipt.dataId) return LOST;
   return change.route === '/reset' ? 'A circuit has changed since.' : 'It has been changed or undone since.';
 }
 

@@ -4,7 +4,7 @@ import { useEffect, useRef } from 'preact/hooks';
 import { count, span } from '../../../describe/format.js';
 import { inEffectText, type Uptake } from '../../../describe/replicas.js';
 import { TONES } from '../../../describe/status.js';
-import { endOf, type Receipt, uptakeOf } from '../changes/receipt.js';
+import { endOf, LOST, type Receipt, uptakeOf } from '../changes/receipt.js';
 import { useFleet, useResource } from '../data/hooks.js';
 import { pathOf, pathTo } from '../data/route.js';
 import { clockTime } from '../time.js';
@@ -21,9 +21,15 @@ function useEnd(receipt: Receipt): string | undefined {
   const { target, trace } = receipt.change;
   const { data, error } = useResource<object>(trace ? pathTo(target, trace.route) : pathOf(target));
   const state = error?.code === 'NOT_FOUND' ? null : data;
-  // The reason may become clearer later, but a change that has ended never comes back.
   const end = useRef<string | undefined>(undefined);
-  end.current = endOf(receipt, { state, dataId: replicas?.dataId, now: api.now() }) ?? end.current;
+  const dataId = useRef(receipt.dataId);
+  const seen = endOf({ ...receipt, dataId: dataId.current }, { state, dataId: replicas?.dataId, now: api.now() });
+  // The reason may become clearer later. A change that has ended comes back only if it was lost, and is imported.
+  if (end.current === LOST && state && seen === undefined) {
+    end.current = undefined;
+    dataId.current = replicas?.dataId;
+  }
+  end.current = seen ?? end.current;
   return end.current;
 }
 

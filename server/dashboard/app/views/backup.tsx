@@ -2,11 +2,18 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { ExportDocument, ImportedEntry, ImportResult } from '../../../admin/schemas.js';
-import { byImportance, entryText, importSummary, outcomeBadge, replacedText } from '../../../describe/backup.js';
+import {
+  byImportance,
+  conflictText,
+  entryText,
+  exportDateText,
+  importSummary,
+  outcomeBadge,
+} from '../../../describe/backup.js';
 import { count } from '../../../describe/format.js';
 import { invalid } from '../changes/fields.js';
 import { readReason } from '../changes/proposal.js';
-import { type ApiError, BULK_TIMEOUT_MS, type Query, withQuery } from '../data/api.js';
+import { type ApiError, BULK_TIMEOUT_MS, mayHaveRun, type Query, withQuery } from '../data/api.js';
 import { useFleet } from '../data/hooks.js';
 import { Badge, ChangeFailure, Heading, Panel } from '../parts/basics.js';
 import { type Column, PagedTable } from '../parts/table.js';
@@ -72,11 +79,12 @@ function Entries({ result: { items, dryRun } }: { result: ImportResult }): JSX.E
     {
       title: 'Entry',
       is: 'prose',
-      cell: ({ entry, replaced, warning }) => (
+      cell: (item) => (
         <>
-          <p>{entryText(entry)}</p>
-          {replaced && <p class="muted">{replacedText(replaced)}</p>}
-          {warning && <p class="aside warn">{warning}</p>}
+          <p>{entryText(item.entry)}</p>
+          {item.entry.reason && <q>{item.entry.reason}</q>}
+          <p class="muted">{conflictText(item, clockTime)}</p>
+          {item.warning && <p class="aside warn">{item.warning}</p>}
         </>
       ),
     },
@@ -97,16 +105,27 @@ function Entries({ result: { items, dryRun } }: { result: ImportResult }): JSX.E
   );
 }
 
+/** A file, and the server's latest answer about it. */
+interface Upload {
+  document: object;
+  replace: boolean;
+  /** Absent once an import has stopped partway, since its preview is no longer true. */
+  result?: ImportResult;
+}
+
 /** Choosing a file makes a dry run. Only after that can it be imported. */
 function ImportPanel(): JSX.Element {
   const { api, identity } = useFleet();
-  const [read, setRead] = useState<{ document: object; result: ImportResult }>();
+  const [upload, setUpload] = useState<Upload>();
   const [error, setError] = useState<ApiError>();
   const [busy, setBusy] = useState(false);
 
-  async function send(document: object, query: Query): Promise<void> {
-    setRead({ document, result: await api.send('POST', withQuery('import', query), document, BULK_TIMEOUT_MS) });
+  async function send({ document, replace }: Upload, query: Query): Promise<void> {
+    const path = withQuery('import', { ...query, replace: replace ? 'true' : undefined });
+    setUpload({ document, replace, result: await api.send<ImportResult>('POST', path, document, BULK_TIMEOUT_MS) });
   }
+
+  const preview = (next: Upload): Promise<void> => send(next, { dryRun: 'true' });
 
   async function attempt(step: () => Promise<void>): Promise<void> {
     if (busy) return;
@@ -118,17 +137,26 @@ function ImportPanel(): JSX.Element {
 
   function choose(input: HTMLInputElement): void {
     const file = input.files?.[0];
-    setRead(undefined);
-    if (file) void attempt(async () => send(parseExport(await readText(file)), { dryRun: 'true' }));
+    setUpload(undefined);
+    if (file) void attempt(async () => preview({ document: parseExport(await readText(file)), replace: false }));
   }
 
   function submit(event: Event): void {
     event.preventDefault();
     const input = new FormData(event.currentTarget as HTMLFormElement);
-    if (read) void attempt(async () => send(read.document, { reason: readReason(input) }));
+    if (!upload?.result) return;
+    const { document, replace, result } = upload;
+    void attempt(async () =>
+      // What the preview did not show is never replaced.
+      send(upload, { reason: readReason(input), previewedAt: result.now }).catch((failure: ApiError) => {
+        if (mayHaveRun(failure)) setUpload({ document, replace });
+        throw failure;
+      }),
+    );
   }
 
-  const { dryRun, counts } = read?.result ?? {};
+  const result = upload?.result;
+  const { dryRun, counts } = result ?? {};
   return (
     <Panel title="Import">
       <div class="spread control">
@@ -142,9 +170,12 @@ function ImportPanel(): JSX.Element {
           onChange={({ currentTarget }) => choose(currentTarget)}
         />
       </div>
-      {(read || busy) && (
+      {(result || busy) && (
         <div class="spread control">
-          <strong role="alert">{read && !busy ? importSummary(read.result) : 'Working…'}</strong>
+          <p>
+            <strong role="alert">{result && !busy ? importSummary(result) : 'Working…'}</strong>{' '}
+            {result && exportDateText(result, clockTime)}
+          </p>
           {dryRun && counts && counts.restored + counts.replaced > 0 && (
             <form class="lookup" onSubmit={submit}>
               <input name="reason" aria-label="Reason" placeholder="Reason" maxLength={1000} />
@@ -155,12 +186,30 @@ function ImportPanel(): JSX.Element {
           )}
         </div>
       )}
+      {upload && counts && (counts.kept > 0 || (dryRun && upload.replace)) && (
+        <p class="control">
+          <button
+            type="button"
+            aria-disabled={busy}
+            onClick={() => attempt(() => preview({ ...upload, replace: !(dryRun && upload.replace) }))}
+          >
+            {dryRun && upload.replace ? 'Keep what is newer' : 'Preview replacing what is newer'}
+          </button>
+        </p>
+      )}
       {error && (
         <div class="control">
           <ChangeFailure error={error} />
         </div>
       )}
-      {read && <Entries result={read.result} />}
+      {upload && !result && !busy && (
+        <p class="control">
+          <button type="button" onClick={() => attempt(() => preview(upload))}>
+            See what is left to import
+          </button>
+        </p>
+      )}
+      {result && <Entries result={result} />}
     </Panel>
   );
 }

@@ -2,7 +2,7 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { number } from '../../../describe/format.js';
-import { LOSS_MEANING, recentLossAt } from '../../../describe/replicas.js';
+import { LOSS_MEANING, recentLossAt, restoredText } from '../../../describe/replicas.js';
 import { KINDS, needsAttention } from '../../../describe/status.js';
 import type { Proposal } from '../changes/proposal.js';
 import type { Receipt } from '../changes/receipt.js';
@@ -83,16 +83,27 @@ function ProblemBanner(): JSX.Element | null {
 
 function DataLoss(): JSX.Element | null {
   const { replicas } = useFleet();
-  const [dismissed, dismiss] = useState<number>();
-  const at = replicas && recentLossAt(replicas);
-  if (!at || at === dismissed) return null;
+  const [dismissed, dismiss] = useState<string>();
+  if (!replicas) return null;
+  const [at, restored] = [recentLossAt(replicas), restoredText(replicas, clockTime)];
+  const news = `${replicas.dataLostAt} ${replicas.restoredFrom}`;
+  if (!(at || restored) || news === dismissed) return null;
+  const button = (
+    <button type="button" class="link" onClick={() => dismiss(news)}>
+      Dismiss
+    </button>
+  );
+  if (!at) {
+    return (
+      <p class="restored">
+        {restored} {button}
+      </p>
+    );
+  }
   return (
     <p role="alert" class="outage">
       <strong>Redis lost data at {clockTime(at)}.</strong> {LOSS_MEANING} Set them again, or{' '}
-      <a href="#/backup">import a backup</a>.
-      <button type="button" class="link" onClick={() => dismiss(at)}>
-        Dismiss
-      </button>
+      <a href="#/backup">import a backup</a>.{button}
     </p>
   );
 }
