@@ -41,7 +41,7 @@ export function deployments(open: Open) {
       await shows(panel(page, 'Permits'), 'Held1 / 1');
       await change(page, /^Revoke/);
       await expect.poll(() => stuck.signal.reason?.reason).toBe('revoked');
-      await page.getByRole('link', { name: 'Audit' }).click();
+      await page.getByRole('link', { name: 'Audit', exact: true }).click();
       await page.reload();
       await shows(page.locator('tbody'), /Revoke.*Bypass.*Reset.*Trip/is);
     },

@@ -15,8 +15,8 @@ export async function startFleet(given: { redis?: string; clock?: () => number }
   const options = { namespace: uniqueNamespace(), ...(own && { redis: own.url }), ...given };
   const gears = [];
   /** Another replica of the same fleet. */
-  async function join(replica: string, more = {}) {
-    const gear = await connect({ ...options, replica, ...more });
+  async function join(replica: string) {
+    const gear = await connect({ ...options, replica });
     gears.push(gear);
     return gear;
   }

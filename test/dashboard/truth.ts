@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import { connect, rawRedis, testClock } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
+import { redisUrl } from '../support/redis.js';
 import { change, type Open, panel, shows, signIn, submit } from './browser.js';
 import { DAILY, FRAGILE, fail, keepCalling, outcomeOf, pause, startFleet } from './fleet.js';
 
@@ -38,7 +39,7 @@ export function truth(open: Open) {
   });
 
   test('a replica that is cut off stays visible, and the receipt names it', async () => {
-    const { url, gear, namespace, request } = await startFleet();
+    const { url, gear, namespace, request } = await startFleet({ redis: redisUrl() });
     const proxy = await startProxy();
     const cutOff = await connect({ namespace, redis: proxy.url, replica: 'web-2', timeoutMs: 500 });
     for (const replica of [gear, cutOff]) replica.breaker('payments');
@@ -108,7 +109,7 @@ export function truth(open: Open) {
 
   test("a calendar quota is shown under the subject's own plan, and a change left pending is called unknown", async () => {
     const clock = testClock(Date.UTC(2027, 1, 1));
-    const { url, gear, bob, namespace } = await startFleet({ clock });
+    const { url, gear, bob, namespace } = await startFleet({ clock, redis: redisUrl() });
     const tokens = gear.limiter('tokens', { algorithm: 'fixed-window', limit: 1000, period: 'month' });
     const plan = { default: { limit: 9e9, anchorDay: 3, timeZone: 'Asia/Tokyo' } };
     await tokens.take('acme', { cost: 5e9, limits: plan });
@@ -131,7 +132,7 @@ export function truth(open: Open) {
   });
 
   test('a dialog does what it shows, keeps an end, and a patch that no longer fits is marked', async () => {
-    const { url, gear, bob, namespace } = await startFleet();
+    const { url, gear, bob, join } = await startFleet();
     const bucket = { algorithm: 'token-bucket', limit: 10, windowMs: 1000 } as const;
     gear.limiter('api', { rules: { day: DAILY, second: bucket } });
     await gear.ready();
@@ -155,7 +156,7 @@ export function truth(open: Open) {
     await shows(panel(page, 'Options'), /rules.day.limit5 → 7.*for another (2d|1d 23h)/);
 
     await gear.close();
-    (await connect({ namespace })).limiter('api', { rules: { daily: DAILY, second: bucket } });
+    (await join('web-2')).limiter('api', { rules: { daily: DAILY, second: bucket } });
     await page.getByRole('link', { name: 'Patches' }).click();
     await submit(page, { 'Filter by policy, option or person': 'second' });
     await page.reload();
@@ -201,8 +202,8 @@ export function truth(open: Open) {
   });
 
   test('on a phone the actions are on the first screen, and long text is clipped', async () => {
-    const { url, namespace, bob } = await startFleet();
-    const gear = await connect({ namespace, replica: 'checkout-7d9f8b6c5d-'.repeat(3) });
+    const { url, join, bob } = await startFleet();
+    const gear = await join('checkout-7d9f8b6c5d-'.repeat(3));
     await gear.limiter('api', DAILY).take('ada');
     await gear.ready();
     await bob.limiters.ban('api', 'ada', { reason: 'A long story. '.repeat(65) });
