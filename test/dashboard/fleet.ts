@@ -25,7 +25,7 @@ export async function startFleet(given: { redis?: string; clock?: () => number }
     failovers.set(admin.url, async () => {
       await own.failOver();
       await until(async () => (await admin.request('GET', '/v1/replicas')).status === 200, 'the admin server');
-      for (const each of gears) await until(() => each.ready().then(() => true), 'a replica');
+      await Promise.all(gears.map((each) => each.ready()));
     });
   }
   return { ...admin, gear, join, namespace: options.namespace, bob: createAdmin(admin.gear, { actor: 'bob' }) };
