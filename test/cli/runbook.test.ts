@@ -99,7 +99,7 @@ test("a tenant's stuck permit is found and revoked", async () => {
 
   const subject = ['--subject', firstRow(await cli(...suggestion(await cli('status'), 'subjects')))];
   const [, permit] = /(\S+) +web-1 /.exec(await cli('bulkheads', 'slots', ...subject));
-  expect(await cli('revoke', 'slots', permit, ...subject)).toMatch(/which web-1 had held for[\s\S]*: 0 permits held/);
+  expect(await cli('revoke', 'slots', permit, ...subject)).toMatch(/which web-1 had held for[\s\S]*: 0 (of 1 permit|permits) held/);
 });
 
 test("a bulkhead is judged by the cap in force: an adaptive one, or a subject's own", async () => {
@@ -113,7 +113,7 @@ test("a bulkhead is judged by the cap in force: an adaptive one, or a subject's 
   const [status, gold] = await Promise.all([cli('status'), cli('bulkheads', 'slots', '--subject', 'gold')]);
   expect(status).toMatch(/^1 bulkhead full/);
   expect(status).toContain(`${limit} of ${limit} permits held, 0 waiting. The cap is adaptive, between 1 and 200`);
-  expect(gold).toContain('2 permits held, 0 waiting. The usual cap is 1');
+  expect(gold).toContain('2 of 5 permits held (its own cap), 0 waiting');
 });
 
 test('a patch that every replica ignores is reported, and so is a replica that vanished', async () => {
