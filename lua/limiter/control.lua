@@ -65,13 +65,15 @@ local function read_or_change(keys, _, args, now)
   if not args.part then return { before, before } end
 
   local value = args.value
+  local is_restored = value and value.at
   if value then
     value.at, value.key = value.at or now, args.planKey
     if args.forMs then value.expiresAt = now + args.forMs end
   end
   local place = place_of(args, parts)
   -- An override that replaces none still hides the other layer, or is hidden by it, so its author must have seen that.
-  local found = parts[place] or args.part == 'override' and (parts.temporary or parts.permanent)
+  -- An import restores both layers at once, so it expects only what is in each one's own place.
+  local found = parts[place] or args.part == 'override' and not is_restored and (parts.temporary or parts.permanent)
   if args.expected ~= nil and args.expected ~= (found and found.at or false) then
     return { before, before, cjson.encode(found or {}) }
   end

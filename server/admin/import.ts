@@ -39,7 +39,7 @@ export async function importAll(context: AdminContext, document: unknown, given:
   // A heartbeat notices any loss of data so far, so that it is not taken for a loss during the import.
   if (!dryRun) await context.runtime.heartbeat?.beat();
   const roster = await readRoster(context);
-  const items = await plan(context, roster, entries, options, now);
+  const items = await plan(context, roster, entries, { ...options, exportedAt }, now);
 
   if (!dryRun) {
     try {
@@ -62,7 +62,7 @@ async function plan(
   context: AdminContext,
   roster: Roster,
   entries: ExportEntry[],
-  options: ImportOptions,
+  options: ImportOptions & { exportedAt: number | undefined },
   now: number,
 ): Promise<ImportedEntry[]> {
   const items = entries.map((entry): ImportedEntry => {
@@ -76,8 +76,10 @@ async function plan(
   );
   await inBatches(pairs, async ({ item, policy }) => {
     const present = await readInPlaceOf(context, item.entry, policy);
-    if (!present) return;
-    if (isSame(present, item.entry)) item.outcome = 'unchanged';
+    if (!present) {
+      const hidden = await readHiddenBy(context, item.entry, options.exportedAt);
+      if (hidden && mustStay(hidden, item.entry, options)) keep(item, hidden);
+    } else if (isSame(present, item.entry)) item.outcome = 'unchanged';
     else if (mustStay(present, item.entry, options)) keep(item, present);
     else Object.assign(item, { outcome: 'replaced', replaced: present });
   });
@@ -92,6 +94,17 @@ async function plan(
     }
   }
   return items;
+}
+
+/** A temporary override would hide a permanent one. That matters if the permanent one was set after the export. */
+async function readHiddenBy(
+  context: AdminContext,
+  entry: ExportEntry,
+  exportedAt = entry.at,
+): Promise<ExportEntry | undefined> {
+  if (entry.type !== 'override' || entry.expiresAt === null) return undefined;
+  const permanent = await readPresent(context, { ...entry, expiresAt: null });
+  return permanent && permanent.at > exportedAt ? permanent : undefined;
 }
 
 /** An entry that was edited in the file has the time and the author of the one in force, and replaces it. */
@@ -244,7 +257,7 @@ async function writeEntry(context: AdminContext, { entry, replaced }: ImportedEn
     await finishCommand(context, target);
   } else if (type !== 'patch') {
     const target = { name, subject: subject as string };
-    await writeControl(context, target, { part: type, value: { limits, plan, at, ...provenance } });
+    await writeControl(context, target, { part: type, value: { limits, plan, at, ...provenance }, expected: replaced });
     await updateControlMark(context, target, type);
   }
 }

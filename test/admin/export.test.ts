@@ -131,19 +131,38 @@ test.concurrent('what a colleague sets while an import runs is kept', async () =
   const carol = createAdmin(gear, { actor: 'carol' });
   const slots = { ...patch(['maxConcurrent'], 5), kind: 'bulkhead', name: 'slots' };
   const trip = { type: 'trip', kind: 'breaker', name: 'web:hooks', subject: 'a', ...signature };
+  const override = ban('x', { type: 'override', limits: { default: { limit: 9 } } });
 
   await Promise.all([gear.ready(), slow.ready()]);
   proxy.delay(150);
-  const importing = createAdmin(slow).import(documentOf(slots, trip), { replace: true });
+  const importing = createAdmin(slow).import(documentOf(slots, trip, ban('x'), override), { replace: true });
   // Its first audit record comes after its plan, and before its first write.
   await until(async () => (await carol.audit()).items.length > 0);
   await Promise.all([
     carol.bulkheads.patch('slots', { options: { maxConcurrent: 2 } }),
     carol.breakers.bypass('web:hooks', { subject: 'a', forMs: HOUR_MS }),
+    carol.limiters.ban('api', 'x'),
+    carol.limiters.override('api', 'x', { limits: { default: { limit: 4 } } }),
   ]);
   proxy.delay(0);
-  expect((await importing).items).toMatchObject(Array(2).fill({ outcome: 'kept', kept: { by: 'carol' } }));
-  expect((await carol.export()).entries).toMatchObject(Array(2).fill({ by: 'carol' }));
+  expect((await importing).items).toMatchObject(Array(4).fill({ outcome: 'kept', kept: { by: 'carol' } }));
+  expect((await carol.export()).entries).toMatchObject(Array(4).fill({ by: 'carol' }));
+});
+
+test.concurrent('an old temporary override does not hide a permanent one that was set after the export', async () => {
+  const clock = testClock();
+  const gear = await connect({ clock });
+  const { api } = declare(gear);
+  const admin = createAdmin(gear);
+  await admin.limiters.override('api', 'x', { limits: { default: { limit: 5 } }, forMs: HOUR_MS });
+  const saved = await admin.export();
+  await admin.limiters.clearOverride('api', 'x');
+  clock.advance(1000);
+  await admin.limiters.override('api', 'x', { limits: { default: { limit: 50 } } });
+  expect((await admin.import(saved)).items).toMatchObject([{ outcome: 'kept', kept: { expiresAt: null } }]);
+  expect((await api.peek('x')).limit).toBe(50);
+  await admin.import(saved, { replace: true });
+  expect((await api.peek('x')).limit).toBe(5);
 });
 
 test.concurrent('only an export from before a loss of data counts as mending it, until the next loss', async () => {

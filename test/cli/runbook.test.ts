@@ -99,7 +99,9 @@ test("a tenant's stuck permit is found and revoked", async () => {
 
   const subject = ['--subject', firstRow(await cli(...suggestion(await cli('status'), 'subjects')))];
   const [, permit] = /(\S+) +web-1 /.exec(await cli('bulkheads', 'slots', ...subject));
-  expect(await cli('revoke', 'slots', permit, ...subject)).toMatch(/which web-1 had held for[\s\S]*: 0 (of 1 permit|permits) held/);
+  expect(await cli('revoke', 'slots', permit, ...subject)).toMatch(
+    /which web-1 had held for[\s\S]*: 0 (of 1 permit|permits) held/,
+  );
 });
 
 test("a bulkhead is judged by the cap in force: an adaptive one, or a subject's own", async () => {
