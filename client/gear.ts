@@ -22,6 +22,11 @@ export interface Switchgear extends AsyncDisposable {
   bulkhead(name: string, options: BulkheadOptions): Bulkhead;
   /** Like `pipeline`, and also logs and counts its retries, timeouts, fallbacks and sheds under `name`. */
   pipeline<Policies extends Policy<unknown>[]>(name: string, ...policies: Policies): Policy<Substitutes<Policies>>;
+  /**
+   * Runs `declare`, whose policies replace those that the last `redeclare` made. Usage, circuits, permits and queues are
+   * kept. A policy that it leaves out is withdrawn. If it throws, none is, and operators are shown why.
+   */
+  redeclare<Result>(declare: () => Result): Result;
   /** Resolves once connected, with every policy declared so far registered. Rejects on wrong credentials. */
   ready(): Promise<void>;
   /** Adds a listener, and returns the function that removes it. */
@@ -58,6 +63,7 @@ export function createSwitchgear(options: SwitchgearOptions): Switchgear {
     limiter: (name, declaration) => limiters.declare(name, declaration),
     bulkhead: (name, declaration) => bulkheads.declare(name, declaration),
     pipeline: (name, ...policies) => namedPipeline(runtime, name, policies),
+    redeclare: (declare) => runtime.registry.redeclare(declare),
     ready: () => runtime.ready(),
     on: (event, listener) => runtime.events.on(event, listener),
     flush,

@@ -123,6 +123,7 @@ export type BreakerPolicy = SharedPolicy<BreakerSettings, BreakerCounter>;
 export const breakerKind: SharedKind<BreakerSettings, BreakerCounter> = {
   name: 'breaker',
   counters: COUNTERS,
+  schema: BreakerOptionsSchema,
   optionNames: fieldNames(BreakerOptionsSchema),
   resolve,
 };

@@ -319,7 +319,7 @@ export class Breakers {
     if (subject === undefined) return;
     const { registry } = this.runtime;
     const policy = registry.find<BreakerPolicy>('breaker', name);
-    const isChosen = policy ? Math.random() * policy.replicas < BACKUP_INDEXERS : registry.registrations.length === 0;
+    const isChosen = policy ? Math.random() * policy.replicas < BACKUP_INDEXERS : !registry.isReplica;
     if (isChosen) this.#circuits.scheduler?.index.add(name, subject);
   }
 }

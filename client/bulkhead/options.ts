@@ -80,6 +80,7 @@ export const bulkheadKind: SharedKind<BulkheadSettings, BulkheadCounter> = {
   name: 'bulkhead',
   admitted: 'granted',
   counters: ['granted', 'refused', 'shadowRefused', 'leasesLost'],
+  schema: BulkheadOptionsSchema,
   optionNames: fieldNames(BulkheadOptionsSchema),
   resolve(given: unknown): BulkheadSettings {
     const options = validate(BulkheadOptionsSchema, given) as BulkheadOptions;

@@ -191,8 +191,8 @@ class BulkheadHandle extends SubjectHandle implements Bulkhead {
 
   constructor(semaphores: SemaphoreSet, policy: BulkheadPolicy) {
     super(semaphores, policy);
-    const declared: BulkheadOptions = JSON.parse(policy.declaration);
     this.for = (subject, options, ...rest: unknown[]) => {
+      const { declared } = policy;
       // `subjects.map(bulkhead.for)` passes an index and the array, which are not options.
       const cap = options === undefined || Array.isArray(rest[0]) ? undefined : subjectCapOf(options, declared);
       return new SubjectHandle(semaphores, policy, checkSubject(subject), cap);

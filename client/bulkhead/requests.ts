@@ -150,16 +150,26 @@ export class RequestTable {
   /** The other lists are short and seldom searched, and an index of them would double the cost of a call. */
   #waitersById: Map<unknown, PermitRequest> | undefined;
   /** Only under `order: 'fair'`. It is kept while Redis decides too, since an outage may begin at any moment. */
-  readonly #fairQueue: FairQueue<PermitRequest> | undefined;
+  #fairQueue: FairQueue<PermitRequest> | undefined;
 
   constructor(
     readonly policy: BulkheadPolicy,
     readonly subject: string | undefined,
     /** Counts the callers that have no answer yet, over all of the client's bulkheads. */
     readonly client: { pending: number },
-    readonly adaptive: AdaptiveCap | undefined,
+    public adaptive: AdaptiveCap | undefined,
   ) {
-    this.#fairQueue = policy.settings.order === 'fair' ? new FairQueue() : undefined;
+    this.followOrder();
+  }
+
+  /** Makes or drops the fair queue, as the settings say. A redeclaration can change `order` while calls wait. */
+  followOrder(): void {
+    if (this.policy.settings.order !== 'fair') this.#fairQueue = undefined;
+    else if (this.#fairQueue === undefined) {
+      this.#fairQueue = new FairQueue();
+      for (const request of this.holding.front()) this.#fairQueue.hold(request);
+      for (const request of this.waiting.front()) this.#fairQueue.wait(request);
+    }
   }
 
   get limits(): Limits {

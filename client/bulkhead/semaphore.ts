@@ -186,6 +186,9 @@ export class Semaphore {
   /** Goes over every request again: Redis is down or back, messages may have been missed, or the settings changed. */
   refresh(): void {
     const { table } = this;
+    table.adaptive =
+      table.policy.settings.adaptive && (table.adaptive ?? adaptiveCapOf(this.#set, table.policy, this.#key));
+    table.followOrder();
     // A patch may just have turned `shadow` on, which starts the waiters.
     if (table.policy.settings.shadow) for (const request of table.waiting.front()) table.queue(request);
     if (this.#sync?.isDown) table.noteOutage();

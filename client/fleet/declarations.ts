@@ -36,13 +36,13 @@ export class Declarations {
   #membership: number | undefined;
   #rejoinedAt = -Infinity;
 
-  /** `registrations` is the registry's own list, which grows as policies are declared. */
+  /** `registrations` is the registry's own list, which changes as policies are declared. */
   constructor(
     private readonly link: FleetLink,
     private readonly registrations: readonly Registration[],
   ) {}
 
-  /** Takes a policy that has just been declared. */
+  /** Takes a policy that has just been declared, redeclared or withdrawn. */
   add(registration: Registration): void {
     this.#toRegister.addUrgent(registration);
     this.#toCount.addUrgent(registration);
@@ -104,7 +104,8 @@ export class Declarations {
   async #register(registration: Registration): Promise<void> {
     const counts = registration.drainCounts();
     try {
-      await registerPolicy(this.link, registration.id, registration.declaration, counts);
+      const { id, isWithdrawn, declaration } = registration;
+      await registerPolicy(this.link, id, isWithdrawn ? undefined : declaration, counts);
     } catch (error) {
       // Something else wrote to this policy's key. The store has warned of it, and the other policies must go on.
       if (error instanceof RedisFailure && isForeignValue(error.message)) return;
@@ -119,6 +120,7 @@ export class Declarations {
     const policies = page.map(({ id }) => id);
     const counts = await countReplicas(this.link, policies);
     for (const [index, registration] of page.entries()) {
+      if (registration.isWithdrawn) continue;
       const { replicas, exact } = counts[index] as ReplicaCount;
       // So large a fall may mean that Redis has lost the policy's declarations, this replica's among them.
       if (replicas < registration.replicas / 2) this.#toRegister.addUrgent(registration);

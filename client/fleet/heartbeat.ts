@@ -70,8 +70,10 @@ export class Heartbeat {
   #seen: DataVersion | undefined;
   /** When the last heartbeat that Redis answered was sent. */
   #lastBeatAt = this.#createdAt;
-  /** How many of this replica's policies its manifest in Redis names. */
-  #policiesInManifest = 0;
+  /** Counts the changes to this replica's declarations. */
+  #declarationChanges = 0;
+  /** That count when the manifest in Redis was made. */
+  #manifestChanges = 0;
   /** The patches that this replica runs. */
   #patches = { revision: 0, count: 0 };
   /** After a failover or a loss of data, the same revision may stand for other patches. */
@@ -84,6 +86,7 @@ export class Heartbeat {
     const { registry, messages } = replica;
     this.#declarations = new Declarations(link, registry.registrations);
     registry.on('declared', (registration) => {
+      this.#declarationChanges++;
       this.#declarations.add(registration);
       this.registered = this.beat();
     });
@@ -144,7 +147,7 @@ export class Heartbeat {
     this.#isStopping = true;
     clearInterval(this.#timer);
     await (this.#next ?? this.#current);
-    if (this.replica.registry.registrations.length === 0) return;
+    if (!this.replica.registry.isReplica) return;
     await this.#declarations.flush();
     await Promise.allSettled(this.#reporters.map((reporter) => reporter.flush(this.#declarations.fleetSize)));
     await this.#declarations.countAll();
@@ -179,7 +182,8 @@ export class Heartbeat {
 
   async #sendHeartbeat(): Promise<FleetStatus> {
     const { registrations } = this.replica.registry;
-    const manifest = registrations.length === this.#policiesInManifest ? undefined : registrations.map(({ id }) => id);
+    const changes = this.#declarationChanges;
+    const manifest = changes === this.#manifestChanges ? undefined : registrations.map(({ id }) => id);
     const sentAt = performance.now();
     const status = await sendHeartbeat(this.link, this.#profile(), manifest, this.#seen);
     this.#clock.observe(status.redisNow, sentAt, performance.now());
@@ -191,23 +195,24 @@ export class Heartbeat {
     this.#lastBeatAt = sentAt;
     if (isDataLost || status.joined || mayHaveLapsed) {
       this.#declarations.rejoin();
-      this.#policiesInManifest = 0;
+      this.#manifestChanges = 0;
     }
-    if (manifest) this.#policiesInManifest = manifest.length;
+    if (manifest) this.#manifestChanges = changes;
     this.#declarations.observe(status);
     return status;
   }
 
   /** A client that declares nothing has no profile, and does not count as a replica. */
   #profile(): Profile | undefined {
-    const { registrations } = this.replica.registry;
-    if (registrations.length === 0) return undefined;
+    const { registrations, isReplica, configProblem } = this.replica.registry;
+    if (!isReplica) return undefined;
     return {
       label: this.replica.label,
       startedAt: this.timeAt(this.#createdAt),
       revision: this.#patches.revision,
       policies: registrations.length,
       ignoredPatches: registrations.filter(({ patchIgnored }) => patchIgnored).map(({ id }) => id),
+      configProblem,
     };
   }
 

@@ -1,5 +1,6 @@
 // The policies that a client has declared, and the settings that each runs with once an operator's patch is applied.
 import { EventEmitter } from 'node:events';
+import type { TSchema } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
 import type { Events } from '../core/events.js';
 import { checkName, fieldsOf } from '../core/validate.js';
@@ -10,6 +11,8 @@ import { applyFields, fieldsInForce, type Patch, type PatchField, parsePatch } f
 export interface Kind<Settings = unknown, Counter extends string = string> {
   readonly name: RegisteredKind;
   readonly counters: readonly Counter[];
+  /** Fits every valid declaration. The policy file is read by it. `resolve` may refuse more. */
+  readonly schema?: TSchema;
   /** The name of every option, at any depth. */
   readonly optionNames?: readonly string[];
   /** Checks options and fills in defaults. Throws `ConfigError`. */
@@ -20,17 +23,21 @@ export interface Kind<Settings = unknown, Counter extends string = string> {
 export class Registration<Settings = unknown, Counter extends string = string> {
   readonly id: string;
   /** The options as declared, as JSON. */
-  readonly declaration: string;
-  /** Replaced by a new object when a patch arrives or lapses, so read it on each call. */
+  declaration: string;
+  /** The settings as declared, before any patch. */
+  declared: Settings;
+  /** Replaced by a new object when a patch arrives or lapses, or the policy is redeclared, so read it on each call. */
   settings: Settings;
+  /** `redeclare` has left it out. It still serves calls, but the fleet no longer counts this replica as declaring it. */
+  isWithdrawn = false;
   /** The patch does not fit this replica's declaration. */
   patchIgnored = false;
   /** How many replicas were last seen declaring the policy, this one included. */
   replicas = 1;
 
-  readonly #options: object;
-  /** The patch that `settings` was made from, as JSON. */
-  #patchText = '[]';
+  #options: object;
+  /** The patch that `settings` was made from, as JSON. Absent if they are to be made again. */
+  #patchText: string | undefined = '[]';
   readonly #counts: Record<Counter, number>;
 
   /** Throws `ConfigError`. */
@@ -43,7 +50,8 @@ export class Registration<Settings = unknown, Counter extends string = string> {
     // The original is checked, since a copy of an array or a `Map` would pass for an object.
     kind.resolve(options);
     this.#options = snapshot(options, kind.optionNames ?? []);
-    this.settings = kind.resolve(this.#options);
+    this.declared = kind.resolve(this.#options);
+    this.settings = this.declared;
     this.id = policyId(kind.name, name);
     this.declaration = JSON.stringify(this.#options);
     this.#counts = Object.fromEntries(kind.counters.map((counter) => [counter, 0])) as Record<Counter, number>;
@@ -67,6 +75,14 @@ export class Registration<Settings = unknown, Counter extends string = string> {
     );
   }
 
+  /** Takes the options of another declaration of the same policy. They come into force with the next `applyPatch`. */
+  adopt(other: Registration<Settings>): void {
+    this.#options = other.#options;
+    this.declaration = other.declaration;
+    this.declared = other.declared;
+    this.#patchText = undefined;
+  }
+
   /** This replica's part of a fleet-wide amount while Redis is down. */
   share(amount: number): number {
     return Math.ceil(amount / this.replicas);
@@ -81,7 +97,7 @@ export class Registration<Settings = unknown, Counter extends string = string> {
       this.settings = this.kind.resolve(applyFields(this.#options, fields));
       this.patchIgnored = false;
     } catch (error) {
-      this.settings = this.kind.resolve(this.#options);
+      this.settings = this.declared;
       this.patchIgnored = true;
       const { message } = error as Error;
       events.warn('PATCH_IGNORED', `The patch for ${this.title} does not fit its declaration: ${message}`);
@@ -108,18 +124,29 @@ export class Registration<Settings = unknown, Counter extends string = string> {
 }
 
 const MAX_POLICIES = 10_000;
+const MAX_PROBLEM_LENGTH = 500;
 
 interface RegistryEvents {
+  /** A policy was declared, redeclared or withdrawn. */
   declared: [Registration];
-  /** A patch has arrived or lapsed, and the policy's settings were replaced. */
+  /** The policy's settings were replaced: a patch has arrived or lapsed, or it was redeclared. */
   patched: [Registration];
 }
 
 export class Registry extends EventEmitter<RegistryEvents> {
+  /** All but the withdrawn. */
   readonly registrations: Registration[] = [];
+  /** Why the last `redeclare` failed, if it did. */
+  configProblem: string | undefined;
+
+  /** The withdrawn too, since their calls may still be running when they are declared again. */
   readonly #declared = new Map<string, { registration: Registration; handle: unknown }>();
   /** Every patch in the namespace, so that a policy declared later has its own from its first call. */
   readonly #patches = new Map<string, Patch>();
+  /** The policies that earlier calls of `redeclare` made. During a call, only those that it has not declared yet. */
+  readonly #replaceable = new Set<Registration>();
+  /** What the `redeclare` that is under way has declared. */
+  #redeclared: Registration[] | undefined;
 
   constructor(
     private readonly events: Events,
@@ -131,6 +158,13 @@ export class Registry extends EventEmitter<RegistryEvents> {
   /** Returns what `build` makes. Declaring the same name with the same options again gives the first handle. */
   declare<Handle>(registration: Registration, build: () => Handle): Handle {
     const earlier = this.#declared.get(registration.id);
+    if (
+      earlier &&
+      (earlier.registration.isWithdrawn || (this.#redeclared && this.#replaceable.has(earlier.registration)))
+    ) {
+      this.#replace(earlier.registration, registration);
+      return earlier.handle as Handle;
+    }
     if (earlier?.registration.declaration === registration.declaration) {
       // A hot reload does this, so it is no error.
       for (const option of registration.functionsUnlike(earlier.registration)) {
@@ -150,8 +184,54 @@ export class Registry extends EventEmitter<RegistryEvents> {
     const handle = build();
     this.#declared.set(registration.id, { registration, handle });
     this.registrations.push(registration);
+    this.#redeclared?.push(registration);
     this.emit('declared', registration);
     return handle;
+  }
+
+  /** A client that has never declared a policy, such as the admin server, is no replica. */
+  get isReplica(): boolean {
+    return this.#declared.size > 0;
+  }
+
+  /** See `Switchgear.redeclare`. */
+  redeclare<Result>(declare: () => Result): Result {
+    if (this.#redeclared) throw new ConfigError('redeclare', 'cannot be called inside itself');
+    const redeclared: Registration[] = [];
+    this.#redeclared = redeclared;
+    try {
+      const result = declare();
+      if (result instanceof Promise) throw new ConfigError('redeclare', 'takes a function that is not async');
+      for (const registration of this.#replaceable) this.#withdraw(registration);
+      this.configProblem = undefined;
+      return result;
+    } catch (error) {
+      // Operators see this, and the message of another's error may hold a secret.
+      this.configProblem = error instanceof ConfigError ? error.message.slice(0, MAX_PROBLEM_LENGTH) : 'see its log';
+      throw error;
+    } finally {
+      for (const registration of redeclared) this.#replaceable.add(registration);
+      this.#redeclared = undefined;
+    }
+  }
+
+  #replace(registration: Registration, next: Registration): void {
+    this.#replaceable.delete(registration);
+    this.#redeclared?.push(registration);
+    const isSame = registration.declaration === next.declaration && registration.functionsUnlike(next).length === 0;
+    if (isSame && !registration.isWithdrawn) return;
+    if (registration.isWithdrawn) this.registrations.push(registration);
+    registration.isWithdrawn = false;
+    registration.adopt(next);
+    this.#applyPatch(registration);
+    this.emit('declared', registration);
+  }
+
+  #withdraw(registration: Registration): void {
+    this.#replaceable.delete(registration);
+    this.registrations.splice(this.registrations.indexOf(registration), 1);
+    registration.isWithdrawn = true;
+    this.emit('declared', registration);
   }
 
   find<Found>(kind: RegisteredKind, name: string): Found | undefined {

@@ -30,6 +30,8 @@ export interface Profile {
   policies: number;
   /** Ids of the policies whose patch does not fit its declaration. */
   ignoredPatches: string[];
+  /** Why it could not load its new policies. */
+  configProblem?: string | undefined;
 }
 
 /** How far Redis's data has come. If it is later found short of that, data was lost. */
@@ -101,11 +103,11 @@ export async function sendHeartbeat(
   return { dataId, changes, membership, revision, joined: joined === 1, patchCount, fleetSize, redisNow };
 }
 
-/** Records this replica's declaration of a policy, and adds its counts to the fleet's. */
+/** Records this replica's declaration of a policy, or withdraws it, and adds its counts to the fleet's. */
 export async function registerPolicy(
   { store, keys, id }: FleetLink,
   policy: string,
-  declaration: string,
+  declaration: string | undefined,
   counts: Record<string, number>,
 ): Promise<void> {
   await store.call(

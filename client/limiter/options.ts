@@ -91,6 +91,7 @@ export const limiterKind: SharedKind<LimiterSettings, LimiterCounter> = {
   name: 'limiter',
   admitted: 'allowed',
   counters: ['allowed', 'refused', 'shadowRefused', 'degraded', 'withLimits'],
+  schema: Type.Union([SingleQuotaSchema, ManyQuotasSchema]),
   optionNames: fieldNames(SingleQuotaSchema, ManyQuotasSchema),
   resolve(options) {
     const checked = validate(schemaFor(Object(options)), options);

@@ -48,16 +48,24 @@ class SharedLimiter implements Limiter, HasRuntime {
   readonly #policy: LimiterPolicy;
   readonly #local: LocalLimiter;
   readonly #waitQueues: WaitQueues;
-  readonly #cache: TakeCache | undefined;
+  readonly #caches: TakeCaches | undefined;
+  #ownCache: TakeCache | undefined;
   /** Checking a subject and making its key are a sixth of a cached take's work, so the last request is reused. */
   #lastRequest: TakeRequest | undefined;
 
-  constructor(policy: LimiterPolicy, local: LocalLimiter, waitQueues: WaitQueues, cache: TakeCache | undefined) {
+  constructor(policy: LimiterPolicy, local: LocalLimiter, waitQueues: WaitQueues, caches: TakeCaches | undefined) {
     this.name = policy.name;
     this.#policy = policy;
     this.#local = local;
     this.#waitQueues = waitQueues;
-    this.#cache = cache;
+    this.#caches = caches;
+  }
+
+  /** Looked up at each use, since a redeclaration can change `consistency`. */
+  get #cache(): TakeCache | undefined {
+    if (this.#policy.settings.consistency !== 'cached') return undefined;
+    this.#ownCache ??= this.#caches?.create(this.#policy);
+    return this.#ownCache;
   }
 
   [RUNTIME](): Runtime {
@@ -275,9 +283,8 @@ export class Limiters {
   declare(name: string, options: LimiterOptions): Limiter {
     const policy = new SharedPolicy(this.runtime, limiterKind, name, options);
     return this.runtime.registry.declare(policy, () => {
-      const cache = policy.settings.consistency === 'cached' ? this.#caches?.create(policy) : undefined;
       this.#watchControls(policy);
-      return new SharedLimiter(policy, this.#local, this.#waitQueues, cache);
+      return new SharedLimiter(policy, this.#local, this.#waitQueues, this.#caches);
     });
   }
 

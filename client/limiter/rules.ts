@@ -226,6 +226,18 @@ export class RuleSet {
       : undefined;
   }
 
+  /** Names what a rule counts. Unlike its index, this stays the same when a redeclaration adds or removes other rules. */
+  usageName(index: number): string {
+    const suffix = this.#keySuffixes[index] as string;
+    return this.rules[index]?.perMember ? `${suffix} member` : suffix;
+  }
+
+  /** Whether both count the same things, in the same order, whatever their numbers. */
+  countsLike(other: RuleSet): boolean {
+    const { rules } = this;
+    return rules.length === other.rules.length && rules.every((_, i) => this.usageName(i) === other.usageName(i));
+  }
+
   /** Gives the member percent-encoded. Throws `ConfigError`. */
   checkMember(member: unknown): string | undefined {
     if (member === undefined) return undefined;

@@ -22,8 +22,10 @@ export async function settle(
   if (receipt?.policy !== policy) {
     throw new ConfigError('decision', "must be the very object that this limiter's take or reserve returned");
   }
-  // A patch made since the take holds for its correction too.
-  const request = { ...receipt.request, ruleSet: rulesFor(policy.settings.ruleSet, receipt.request) };
+  // A patch made since the take holds for its correction too. Rules that were redeclared since were never charged.
+  const { ruleSet } = policy.settings;
+  const isCurrent = ruleSet.countsLike(receipt.request.ruleSet);
+  const request = isCurrent ? { ...receipt.request, ruleSet: rulesFor(ruleSet, receipt.request) } : receipt.request;
   const corrections = correctionsFor(receipt, checkCosts(request.ruleSet, actualCost, 'actualCost', request.costs));
   const changes = changesOf(corrections);
 

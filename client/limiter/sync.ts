@@ -25,6 +25,9 @@ const RETRY_MS = 100;
 
 /** Units of one rule that stop counting at about the same time. */
 export interface Debt extends script.LateCharge {
+  /** The rule's `usageName`. Its `index` is found again when the debt is sent, since the rules may be redeclared. */
+  readonly usageName: string;
+  index: number;
   amount: number;
   endsAt: number;
   reserved: boolean;
@@ -97,9 +100,10 @@ export class Debts {
     const isBucket = rule.algorithm === 'token-bucket';
     const partMs = partMsOf(rule);
     const endsAt = at + resetMs;
-    let debt = account.debts.findLast((each) => each.index === index);
+    const usageName = request.ruleSet.usageName(index);
+    let debt = account.debts.findLast((each) => each.usageName === usageName);
     if (debt === undefined || Math.floor(debt.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
-      debt = { index, amount: 0, endsAt, reserved: false, refillPerMs: Infinity, charged: undefined };
+      debt = { usageName, index, amount: 0, endsAt, reserved: false, refillPerMs: Infinity, charged: undefined };
       account.debts = [...account.debts.filter((each) => each.endsAt > at), debt];
     }
     debt.amount = outstanding(debt, at) + amount;
@@ -119,7 +123,7 @@ export class Debts {
     const corrections = request.ruleSet.rules.map(
       ({ windowMs }, index): Correction => ({
         ...charged,
-        change: index === debt.index ? -amount : 0,
+        change: request.ruleSet.usageName(index) === debt.usageName ? -amount : 0,
         windowMs,
         replacedId: undefined,
       }),
@@ -191,8 +195,12 @@ export class Debts {
     const { runtime, store } = this.client;
     const account = this.#remove(key) as Account;
     const now = runtime.now();
-    for (const debt of account.debts) debt.amount = outstanding(debt, now);
-    const debts = account.debts.filter(({ amount }) => amount > 0);
+    const { ruleSet } = account.request;
+    for (const debt of account.debts) {
+      debt.amount = outstanding(debt, now);
+      debt.index = ruleSet.rules.findIndex((_, index) => ruleSet.usageName(index) === debt.usageName);
+    }
+    const debts = account.debts.filter(({ amount, index }) => amount > 0 && index >= 0);
     if (debts.length === 0) return Promise.resolve();
 
     const reply = script.chargeLate(store, account.request, debts, now).catch((error) => {

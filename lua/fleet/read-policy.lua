@@ -25,7 +25,7 @@ local function declarers_by_declaration(declarations_key)
   return groups
 end
 
--- A replica never changes what it declares. A new declarer raises `membership`, and a removal lowers the size.
+-- A new or changed declaration raises `membership`, and the removal of a replica that has gone lowers the size.
 local function version_of(meta_key, declarations_key)
   local meta = redis.call('HMGET', meta_key, 'id', 'membership')
   return table.concat({ meta[1] or '', meta[2] or '', redis.call('HLEN', declarations_key) }, ' ')

@@ -27,7 +27,7 @@ export async function listReplicas(context: AdminContext): Promise<ReplicaList> 
   const [roster, lapsed] = await Promise.all([readRoster(context), readLapsed(context)]);
   const differences = await cachedDifferences(context, roster);
   const items = [...roster.replicas.values()].map(
-    ({ id, label, startedAt, lapsesAt, revision, policies, ignoredPatches }): ReplicaInfo => ({
+    ({ id, label, startedAt, lapsesAt, revision, policies, ignoredPatches, configProblem }): ReplicaInfo => ({
       id,
       label,
       startedAt,
@@ -35,6 +35,7 @@ export async function listReplicas(context: AdminContext): Promise<ReplicaList> 
       revision,
       policies,
       ignoredPatches: sharedPolicies(ignoredPatches),
+      ...(configProblem !== undefined && { configProblem }),
       differences: differences.get(id) ?? [],
     }),
   );

@@ -118,7 +118,7 @@ export class LastKnown {
     this.#resets.set(owner, { serial: ++this.#changesHeard, at });
     if (at >= (this.#lockouts.peek(owner)?.at ?? 0)) this.#lockouts.delete(owner);
     for (const index of policy.settings.ruleSet.rules.keys()) {
-      const key = usageKey(policy.name, subject, member, index);
+      const key = usageKey(policy.name, subject, member, policy.settings.ruleSet.usageName(index));
       const usage = this.#usage?.get(key);
       if (usage && usage.at > at) this.#usage?.set(key, { ...usage, isNew: true });
       else this.#usage?.delete(key);
@@ -198,7 +198,7 @@ export class LastKnown {
 }
 
 function keyOf({ name }: LimiterPolicy, { ruleSet, subject, member }: TakeRequest, index: number): number {
-  return usageKey(name, subject, ruleSet.rules[index]?.perMember ? member : undefined, index);
+  return usageKey(name, subject, ruleSet.rules[index]?.perMember ? member : undefined, ruleSet.usageName(index));
 }
 
 /**

@@ -29,11 +29,11 @@ const FIELDS = 10;
 const SEEDS = [randomInt(2 ** 32), randomInt(2 ** 32)] as const;
 
 /** A 53-bit hash, which stands for its parts: the table keeps no text. */
-export function usageKey(limiter: string, subject: string, member: string | undefined, ruleIndex: number): number {
-  let low = SEEDS[0] + ruleIndex;
-  let high = SEEDS[1] + ruleIndex;
-  for (let part = 0; part < 3; part++) {
-    const text = part === 0 ? limiter : part === 1 ? subject : (member ?? '');
+export function usageKey(limiter: string, subject: string, member: string | undefined, usageName: string): number {
+  let low = SEEDS[0];
+  let high = SEEDS[1];
+  for (let part = 0; part < 4; part++) {
+    const text = part === 0 ? limiter : part === 1 ? subject : part === 2 ? usageName : (member ?? '');
     // The length comes last, so that the parts cannot run together.
     for (let index = 0; index <= text.length; index++) {
       const code = index < text.length ? text.charCodeAt(index) : ~text.length;

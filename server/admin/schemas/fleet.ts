@@ -14,6 +14,9 @@ export const ReplicaInfo = Type.Object({
   revision: Type.Integer({ description: 'The patch revision it runs' }),
   policies: Type.Integer(),
   ignoredPatches: Type.Array(PolicyRef, { description: 'Policies whose patch does not fit its declaration' }),
+  configProblem: Type.Optional(
+    Type.String({ description: 'Why it could not load its new policies, such as a bad file' }),
+  ),
   differences: Type.Array(PolicyRef, {
     description: 'Policies that another replica declares differently; 100 at most',
   }),
