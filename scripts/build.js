@@ -15,4 +15,6 @@ for (const folder of readJson('tsconfig.cjs.json').include) {
   cpSync(join(root, 'dist', folder), join(root, 'dist/cjs', folder), { recursive: true, filter });
 }
 writeFileSync(join(root, 'dist/cjs/package.json'), '{ "type": "commonjs" }\n');
+const { policyFileSchema } = await import('../dist/server/config/sections.js');
+writeFileSync(join(root, 'dist/switchgear.schema.json'), `${JSON.stringify(policyFileSchema(), null, 2)}\n`);
 for (const bin of Object.values(readJson('package.json').bin)) chmodSync(join(root, bin), 0o755);

@@ -4,9 +4,12 @@ import type { FastifyInstance, FastifySchemaCompiler } from 'fastify';
 import { ConfigError, SwitchgearError } from '../client/core/errors.js';
 import { validate } from '../client/core/validate.js';
 
+/** Above a name of 128 characters, each of four percent-encoded bytes, so that a longer one gets a 400 that says so. */
+export const MAX_PARAM_LENGTH = 16_384;
+
 /** Reads every body as JSON, whatever it is labelled, and checks requests as the SDK checks options. */
 export function readInput(app: FastifyInstance): void {
-  // `curl -d` labels JSON as a form. Trusting the body is safe here, since no browser adds a bearer token unasked.
+  // `curl -d` labels JSON as a form. Trusting the body is safe here, since requests from web pages are refused earlier.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'string' }, async (_request: unknown, body: string) => parseBody(body));
 

@@ -1,6 +1,6 @@
-// Reads and checks the server's settings, from its flags and environment variables.
+// Reads and checks the settings of the admin server and of the sidecar, from their flags and environment variables.
 import { ConfigError } from '../client/core/errors.js';
-import { parseTokens, readTokensFile, type Token } from './tokens.js';
+import { parseTokens, readTokensFile, secretProblem, type Token } from './tokens.js';
 import { unquote } from './unquote.js';
 
 /** The flags of `switchgear serve`. Each beats its environment variable. */
@@ -11,13 +11,28 @@ export interface ServeFlags {
   host?: string | undefined;
 }
 
-export interface Settings {
+/** The flags of `switchgear sidecar`. */
+export interface SidecarFlags extends ServeFlags {
+  config: string;
+}
+
+interface CommonSettings {
   host: string;
   port: number;
   namespace: string;
   logLevel: string;
   /** Absent only under `--dev`. */
   redisUrl: string | undefined;
+}
+
+export interface SidecarSettings extends CommonSettings {
+  /** The client's `timeoutMs`. */
+  timeoutMs: number | undefined;
+  /** Absent only on loopback. */
+  token: string | undefined;
+}
+
+export interface Settings extends CommonSettings {
   /** Empty only under `--dev`. */
   tokens: Token[];
   /** What is wrong with the lines of the tokens file that were skipped. */
@@ -29,10 +44,13 @@ export interface Settings {
 const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 
 /** A variable that is blank counts as unset, as Compose and Helm often leave them. */
-export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Settings {
-  const read = (name: string): string | undefined => unquote(env[name] ?? '') || undefined;
+function readerOf(env: NodeJS.ProcessEnv): (name: string) => string | undefined {
+  return (name) => unquote(env[name] ?? '') || undefined;
+}
 
-  const port = String(flags.port ?? read('PORT') ?? 7420);
+function readCommon(flags: ServeFlags, env: NodeJS.ProcessEnv, defaultPort: number): CommonSettings {
+  const read = readerOf(env);
+  const port = String(flags.port ?? read('PORT') ?? defaultPort);
   if (!/^\d+$/.test(port) || Number(port) > 65_535) {
     throw new ConfigError(flags.port === undefined ? 'PORT' : '--port', 'must be a whole number from 0 to 65535');
   }
@@ -44,6 +62,32 @@ export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Setting
   if (redisUrl === undefined ? !flags.dev : !/^rediss?(\+\w+)?:\/\//i.test(redisUrl)) {
     throw new ConfigError('REDIS_URL', 'must be set to a URL such as redis://127.0.0.1:6379, or left unset with --dev');
   }
+  const host = flags.host || read('HOST') || '127.0.0.1';
+  return { host, port: Number(port), namespace: read('SWITCHGEAR_NAMESPACE') ?? 'sg', logLevel, redisUrl };
+}
+
+/** Whether only this machine can reach the host. */
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
+}
+
+export function readSidecarSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): SidecarSettings {
+  const read = readerOf(env);
+  // A sidecar often shares its service's environment, where PORT and HOST are the service's own.
+  const common = readCommon(flags, { ...env, PORT: undefined, HOST: undefined }, 7422);
+  const token = read('SWITCHGEAR_SIDECAR_TOKEN');
+  if (token === undefined && !isLoopback(common.host)) {
+    throw new ConfigError('SWITCHGEAR_SIDECAR_TOKEN', 'must be set when --host is not a loopback address');
+  }
+  const problem = token && secretProblem(token);
+  if (problem) throw new ConfigError('SWITCHGEAR_SIDECAR_TOKEN', problem);
+  const timeoutMs = read('SWITCHGEAR_TIMEOUT_MS');
+  return { ...common, token, timeoutMs: timeoutMs === undefined ? undefined : Number(timeoutMs) };
+}
+
+export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Settings {
+  const read = readerOf(env);
+  const common = readCommon(flags, env, 7420);
   const tokenList = read('SWITCHGEAR_TOKENS');
   const tokensFile = read('SWITCHGEAR_TOKENS_FILE');
   if (tokenList !== undefined && tokensFile !== undefined) {
@@ -58,14 +102,5 @@ export function readSettings(flags: ServeFlags, env: NodeJS.ProcessEnv): Setting
       'must be set to name:role:secret, unless you use SWITCHGEAR_TOKENS_FILE or --dev',
     );
   }
-  return {
-    host: flags.host || read('HOST') || '127.0.0.1',
-    port: Number(port),
-    namespace: read('SWITCHGEAR_NAMESPACE') ?? 'sg',
-    logLevel,
-    redisUrl,
-    tokens,
-    tokenProblems,
-    tokensFile,
-  };
+  return { ...common, tokens, tokenProblems, tokensFile };
 }

@@ -65,11 +65,15 @@ function parseEntry(text: string): Token | string {
   if (/^["']/.test(name)) return 'has a quote that is not closed';
   if (name.length > 128) return 'has a name of over 128 characters';
   if (role !== 'viewer' && role !== 'operator') return 'must have the role viewer or operator';
+  return secretProblem(secret) ?? { name, role, secret };
+}
+
+export function secretProblem(secret: string): string | undefined {
   if (!VISIBLE_ASCII.test(secret)) return 'has a secret with a space or a character outside ASCII';
   if (secret.length < MIN_SECRET_LENGTH) {
     return `has a secret of under ${MIN_SECRET_LENGTH} characters: make one with \`openssl rand -hex 24\``;
   }
-  return { name, role, secret };
+  return undefined;
 }
 
 /**

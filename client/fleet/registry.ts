@@ -207,7 +207,8 @@ export class Registry extends EventEmitter<RegistryEvents> {
       return result;
     } catch (error) {
       // Operators see this, and the message of another's error may hold a secret.
-      this.configProblem = error instanceof ConfigError ? error.message.slice(0, MAX_PROBLEM_LENGTH) : 'see its log';
+      this.configProblem =
+        error instanceof ConfigError ? error.message.slice(0, MAX_PROBLEM_LENGTH) : 'See its log for the cause';
       throw error;
     } finally {
       for (const registration of redeclared) this.#replaceable.add(registration);

@@ -91,7 +91,12 @@ export const limiterKind: SharedKind<LimiterSettings, LimiterCounter> = {
   name: 'limiter',
   admitted: 'allowed',
   counters: ['allowed', 'refused', 'shadowRefused', 'degraded', 'withLimits'],
-  schema: Type.Union([SingleQuotaSchema, ManyQuotasSchema]),
+  schema: Type.Union(
+    // `resolve` checks a plan against the declared rules, so its own schemas leave plans open.
+    [SingleQuotaSchema, ManyQuotasSchema].map(({ properties }) =>
+      Strict({ ...properties, plans: Type.Optional(Type.Record(RuleName, QuotaLimitsSchema)) }),
+    ),
+  ),
   optionNames: fieldNames(SingleQuotaSchema, ManyQuotasSchema),
   resolve(options) {
     const checked = validate(schemaFor(Object(options)), options);

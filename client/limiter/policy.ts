@@ -264,6 +264,8 @@ export class Limiters {
   readonly #waitQueues: WaitQueues;
   /** Absent under `redis: 'memory'`, where every take is exact and needs no cache. */
   readonly #caches: TakeCaches | undefined;
+  /** For each limiter with no plans: what starts to watch its assignments, if it is redeclared with some. */
+  readonly #onFirstPlan = new Map<unknown, () => void>();
 
   constructor(private readonly runtime: Runtime) {
     const { messages, keys, registry, timers, store } = runtime;
@@ -277,6 +279,12 @@ export class Limiters {
     messages.on('reset', ({ name, subject, member, from, at }) => {
       const policy = registry.find<LimiterPolicy>('limiter', name);
       if (policy && from !== runtime.id) this.#local.reset(policy, subject, member, at);
+    });
+    registry.on('declared', (policy) => {
+      const watchPlans = this.#onFirstPlan.get(policy);
+      if (!watchPlans || (policy as LimiterPolicy).settings.ruleSet.plans.size === 0) return;
+      this.#onFirstPlan.delete(policy);
+      watchPlans();
     });
   }
 
@@ -313,7 +321,9 @@ export class Limiters {
       known.controlledKeys().flatMap((key) => keys.subjectOf(key, 'limiter', policy.name) ?? []);
     const load = (subjects: string[]): Promise<unknown> => Promise.all(subjects.map(read));
     marks?.watch(policy.id, 'subject', load, controlled);
-    if (policy.settings.ruleSet.plans.size > 0) marks?.watch(policy.id, 'plan', load);
+    const watchPlans = (): void => marks?.watch(policy.id, 'plan', load);
+    if (policy.settings.ruleSet.plans.size > 0) watchPlans();
+    else this.#onFirstPlan.set(policy, watchPlans);
   }
 }
 

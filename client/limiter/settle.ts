@@ -24,7 +24,8 @@ export async function settle(
   }
   // A patch made since the take holds for its correction too. Rules that were redeclared since were never charged.
   const { ruleSet } = policy.settings;
-  const isCurrent = ruleSet.countsLike(receipt.request.ruleSet);
+  const { plan, ruleSet: charged } = receipt.request;
+  const isCurrent = ruleSet.countsLike(charged) && (plan === undefined || ruleSet.plans.has(plan));
   const request = isCurrent ? { ...receipt.request, ruleSet: rulesFor(ruleSet, receipt.request) } : receipt.request;
   const corrections = correctionsFor(receipt, checkCosts(request.ruleSet, actualCost, 'actualCost', request.costs));
   const changes = changesOf(corrections);

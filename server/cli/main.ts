@@ -9,6 +9,7 @@ import { addBulkheads } from './commands/bulkheads.js';
 import { addFleet } from './commands/fleet.js';
 import { addLimiters } from './commands/limiters.js';
 import { addPatches } from './commands/patches.js';
+import { addSidecar } from './commands/sidecar.js';
 import { addStatus } from './commands/status.js';
 import { addUsage } from './commands/usage.js';
 import { addWatch } from './commands/watch.js';
@@ -21,6 +22,7 @@ const GROUPS = {
   'Bulkheads:': [addBulkheads],
   'Any policy:': [addPatches],
   'Fleet and server:': [addFleet, addBackup, addServe],
+  'Any language:': [addSidecar],
 };
 
 function addServe(program: Command): void {
@@ -73,8 +75,8 @@ const program = new Command('switchgear')
   .showHelpAfterError('Add --help for usage.')
   .hook('preAction', (_, command) => {
     flags = command.opts();
-    // A reader that has seen enough, such as `head`, is no failure. The server outlives the reader of its log.
-    if (command.name() !== 'serve') process.stdout.on('error', leave);
+    // A reader that has seen enough, such as `head`, is no failure. A server outlives the reader of its log.
+    if (!['serve', 'sidecar'].includes(command.name())) process.stdout.on('error', leave);
   });
 
 function leave(error: NodeJS.ErrnoException): void {

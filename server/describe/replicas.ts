@@ -1,6 +1,6 @@
 // Whether replicas are in touch, whether a change has reached them, and whether Redis has lost data.
 import type { ReplicaInfo, ReplicaList, VanishedReplica } from '../admin/schemas.js';
-import { count, number, type TimeFormat } from './format.js';
+import { count, number, shortList, type TimeFormat } from './format.js';
 import type { Status, Target, Tone } from './status.js';
 
 /** Heartbeats come each second, so a replica that has missed three is cut off or stalled. */
@@ -36,6 +36,9 @@ export const isSilent = ({ lastSeenAt }: { lastSeenAt: number }, now: number): b
 
 export const silentText = (total: number): string => `${count(total, 'replica is', 'replicas are')} silent`;
 
+const outdatedText = (total: number): string =>
+  `${count(total, 'replica keeps its', 'replicas keep their')} old policies`;
+
 export const vanishedText = (total: number): string => `${count(total, 'replica has', 'replicas have')} vanished`;
 
 /** What is wrong with the fleet as a whole, whatever its policies' states. The worst thing is named. */
@@ -47,14 +50,26 @@ export function fleetTrouble(list: ReplicaList): string | undefined {
   if (vanished.length > 0) return vanishedText(vanished.length);
   if (silent > 0) return silentText(silent);
   if (ignoring > 0) return `${count(ignoring, 'replica ignores', 'replicas ignore')} a patch`;
+  const outdated = items.filter(({ configProblem }) => configProblem !== undefined).length;
+  if (outdated > 0) return outdatedText(outdated);
   return items.length === 0 ? 'No replica is live' : undefined;
 }
 
 export function replicaStatus(replica: ReplicaInfo, { revision, now }: ReplicaList): Status {
   if (isSilent(replica, now)) return { tone: 'bad', label: 'Silent' };
   if (replica.revision !== revision) return { tone: 'warn', label: 'Behind' };
+  if (replica.configProblem !== undefined) return { tone: 'warn', label: 'Old policies' };
   if (replica.ignoredPatches.length > 0) return { tone: 'warn', label: 'Ignores a patch' };
   return { tone: 'ok', label: 'Up to date' };
+}
+
+/** One sentence for each reason why replicas could not load their new policies. */
+export function configProblems(replicas: readonly ReplicaInfo[]): string[] {
+  const problems = new Set(replicas.flatMap(({ configProblem }) => configProblem ?? []));
+  return [...problems].map((problem) => {
+    const labels = replicas.filter(({ configProblem }) => configProblem === problem).map(({ label }) => label);
+    return `${outdatedText(labels.length)}: ${shortList(labels)}. ${problem}`;
+  });
 }
 
 /** The vanished replicas that may still be running this policy. */

@@ -1,5 +1,6 @@
 // Options, one value at a time: how they are written, and how what an operator typed is read.
-import { number, period, readDuration } from './format.js';
+import { readDuration } from './duration.js';
+import { number, period } from './format.js';
 
 /** Separators count only between whole thousands, so that a decimal comma is refused rather than misread. */
 const NUMBER = /^(\d*|[1-9]\d{0,2}([,_ ]\d{3})+)(\.\d+)?$/;

@@ -1,5 +1,5 @@
 // How long a change lasts, as operators type it: a duration such as `90s`, or an end such as `until 18:00`.
-import { DAY_MS, MAX_DAYS, readDuration } from './format.js';
+import { DAY_MS, MAX_DAYS, readDuration } from './duration.js';
 
 /** A duration counts from when the change is made. An end is a fixed moment. */
 export type Term = { forMs: number } | { endsAt: number };

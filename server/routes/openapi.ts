@@ -33,13 +33,15 @@ interface Operation {
   requestBody?: { required?: boolean; content: Record<string, { schema: { required?: string[] } }> };
 }
 
+type TokenScheme = { type: 'http'; scheme: 'bearer' } | { type: 'apiKey'; in: 'header'; name: string };
+
 /** Describes, at `/openapi.json`, every route that is added afterwards and has a summary. */
-export async function describeRoutes(app: FastifyInstance): Promise<void> {
+export async function describeRoutes(app: FastifyInstance, title: string, token: TokenScheme): Promise<void> {
   await app.register(swagger, {
     openapi: {
       openapi: '3.1.0',
-      info: { title: 'Switchgear admin API', version: '1' },
-      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
+      info: { title, version: '1' },
+      components: { securitySchemes: { token } },
       security: [{ token: [] }],
     },
     transform: ({ schema, url }) => ({ schema: { ...schema, hide: schema?.summary === undefined }, url }),

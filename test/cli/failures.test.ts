@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readDuration } from '../../server/describe/format.js';
+import { readDuration } from '../../server/describe/duration.js';
 import { operatorToken, viewerToken } from '../support/admin.js';
 import { reservePort } from '../support/ports.js';
 import { runCli, setUp } from './support.js';

@@ -66,10 +66,10 @@ test('operators see a change, a withdrawal, a return and a failure, and their pa
   const declare = (limit) => gear.redeclare(() => gear.limiter('api', hourly(limit)));
   const api = declare(1);
   await gear.ready();
-  await admin.limiter('api').patch({ options: { shadow: true } });
+  await admin.limiters.patch('api', { options: { shadow: true } });
   declare(7);
   await gear.ready();
-  expect(await admin.limiter('api').get()).toMatchObject({ replicas: 1, options: { limit: 7, shadow: true } });
+  expect(await admin.limiters.get('api')).toMatchObject({ replicas: 1, options: { limit: 7, shadow: true } });
   expect(await api.take('ada', { cost: 8 })).toMatchObject({ allowed: true, limit: 7 });
 
   expect(() => declare(-1)).toThrow('limit must be');
@@ -80,13 +80,13 @@ test('operators see a change, a withdrawal, a return and a failure, and their pa
 
   gear.redeclare(() => {});
   await gear.ready();
-  expect((await admin.limiter('api').get()).replicas).toBe(0);
+  expect((await admin.limiters.get('api')).replicas).toBe(0);
   const [replica] = (await admin.replicas()).items;
   expect([replica.policies, replica.configProblem]).toEqual([0, undefined]);
 
   expect(declare(9)).toBe(api);
   await gear.ready();
-  expect(await admin.limiter('api').get()).toMatchObject({ replicas: 1, options: { limit: 9 } });
+  expect(await admin.limiters.get('api')).toMatchObject({ replicas: 1, options: { limit: 9 } });
 });
 
 test('it replaces only what it made, and each name once', async () => {

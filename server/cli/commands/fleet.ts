@@ -4,6 +4,7 @@ import type { AuditRecord, Identity, Page, PipelineInfo, ReplicaList } from '../
 import { deedOf, effectsOf, targetOf } from '../../describe/audit.js';
 import { ago, number, span } from '../../describe/format.js';
 import {
+  configProblems,
   type DataLoss,
   LOSS_MEANING,
   recentLossAt,
@@ -24,10 +25,10 @@ interface AuditFlags extends Flags {
 }
 
 /** Why the fleet may not be doing what Redis says. */
-export function fleetNotices(fleet: Pick<ReplicaList, 'vanished'> & DataLoss): Line[] {
+export function fleetNotices(fleet: Pick<ReplicaList, 'vanished'> & DataLoss, live: ReplicaList['items']): Line[] {
   const { vanished, now } = fleet;
   const lostAt = recentLossAt(fleet);
-  const notices = [];
+  const notices = configProblems(live);
   if (vanished.length > 0)
     notices.push(`${vanishedText(vanished.length)}: ${lastSeen(vanished, now)}. ${VANISHED_MEANING}`);
   if (lostAt !== undefined) {
@@ -53,7 +54,7 @@ function replicaTable(fleet: ReplicaList): Part[] {
         ...differences.map(({ kind, name }) => `differs on ${kind} ${name}`),
       ]),
   });
-  return sections(rows.length > 0 ? rows : ['No replica is live.'], fleetNotices(fleet));
+  return sections(rows.length > 0 ? rows : ['No replica is live.'], fleetNotices(fleet, items));
 }
 
 function pipelineTable({ items }: Page<PipelineInfo>): Part[] {

@@ -87,7 +87,7 @@ function statusView(status: Overview): Part[] {
   const skipped = status.tokenProblems.map((problem) => styled('yellow', `Skipped in the tokens file: ${problem}.`));
   const silent = replicas.filter((replica) => isSilent(replica, status.now)).map(({ label }) => label);
   const silence = silent.length > 0 ? [styled('yellow', `${silentText(silent.length)}: ${shortList(silent)}.`)] : [];
-  const notices = [...fleetNotices(status), ...silence, ...skipped];
+  const notices = [...fleetNotices(status, replicas), ...silence, ...skipped];
   if (breakers.length + limiters.length + bulkheads.length === 0) {
     return [
       `No policies, and ${fleet}`,

@@ -2,7 +2,7 @@
 import type { JSX } from 'preact';
 import type { ReplicaInfo, VanishedReplica } from '../../../admin/schemas.js';
 import { number } from '../../../describe/format.js';
-import { replicaStatus, VANISHED, VANISHED_MEANING } from '../../../describe/replicas.js';
+import { configProblems, replicaStatus, VANISHED, VANISHED_MEANING } from '../../../describe/replicas.js';
 import { type Status, worstFirst } from '../../../describe/status.js';
 import { useFleet } from '../data/hooks.js';
 import { Badge, Empty, Heading, Panel, Pending } from '../parts/basics.js';
@@ -75,6 +75,11 @@ export function ReplicasPage(): JSX.Element {
           {replicas && `${number(replicas.items.length)} live · newest patch revision ${replicas.revision}`}
         </p>
       </Heading>
+      {configProblems(replicas?.items ?? []).map((problem) => (
+        <Panel key={problem} title="Policies not loaded">
+          <Empty>{problem}</Empty>
+        </Panel>
+      ))}
       <Vanished replicas={replicas?.vanished ?? []} />
       <div class="panel">
         {rows ? (

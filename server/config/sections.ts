@@ -1,0 +1,139 @@
+// The sections of a policy file: what an entry of each may hold, and what it becomes on a client.
+// A new section needs a line in `Policies`, `SECTIONS`, `Declared` and `declarePolicies`.
+import { type TSchema, Type } from '@sinclair/typebox';
+import ipaddr from 'ipaddr.js';
+import { breakerKind } from '../../client/breaker/options.js';
+import { bulkheadKind } from '../../client/bulkhead/options.js';
+import { ConfigError } from '../../client/core/errors.js';
+import { RuleName, Strict } from '../../client/core/options.js';
+import { checkName, validate } from '../../client/core/validate.js';
+import type {
+  Breaker,
+  BreakerOptions,
+  Bulkhead,
+  BulkheadOptions,
+  Limiter,
+  LimiterOptions,
+  Switchgear,
+} from '../../client/index.js';
+import { limiterKind } from '../../client/limiter/options.js';
+import { jsonSchemaOf, suggestion } from './values.js';
+
+/** A rate limit that a gateway asks about, at the sidecar's `/checks/<name>`. */
+export interface CheckOptions {
+  /** The name of a limiter in the same file. */
+  limiter: string;
+  /** Whose usage a request counts against: the value of a header, or the client's address. */
+  subject: { header: string } | 'address';
+  /** The member of the subject that `perMember` rules count. */
+  member?: { header: string } | 'address' | undefined;
+  /** The addresses and ranges whose `X-Forwarded-For` is believed. Default: none. */
+  trustedProxies?: string[] | undefined;
+  /** 403 sends every refusal with that status, which nginx needs. Default 429. */
+  refusalStatus?: 403 | 429 | undefined;
+}
+
+/** A policy file's sections. One that the file leaves out is empty. */
+export interface Policies {
+  limiters: Record<string, LimiterOptions>;
+  breakers: Record<string, BreakerOptions>;
+  bulkheads: Record<string, BulkheadOptions>;
+  checks: Record<string, CheckOptions>;
+}
+
+const HeaderName = Type.String({ pattern: "^[\\w!#$%&'*+.^`|~-]+$" });
+const Identity = Type.Union([Type.Literal('address'), Strict({ header: HeaderName })]);
+
+const CheckSchema = Strict({
+  limiter: Type.String(),
+  subject: Identity,
+  member: Type.Optional(Identity),
+  trustedProxies: Type.Optional(Type.Array(Type.String())),
+  refusalStatus: Type.Optional(Type.Union([Type.Literal(403), Type.Literal(429)])),
+} satisfies Record<keyof CheckOptions, TSchema>);
+
+/** The schema of one entry, by section. */
+export const SECTIONS = {
+  limiters: limiterKind.schema,
+  breakers: breakerKind.schema,
+  bulkheads: bulkheadKind.schema,
+  checks: CheckSchema,
+} satisfies Record<keyof Policies, TSchema | undefined>;
+
+export const FileSchema = Strict(
+  Object.fromEntries(
+    Object.entries(SECTIONS).map(([section, entry]) => [
+      section,
+      Type.Optional(Type.Record(RuleName, entry as TSchema)),
+    ]),
+  ),
+);
+
+/** For editors. */
+export const policyFileSchema = (): object => jsonSchemaOf(FileSchema);
+
+export type AddressRange = ReturnType<typeof ipaddr.parseCIDR>;
+
+export interface Check extends Omit<CheckOptions, 'limiter' | 'trustedProxies'> {
+  limiter: Limiter;
+  trustedProxies: AddressRange[];
+}
+
+/** A file's entries as they run, by name. */
+export interface Declared {
+  limiters: Map<string, Limiter>;
+  breakers: Map<string, Breaker>;
+  bulkheads: Map<string, Bulkhead>;
+  checks: Map<string, Check>;
+}
+
+/** Throws a `ConfigError` whose field is a path from the top of the file. */
+export function declarePolicies(gear: Switchgear, policies: Policies): Declared {
+  const limiters = declareEach('limiters', policies.limiters, gear.limiter);
+  return {
+    limiters,
+    breakers: declareEach('breakers', policies.breakers, gear.breaker),
+    bulkheads: declareEach('bulkheads', policies.bulkheads, gear.bulkhead),
+    checks: declareEach('checks', policies.checks, (name, options) => declareCheck(name, options, limiters)),
+  };
+}
+
+function declareEach<Options, Entry>(
+  section: keyof Policies,
+  entries: Record<string, Options>,
+  declare: (name: string, options: Options) => Entry,
+): Map<string, Entry> {
+  const declared = new Map<string, Entry>();
+  for (const [name, options] of Object.entries(entries)) {
+    try {
+      declared.set(name, declare(name, options));
+    } catch (error) {
+      if (!(error instanceof ConfigError)) throw error;
+      throw new ConfigError(`${section}.${name}.${error.field}`, error.message.slice(error.field.length + 1));
+    }
+  }
+  return declared;
+}
+
+function declareCheck(name: string, options: CheckOptions, limiters: Declared['limiters']): Check {
+  checkName(name);
+  const { trustedProxies = [], member } = validate(CheckSchema, options);
+  const limiter = limiters.get(options.limiter);
+  if (limiter === undefined) {
+    throw new ConfigError(
+      'limiter',
+      `is not a limiter of this file${suggestion(options.limiter, [...limiters.keys()])}`,
+    );
+  }
+  // This throws if the limiter needs a member and the check has none, or the other way round.
+  limiter.for('subject', { member: member && 'member' });
+  return { ...options, limiter, trustedProxies: trustedProxies.map(rangeOf) };
+}
+
+function rangeOf(text: string): AddressRange {
+  const [address = '', bits] = text.trim().split('/');
+  const isIPv4 = ipaddr.IPv4.isValidFourPartDecimal(address);
+  const range = `${address}/${bits ?? (isIPv4 ? 32 : 128)}`;
+  if ((isIPv4 ? ipaddr.IPv4 : ipaddr.IPv6).isValidCIDR(range)) return ipaddr.parseCIDR(range);
+  throw new ConfigError('trustedProxies', 'must be a list of addresses and ranges, such as [127.0.0.1, 10.0.0.0/8]');
+}
