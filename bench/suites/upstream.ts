@@ -43,8 +43,8 @@ async function healthy(bench: Bench, redisUrl: string): Promise<void> {
 
 async function hedging(bench: Bench, redisUrl: string): Promise<void> {
   const dependency = await startDependency(bench);
-  const url = await dependency.call('listen', 50, 1 / 50);
-  const competing = await entrants(bench, redisUrl, ['upstream', 'upstream, hedged after 75 ms']);
+  const url = await dependency.call('listen', 100, 1 / 50);
+  const competing = await entrants(bench, redisUrl, ['upstream', 'upstream, hedged after 200 ms']);
   const turns = await alternate(bench, competing, async ({ client, caller }) => {
     const before = await dependency.call('requests');
     const { calls, p50Ms, p99Ms } = await caller.call('load', client, url, { calls: 2000 });
@@ -62,7 +62,7 @@ async function hedging(bench: Bench, redisUrl: string): Promise<void> {
       'Target: 5 times, under 10%': client === 'upstream' ? '' : metOrMissed(gain >= 5 && extra < 0.1),
     };
   });
-  printTable('Calls take 50 ms, and 1 in 50 takes twenty times as long', rows);
+  printTable('Calls take 100 ms, and 1 in 50 takes twenty times as long', rows);
 }
 
 async function hosts(bench: Bench, redisUrl: string): Promise<void> {

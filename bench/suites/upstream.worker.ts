@@ -11,7 +11,7 @@ const CLIENTS = {
   fetch: (url: string) => fetch(url),
   'fetch with a timeout': (url: string) => fetch(url, { signal: AbortSignal.timeout(10_000) }),
   upstream: upstream(gear, 'api'),
-  'upstream, hedged after 75 ms': upstream(gear, 'hedged', { hedge: { afterMs: 75 } }),
+  'upstream, hedged after 200 ms': upstream(gear, 'hedged', { hedge: { afterMs: 200 } }),
 };
 const hooks = upstream(gear, 'hooks', {
   perHost: true,
