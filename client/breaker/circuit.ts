@@ -74,6 +74,20 @@ export class Circuit implements CircuitState {
     return answer.code === 'CIRCUIT_OPEN' ? uncountedAdmission(this.#syncIfUp() === undefined) : answer;
   }
 
+  /**
+   * Counts a refused call toward the outage that caused it. Under its breaker's hold, that is the breaker's.
+   * An outage that began while Redis was down is this replica's alone, and is not logged.
+   */
+  countRefusal(isShadowed: boolean): void {
+    const { circuits, policy } = this;
+    const hold = this.allSubjects?.hold;
+    const isByBreaker = hold && resolveHold(this.cached.view?.hold, hold, policy.runtime.now()) === hold;
+    const { subject, cached } = isByBreaker ? circuits.get(policy, undefined) : this;
+    const { view } = cached;
+    if (view?.outage === undefined || view.state === 'closed') return;
+    circuits.scheduler?.outages.countRefusal({ name: policy.name, subject }, view.outage, isShadowed);
+  }
+
   /** Gives a promise, which never rejects, if the caller is to wait for Redis to hear of it. */
   report(run: OutcomeRun): Promise<unknown> | undefined {
     const { probe } = run;

@@ -161,6 +161,7 @@ class CircuitHandle implements QueueingCircuit {
     trace?.decided(answer.degraded, refusal);
     if (refusal) {
       const isShadowed = this.#policy.refuse(this.#subject, refusal);
+      if (refusal.code === 'CIRCUIT_OPEN') this.#circuit().countRefusal(isShadowed);
       if (!isShadowed) throw this.#policy.errorFor(refusal);
     }
     if (signal?.aborted) {
@@ -251,10 +252,11 @@ export class Breakers {
     });
   }
 
-  /** Reports the outcomes so far, and lists the subjects that they open. */
+  /** Reports the outcomes so far, lists the subjects that they open, and logs the outages. */
   async flush(): Promise<void> {
     await this.#flushCircuits();
-    await this.#circuits.scheduler?.index.flush();
+    const { scheduler } = this.#circuits;
+    await Promise.allSettled([scheduler?.index.flush(), scheduler?.outages.flush()]);
   }
 
   /** Reports what is pending, and frees running probes, whose outcomes Redis would never hear. */

@@ -28,6 +28,8 @@ export interface CircuitView {
   openMs?: number | undefined;
   openUntil?: number | undefined;
   hold?: Hold | undefined;
+  /** Absent while the circuit is closed, except on the change that closes it. */
+  outage?: Outage | undefined;
 }
 
 /** The calls of one tenth of the trip rule's window. */
@@ -46,6 +48,14 @@ export interface Trip {
   error?: string | undefined;
 }
 
+/** The time from a circuit's opening to its closing, told by the trip that began it. */
+export interface Outage extends Trip {
+  /** Of that trip. */
+  revision?: number | undefined;
+  by?: string | undefined;
+  failedProbes: number;
+}
+
 /** A circuit's whole state, as lua/breaker/record.lua stores it. */
 export interface CircuitRecord extends CircuitView {
   streak?: number | undefined;
@@ -54,8 +64,6 @@ export interface CircuitRecord extends CircuitView {
   probes?: { id: string; at: number; forMs: number }[] | undefined;
   successes?: number | undefined;
   lastTrip?: Trip | undefined;
-  /** The trip that began the outage, once a later one has replaced `lastTrip`. */
-  outage?: (Trip & { failedProbes: number }) | undefined;
 }
 
 /**
@@ -94,8 +102,9 @@ export interface OutcomeRun {
   retryAfterMs?: number | undefined;
 }
 
-export function viewOf({ state, generation, revision, since, at, openMs, openUntil, hold }: CircuitView): CircuitView {
-  return { state, generation, revision, since, at, openMs, openUntil, hold };
+export function viewOf(view: CircuitView): CircuitView {
+  const { state, generation, revision, since, at, openMs, openUntil, hold, outage } = view;
+  return { state, generation, revision, since, at, openMs, openUntil, hold, outage };
 }
 
 /** When time alone ends this generation, if it does. */

@@ -13,6 +13,7 @@ import type { CircuitEvents } from './events.js';
 import type { LocalCircuit } from './local.js';
 import { IndexQueue } from './open-index.js';
 import type { BreakerPolicy } from './options.js';
+import { OutageLog } from './outages.js';
 import type { CircuitRecord, OutcomeRun } from './record.js';
 import { probeIds, type SyncArgs, SyncCall, type SyncReply } from './script.js';
 import { isLocalId } from './state-machine.js';
@@ -27,6 +28,7 @@ const REINDEX_MS = 3_600_000;
 /** What the circuits of one client share to reach Redis. */
 export class SyncScheduler {
   readonly index: IndexQueue;
+  readonly outages: OutageLog;
   /** The client is closing, and could not report a new probe. */
   closing = false;
   readonly #unflushed = new Set<CircuitSync>();
@@ -35,6 +37,8 @@ export class SyncScheduler {
 
   constructor(readonly client: Connected) {
     this.index = new IndexQueue(client);
+    this.outages = new OutageLog(client);
+    client.runtime.heartbeat?.addReporter(this.outages);
   }
 
   /** Never repeats, in any process. */
@@ -269,7 +273,7 @@ export class CircuitSync {
   }
 
   #apply(draft: Draft, { record, probes, missed, made }: SyncReply): void {
-    const { cached, local, events } = this.circuit;
+    const { policy, subject, cached, local, events } = this.circuit;
     const isCurrent = draft.revisionHeard <= (record?.revision ?? 0);
     if (isCurrent) {
       cached.renew(record, draft.sentAt as number);
@@ -280,7 +284,10 @@ export class CircuitSync {
     else if (draft.waiters.length > 0) this.#askAgain(draft, probes);
 
     this.#keepIndexed(record, made.length > 0);
-    for (const change of made) events.count(change);
+    for (const change of made) {
+      events.count(change);
+      this.scheduler.outages.noteChange({ name: policy.name, subject }, change);
+    }
     for (const change of [...missed, ...made]) events.emitShared(change);
     if (isCurrent) {
       events.resyncShared(record);

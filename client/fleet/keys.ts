@@ -59,6 +59,11 @@ export class FleetKeys {
     return this.keys.fleet(`${policy}:counters`);
   }
 
+  /** Lists: the policy's counts for each step of the last minutes, and for each minute of the last day. */
+  traffic(policy: string): [recent: string, day: string] {
+    return [this.keys.fleet(`${policy}:traffic`), this.keys.fleet(`${policy}:traffic-day`)];
+  }
+
   /** Sorted set: a limiter's heaviest subjects for one outcome and period. */
   top(policy: string, outcome: string, period: number): string {
     return this.keys.fleet(`${policy}:top:${outcome}:${period}`);

@@ -31,6 +31,7 @@ const SCHEMAS = {
     openMs: OptionalNumber,
     openUntil: OptionalNumber,
     hold: Type.Optional(Hold),
+    outage: Type.Optional(Type.Object({ at: Type.Number(), cause: Type.String(), failedProbes: Type.Number() })),
   }),
   /** An operator tripped, bypassed or reset all of a breaker's subjects. */
   allSubjects: Type.Object({

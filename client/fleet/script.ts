@@ -110,9 +110,11 @@ export async function registerPolicy(
   declaration: string | undefined,
   counts: Record<string, number>,
 ): Promise<void> {
+  // Without these keys nothing is kept over time, so an idle policy stores no traffic.
+  const traffic = Object.keys(counts).length > 0 && !policy.startsWith('pipeline:') ? keys.traffic(policy) : [];
   await store.call(
     scripts.fleetRegister,
-    [keys.meta, keys.replicas, keys.names, keys.seen, keys.declarations(policy), keys.counters(policy)],
+    [keys.meta, keys.replicas, keys.names, keys.seen, keys.declarations(policy), keys.counters(policy), ...traffic],
     { id, policyTtlMs: POLICY_TTL_MS },
     { policy, declaration, counts },
   );

@@ -10,7 +10,8 @@
 -- probes, successes  half-open: the running probes (id, at, forMs), and how many have succeeded
 -- streak, windowMs, buckets, callers, failers   see trip.lua; only callers outlasts a transition
 -- lastTrip           at, cause, replica, error
--- outage             the trip that began the outage, once a later one has replaced lastTrip; also failedProbes
+-- outage             while not closed: the trip that began the outage, with its revision and by, and failedProbes.
+--                    Each change from that trip to the closing has a copy
 -- hasHistory         the history key exists, and needs its TTL renewed with the record's
 --
 -- cjson cannot tell an empty list from an empty object, so an empty list is always nil.
@@ -49,15 +50,15 @@ end
 
 local PROBE_CAUSES = { ['probe-failed'] = true, ['probe-slow'] = true }
 
--- The outage of a circuit that is opening again without having closed, or nil if its start is not known.
-local function continued_outage(record, change)
-  local outage, last = record.outage, record.lastTrip
-  if not outage then
-    if not last or PROBE_CAUSES[last.cause] then return nil end
-    outage = { at = last.at, cause = last.cause, replica = last.replica, error = last.error, failedProbes = 0 }
-  end
-  if PROBE_CAUSES[change.cause] then outage.failedProbes = outage.failedProbes + 1 end
-  return outage
+-- The outage that a change begins, continues or ends, as a new table. Nil if there is none, or its start is not known.
+local function outage_of(record, change)
+  local start = change.from == 'closed' and change.to == 'open' and change
+    or change.from ~= 'closed' and (record.outage or record.lastTrip)
+  if not start or PROBE_CAUSES[start.cause] then return nil end
+  return {
+    at = start.at, revision = start.revision, cause = start.cause, replica = start.replica, error = start.error,
+    by = start.by, failedProbes = (start.failedProbes or 0) + (PROBE_CAUSES[change.cause] and 1 or 0),
+  }
 end
 
 -- Forgets what the trip rule has counted.
@@ -86,9 +87,9 @@ local function enter(circuit, change)
   record.successes = nil
   clear_counts(record)
   record.hasHistory = true
-  if change.to == 'closed' then record.outage = nil end
+  change.outage = outage_of(record, change)
+  record.outage = change.to ~= 'closed' and change.outage or nil
   if change.to == 'open' then
-    record.outage = change.from ~= 'closed' and continued_outage(record, change) or nil
     record.lastTrip = { at = change.at, cause = change.cause, replica = change.replica, error = change.error }
   end
   table.insert(circuit.changes, change)

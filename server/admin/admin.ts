@@ -1,5 +1,6 @@
 // `createAdmin`: every action that operators have, and the function that does it. Start reading here.
 import { Type } from '@sinclair/typebox';
+import type { PolicyKind } from '../../client/core/events.js';
 import { Strict } from '../../client/core/options.js';
 import { validate } from '../../client/core/validate.js';
 import type { Switchgear } from '../../client/gear.js';
@@ -15,9 +16,12 @@ import { watch } from './events.js';
 import { exportAll } from './export.js';
 import { importAll } from './import.js';
 import { getLimiter, limiterInfo, limiters, listTopSubjects } from './limiters.js';
+import { listOutages } from './outages.js';
 import { clearPatch, patch } from './patches.js';
 import { type AdminKind, describePipeline } from './policy.js';
 import { listReplicas } from './replicas.js';
+import type { PolicyInfo } from './schemas.js';
+import { splitTrafficMs, withTraffic } from './traffic.js';
 import type { Admin, AdminOptions, PolicyAdmin } from './types.js';
 import { clearUsage, getUsage } from './usage.js';
 
@@ -32,7 +36,7 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
   return {
     breakers: {
       ...policyAdmin(context, breakers, breakerInfo, breakerDetail),
-      get: (name, options = {}) => run(() => getBreaker(context, name, options)),
+      get: getter(context, 'breaker', getBreaker),
       trip: (name, options = {}) => run(() => commandBreaker(context, 'trip', name, options)),
       bypass: (name, options = {}) => run(() => commandBreaker(context, 'bypass', name, options)),
       reset: (name, options = {}) => run(() => commandBreaker(context, 'reset', name, options)),
@@ -41,7 +45,7 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
     },
     limiters: {
       ...policyAdmin(context, limiters, limiterInfo, limiterInfo),
-      get: (name) => run(() => getLimiter(context, name)),
+      get: getter(context, 'limiter', getLimiter),
       usage: (name, subject, options = {}) => run(() => getUsage(context, name, subject, options)),
       clearUsage: (name, subject, options = {}) => run(() => clearUsage(context, name, subject, options)),
       override: (name, subject, change) => run(() => changeControl(context, 'override', name, subject, change)),
@@ -57,12 +61,13 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
     },
     bulkheads: {
       ...policyAdmin(context, bulkheads, bulkheadInfo, bulkheadDetail),
-      get: (name, options = {}) => run(() => getBulkhead(context, name, options)),
+      get: getter(context, 'bulkhead', getBulkhead),
       subjects: (name, query = {}) => run(() => listBusySubjects(context, name, query)),
       revoke: (name, id, options = {}) => run(() => revokePermit(context, name, id, options)),
     },
     pipelines: (query = {}) => run(() => listPolicies(context, 'pipeline', query, describePipeline)),
     replicas: () => run(() => listReplicas(context)),
+    outages: (query = {}) => run(() => listOutages(context, query)),
     audit: (query = {}) => run(() => readAudit(context, query)),
     export: () => run(() => exportAll(context)),
     import: (document, options = {}) => run(() => importAll(context, document, options)),
@@ -70,8 +75,21 @@ export function createAdmin(gear: Switchgear, options: AdminOptions = {}): Admin
   };
 }
 
+/** The action that reads one policy, with its traffic if that is asked for. */
+function getter<Detail extends PolicyInfo>(
+  context: AdminContext,
+  kind: PolicyKind,
+  get: (context: AdminContext, name: string, options: unknown) => Promise<Detail>,
+): (name: string, options?: object) => Promise<Detail> {
+  return (name, options = {}) =>
+    runAction(context, async () => {
+      const [trafficMs, rest] = splitTrafficMs(options);
+      return withTraffic(context, kind, await get(context, name, rest), trafficMs);
+    });
+}
+
 /** The actions that every kind of policy has. */
-function policyAdmin<Info, Detail>(
+function policyAdmin<Info extends PolicyInfo, Detail>(
   context: AdminContext,
   kind: AdminKind,
   info: Describe<Info>,
@@ -85,7 +103,13 @@ function policyAdmin<Info, Detail>(
     }
   }
   return {
-    list: (query = {}) => runAction(context, () => listPolicies(context, kind.name, query, info)),
+    list: (query = {}) =>
+      runAction(context, () => {
+        const [trafficMs, rest] = splitTrafficMs(query);
+        return listPolicies(context, kind.name, rest, async (_, policy) =>
+          withTraffic(context, kind.name, await info(context, policy), trafficMs),
+        );
+      }),
     patch: (name, change) => runAction(context, () => patch(context, kind, name, change).then(describeChanged)),
     clearPatch: (name, options = {}) =>
       runAction(context, () => clearPatch(context, kind, name, options).then(describeChanged)),

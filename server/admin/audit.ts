@@ -9,10 +9,11 @@ import { failedAfterChange, outcomeUnknown, unavailable } from './errors.js';
 import { badCursor } from './indexes.js';
 import { AuditQuery, type AuditRecord, DEFAULT_PAGE_SIZE, type Page } from './schemas.js';
 
-const RECORDS_KEPT = 10_000;
+/** Past either bound, the actor with the most records loses its oldest. */
+const LOG_BOUNDS = { kept: 20_000, keptOfActor: 10_000 };
 /** Every wait for Redis is bounded, so a change that is still pending after this long has lost its author. */
 const MAX_PENDING_MS = 60_000;
-/** How many records one script call looks through for a subject or an actor. */
+/** How many records one script call looks through when there is a filter. */
 const RECORDS_SEARCHED = 1000;
 
 type StoredRecord = Omit<AuditRecord, 'id'>;
@@ -26,10 +27,14 @@ interface ChangeRequest extends Pick<AuditRecord, 'action' | 'kind' | 'name' | '
 /** The fields of its record that a change fills in as it goes. */
 type Progress = Pick<AuditRecord, 'outcome' | 'before' | 'after'>;
 
-type Filter = [field: 'subject' | 'actor', value: string];
+interface Filter {
+  matches(record: AuditRecord): boolean;
+  /** Every record that matches has this in its JSON, in either case, so Redis can leave out the others. */
+  text: string;
+}
 
-function auditKeys({ runtime }: AdminContext): [log: string, index: string] {
-  return [runtime.keys.fleet('audit'), runtime.keys.fleet('audit-index')];
+function auditKeys({ runtime }: AdminContext): string[] {
+  return ['audit', 'audit-index', 'audit-order', 'audit-actors'].map((part) => runtime.keys.fleet(part));
 }
 
 /**
@@ -79,14 +84,14 @@ function recordArgs(record: StoredRecord): { policy: string; record: string } {
 }
 
 async function beginRecord(context: AdminContext, record: StoredRecord): Promise<unknown> {
-  const [id] = await context.store.call(scripts.fleetAuditBegin, auditKeys(context), RECORDS_KEPT, recordArgs(record));
+  const [id] = await context.store.call(scripts.fleetAuditBegin, auditKeys(context), LOG_BOUNDS, recordArgs(record));
   return id;
 }
 
 /** Never rejects: the operator must hear how the change itself ended. */
 async function endRecord(context: AdminContext, id: unknown, record: StoredRecord): Promise<void> {
   const { runtime, store } = context;
-  const [log] = auditKeys(context);
+  const log = runtime.keys.fleet('audit');
   try {
     const args = { id, ...recordArgs(record) };
     const [changes] = await store.call(scripts.fleetAuditEnd, [log, runtime.fleetKeys.meta], 0, args);
@@ -101,18 +106,33 @@ export function parseRecord(id: unknown, text: unknown): AuditRecord {
 }
 
 export async function readAudit(context: AdminContext, query: AuditQuery): Promise<Page<AuditRecord>> {
-  const { cursor, limit = DEFAULT_PAGE_SIZE, kind, name, subject, actor } = validate(AuditQuery, query);
+  const { cursor, limit = DEFAULT_PAGE_SIZE, kind, name, subject, actor, partial } = validate(AuditQuery, query);
   if (cursor !== undefined && !/^[1-9]\d{0,12}$/.test(cursor)) throw badCursor();
-  if (name !== undefined && kind === undefined) throw new ConfigError('kind', 'is required with name');
-  const policy = kind && policyId(kind, checkName(name));
+  if (!partial && name !== undefined && kind === undefined) throw new ConfigError('kind', 'is required with name');
+  const policy = partial ? undefined : kind && policyId(kind, checkName(name));
+  const filter = partial ? containing : equalTo;
   const filters: Filter[] = [];
-  if (subject !== undefined) filters.push(['subject', checkSubject(subject)]);
-  if (actor !== undefined) filters.push(['actor', checkName(actor, 'actor')]);
+  if (partial && kind !== undefined) filters.push(equalTo('kind', kind));
+  if (partial && name !== undefined) filters.push(containing('name', checkSubject(name, 'name')));
+  if (subject !== undefined) filters.push(filter('subject', checkSubject(subject)));
+  if (actor !== undefined) filters.push(filter('actor', checkSubject(actor, 'actor')));
 
   const found = await findRecords(context, policy, filters, cursor ? Number(cursor) : undefined, limit + 1);
   const now = context.runtime.now();
   const items = found.slice(0, limit).map((record) => withTrueOutcome(record, now));
   return { items, nextCursor: found.length > limit ? String(items.at(-1)?.id) : null, now };
+}
+
+function equalTo(field: 'kind' | 'subject' | 'actor', value: string): Filter {
+  return { matches: (record) => record[field] === value, text: `"${field}":${JSON.stringify(value)}` };
+}
+
+function containing(field: 'name' | 'subject' | 'actor', typed: string): Filter {
+  const wanted = typed.trim().toLowerCase();
+  return {
+    matches: (record) => record[field]?.toLowerCase().includes(wanted) ?? false,
+    text: JSON.stringify(wanted).slice(1, -1),
+  };
 }
 
 /** Gives at least `wanted` records older than `cursor`, if there are so many. */
@@ -124,22 +144,17 @@ async function findRecords(
   wanted: number,
 ): Promise<AuditRecord[]> {
   const count = filters.length > 0 ? RECORDS_SEARCHED : wanted;
-  // Redis leaves out most records by their text. The same text could be in a request, so the fields are compared too.
-  const texts = filters.map(([field, value]) => `"${field}":${JSON.stringify(value)}`);
+  // Lua knows the case of ASCII letters only, so it is given the ASCII parts.
+  const texts = filters.flatMap(({ text }) => text.match(/[ -~]+/g) ?? []).map((text) => text.toLowerCase());
   const found: AuditRecord[] = [];
-  for (let before = cursor; found.length < wanted; ) {
-    const reply = await context.store.call(scripts.fleetReadAudit, auditKeys(context), 0, {
-      count,
-      before,
-      policy,
-      texts,
-    });
-    for (let i = 0; i < reply.length; i += 2) {
-      const record = reply[i + 1] === '' ? undefined : parseRecord(reply[i], reply[i + 1]);
-      if (record && filters.every(([field, value]) => record[field] === value)) found.push(record);
+  for (let before = cursor; found.length < wanted && before !== 0; ) {
+    const args = { count, before, policy, texts };
+    const [last, ...pairs] = await context.store.call(scripts.fleetReadAudit, auditKeys(context), 0, args);
+    for (let i = 0; i < pairs.length; i += 2) {
+      const record = parseRecord(pairs[i], pairs[i + 1]);
+      if (filters.every(({ matches }) => matches(record))) found.push(record);
     }
-    if (reply.length < 2 * count) break;
-    before = Number(reply.at(-2));
+    before = Number(last);
   }
   return found;
 }

@@ -59,8 +59,10 @@ export async function readCircuit(
     ownStatus: statusOf(name, subject, own),
     stored: own !== undefined,
     outage: own && status.state !== 'closed' ? outageOf(own) : null,
-    history: history.map(({ at, from, to, cause, replica = null, error = null, reason = null, by = null }) => {
-      return { at, from, to, cause, replica, error, reason, by };
+    history: history.map(({ at, from, to, cause, replica = null, error = null, reason = null, by = null, outage }) => {
+      const ended = to === 'closed' &&
+        outage && { outage: { ...describeTrip(outage), failedProbes: outage.failedProbes } };
+      return { at, from, to, cause, replica, error, reason, by, ...ended };
     }),
   };
 }

@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { ALL_SUBJECTS_TTL_MS } from '../../client/breaker/all-subjects.js';
 import { reindex } from '../../client/breaker/open-index.js';
+import { OutageLog } from '../../client/breaker/outages.js';
 import {
   type AllSubjectsRecord,
   type CircuitView,
@@ -191,9 +192,13 @@ async function changeCircuit(
   const [foundText, ...changes] = await store.call(scripts.breakerCommand, keys, 0, args);
   const found: Pick<CircuitView, 'state' | 'hold'> = JSON.parse(String(foundText));
   if (changes.length === 0) throw conflict(found.hold ?? command.inheritedHold);
+  const outages = new OutageLog({ runtime, store });
   for (const change of script.parseChanges(changes)) {
     runtime.messages.emit('ownCircuit', { ...change, type: 'breaker', name, subject });
+    outages.noteChange({ name, subject }, change);
   }
+  // The change is made. If the log misses it, a refused call or the circuit's own history makes up for that.
+  await outages.flush().catch((err) => runtime.events.log('warn', { err, name }, 'An outage was not logged'));
   return { state: found.state, hold: describeHold(found.hold) };
 }
 

@@ -11,7 +11,7 @@ import { scripts } from '../../client/redis/scripts.generated.js';
 import { countReplicas, findPolicy, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { type AdminKind, describePolicy } from './policy.js';
-import { DEFAULT_TOP_SUBJECTS, type LimiterInfo, TopQuery, type TopSubjects } from './schemas.js';
+import { DEFAULT_TOP_SUBJECTS, type LimiterInfo, NoFields, TopQuery, type TopSubjects } from './schemas.js';
 
 /** The limits of a rule that a patch can change. */
 export const RULE_NUMBERS = ['limit', 'windowMs', 'burst', 'anchorDay'];
@@ -53,7 +53,8 @@ function optionsOfRule(rule: ResolvedRule): object {
   return { algorithm, limit, windowMs, burst, align: aligned && 'clock', perMember, warnAt };
 }
 
-export async function getLimiter(context: AdminContext, name: string): Promise<LimiterInfo> {
+export async function getLimiter(context: AdminContext, name: string, options: unknown): Promise<LimiterInfo> {
+  validate(NoFields, options);
   return limiterInfo(context, await findPolicy(context, 'limiter', name));
 }
 

@@ -130,7 +130,7 @@ export class FleetReader {
       if (fallen.length === 0) continue;
       const repair = store.call(
         scripts.fleetRaiseCounters,
-        [key],
+        [key, runtime.fleetKeys.traffic(policyId(kind, reading.name))[0]],
         { policyTtlMs: POLICY_TTL_MS },
         Object.fromEntries(fallen),
       );

@@ -24,6 +24,8 @@ import type {
   ImportResult,
   LimiterInfo,
   ListQuery,
+  Outage,
+  OutageQuery,
   OverrideBody,
   Page,
   PatchBody,
@@ -34,6 +36,7 @@ import type {
   TimedBody,
   TopQuery,
   TopSubjects,
+  TrafficQuery,
   Usage,
 } from './schemas.js';
 
@@ -55,7 +58,7 @@ interface OfMember {
 
 /** The actions that every kind of policy has. */
 export interface PolicyAdmin<Item, Detail> {
-  list(query?: ListQuery): Promise<Page<Item>>;
+  list(query?: ListQuery & TrafficQuery): Promise<Page<Item>>;
   /** Merges options into the live patch, leaving its other fields alone. */
   patch(name: string, change: PatchBody): Promise<Detail>;
   /** Removes the whole patch. */
@@ -64,7 +67,7 @@ export interface PolicyAdmin<Item, Detail> {
 
 /** Operators' actions on breakers. */
 export interface BreakerAdmin extends PolicyAdmin<BreakerInfo, BreakerDetail> {
-  get(name: string, options?: OfSubject): Promise<BreakerDetail>;
+  get(name: string, options?: OfSubject & TrafficQuery): Promise<BreakerDetail>;
   /** Holds the circuit open until it is reset, or for `forMs` and then half-open. */
   trip(name: string, options?: HoldBody & OfSubject): Promise<BreakerChange>;
   /** Holds the circuit closed until it is reset, or for `forMs`. */
@@ -79,7 +82,7 @@ export interface BreakerAdmin extends PolicyAdmin<BreakerInfo, BreakerDetail> {
 
 /** Operators' actions on limiters. */
 export interface LimiterAdmin extends PolicyAdmin<LimiterInfo, LimiterInfo> {
-  get(name: string): Promise<LimiterInfo>;
+  get(name: string, options?: TrafficQuery): Promise<LimiterInfo>;
   /** One subject's decision, with nothing spent. */
   usage(name: string, subject: Subject, options?: OfMember): Promise<Usage>;
   /** Forgets usage and lockout. An override or ban stays. */
@@ -102,7 +105,7 @@ export interface LimiterAdmin extends PolicyAdmin<LimiterInfo, LimiterInfo> {
 
 /** Operators' actions on bulkheads. */
 export interface BulkheadAdmin extends PolicyAdmin<BulkheadInfo, BulkheadDetail> {
-  get(name: string, options?: OfSubject): Promise<BulkheadDetail>;
+  get(name: string, options?: OfSubject & TrafficQuery): Promise<BulkheadDetail>;
   /** The subjects with the most permits and waiting calls. */
   subjects(name: string, query?: BusySubjectsQuery): Promise<BusySubjects>;
   /** Frees a permit's place, and aborts its holder's signal. */
@@ -119,7 +122,9 @@ export interface Admin {
   readonly bulkheads: BulkheadAdmin;
   pipelines(query?: ListQuery): Promise<Page<PipelineInfo>>;
   replicas(): Promise<ReplicaList>;
-  /** The last 10,000 changes, newest first. */
+  /** Breakers' outages, newest first. */
+  outages(query?: OutageQuery): Promise<Page<Outage>>;
+  /** Operators' changes, newest first. */
   audit(query?: AuditQuery): Promise<Page<AuditRecord>>;
   /** Every hold, patch, override, ban and assignment in force. */
   export(): Promise<ExportDocument>;

@@ -7,6 +7,7 @@ import { addBackup } from './commands/backup.js';
 import { addBreakers } from './commands/breakers.js';
 import { addBulkheads } from './commands/bulkheads.js';
 import { addFleet } from './commands/fleet.js';
+import { addHistory } from './commands/history.js';
 import { addLimiters } from './commands/limiters.js';
 import { addPatches } from './commands/patches.js';
 import { addSidecar } from './commands/sidecar.js';
@@ -16,7 +17,7 @@ import { addWatch } from './commands/watch.js';
 import { type OutputFlags, report, say } from './output.js';
 
 const GROUPS = {
-  'In an incident:': [addStatus, addWatch],
+  'In an incident:': [addStatus, addWatch, addHistory],
   'Breakers:': [addBreakers],
   'Limiters:': [addLimiters, addUsage],
   'Bulkheads:': [addBulkheads],

@@ -80,6 +80,15 @@ export function causeText({ cause, by, error, replica }: Partial<Transition> & {
 const openedText = (trip: Trip): string =>
   trip.cause === 'trip' ? "An operator's timed trip has ended" : causeText(trip);
 
+/** The same for a whole outage. If the latest probe failed in another way than the first calls did, that comes first. */
+function outageText(began: Trip, lastTrip: Trip | null): string {
+  const isSlow = lastTrip?.cause === 'probe-slow' && began.cause !== 'slow-call-rate';
+  const isOtherError = lastTrip?.cause === 'probe-failed' && lastTrip.error !== began.error;
+  if (began === lastTrip || !(isSlow || isOtherError)) return openedText(began);
+  const latest = isSlow ? 'Probes are now slow' : joinPresent(['Probes now fail', lastTrip.error], ': ');
+  return `${latest}. At first: ${began.cause === 'trip' ? 'Tripped by an operator' : causeText(began)}`;
+}
+
 export function holdText({ type, by, since }: Hold, now: number): string {
   return `${CAUSES[type]} by ${author(by)} ${ago(since, now)}`;
 }
@@ -170,7 +179,7 @@ function outageStatus(info: BreakerInfo, time: TimeFormat): Status {
       : `${probes.successes} of ${options?.successesToClose ?? 'the'} probes have succeeded`;
   return {
     ...BADGES[state],
-    why: began ? openedText(began) : undefined,
+    why: began ? outageText(began, lastTrip) : undefined,
     next: joinPresent([`Opened at ${time(at)}, ${ago(at, now)}`, sinceText(info), progress], '; '),
   };
 }
@@ -198,7 +207,7 @@ export function listedSubjectStatus(
   const began = outage ?? lastTrip;
   if (!began) return BADGES[state];
   const next = joinPresent([`Opened ${ago(began.at, now)}`, sinceText({ state, outage, lastTrip })], '; ');
-  return { ...BADGES[state], why: openedText(began), next };
+  return { ...BADGES[state], why: outageText(began, lastTrip), next };
 }
 
 function subjectStatus(info: BreakerInfo, time: TimeFormat): Status {
@@ -283,24 +292,31 @@ function folded(run: Transition[], time: TimeFormat, total = 0): Episode[] {
   return [...(newest === last ? [] : [episodeOf(newest)]), { ...episodeOf(last), text }];
 }
 
-/** Newest first. Probe cycles are folded together, and the trip that began the present outage is always there. */
+/** Newest first. Probe cycles are folded together, and the trip that began each outage is always there. */
 export function episodesOf(
   { history, outage }: Pick<BreakerDetail, 'history' | 'outage'>,
   time: TimeFormat,
 ): Episode[] {
   const episodes: Episode[] = [];
   let run: Transition[] = [];
+  /** The outage that the changes being read belong to. */
+  let current = outage ?? undefined;
+  /** Its failed probes that no row has counted yet. */
+  let uncounted = current?.failedProbes ?? 0;
   for (const change of history) {
     if (isInProbeCycle(change)) {
       run.push(change);
       continue;
     }
-    episodes.push(...folded(run, time, episodes.length === 0 ? outage?.failedProbes : 0), episodeOf(change));
+    episodes.push(...folded(run, time), episodeOf(change));
+    uncounted -= run.filter(isFailedProbe).length;
     run = [];
+    if (change.to === 'closed' || change.from === 'closed') {
+      current = change.outage;
+      uncounted = current?.failedProbes ?? 0;
+    }
   }
-  episodes.push(...folded(run, time, episodes.length === 0 ? outage?.failedProbes : 0));
-  if (outage && history.every(({ at }) => at > outage.at)) {
-    episodes.push({ at: outage.at, became: circuitBadge('open'), text: causeText(outage), reason: null });
-  }
+  episodes.push(...folded(run, time, uncounted));
+  if (current) episodes.push({ at: current.at, became: circuitBadge('open'), text: causeText(current), reason: null });
   return episodes;
 }

@@ -9,6 +9,8 @@ import {
   Identity,
   ListQuery,
   NoFields,
+  Outage,
+  OutageQuery,
   PageOf,
   PipelineInfo,
   ReplicaList,
@@ -52,6 +54,11 @@ export function fleetRoutes(app: Routes, namespace: string, tokens: TokenSet): v
     '/v1/pipelines',
     { schema: { ...answers('pipelines', 'List the named pipelines', PageOf(PipelineInfo)), querystring: ListQuery } },
     ({ admin, query }) => admin.pipelines(query),
+  );
+  app.get(
+    '/v1/outages',
+    { schema: { ...answers('outages', "Breakers' outages, newest first", PageOf(Outage)), querystring: OutageQuery } },
+    ({ admin, query }) => admin.outages(query),
   );
   app.get(
     '/v1/audit',

@@ -29,12 +29,16 @@ import {
   TimedBody,
   TopQuery,
   TopSubjects,
+  TrafficQuery,
   Usage,
 } from '../admin/schemas.js';
 import { answers, type Routes } from './openapi.js';
 
 const Named = Type.Object({ name: Type.String({ description: 'Percent-encoded' }) });
 const OptionalSubject = Strict({ subject: Type.Optional(Type.String()) });
+
+const PolicyListQuery = Strict({ ...ListQuery.properties, ...TrafficQuery.properties });
+const DetailQuery = Strict({ ...OptionalSubject.properties, ...TrafficQuery.properties });
 
 const ofSubject = { params: Named, querystring: Strict({ subject: Type.String() }) };
 const ofMember = {
@@ -65,7 +69,7 @@ function commonRoutes(app: Routes, kind: PolicyKind, Item: TSchema, Detail: TSch
 
   app.get(
     `/v1/${group}`,
-    { schema: { ...answers(`${group}.list`, `List the ${group}`, PageOf(Item)), querystring: ListQuery } },
+    { schema: { ...answers(`${group}.list`, `List the ${group}`, PageOf(Item)), querystring: PolicyListQuery } },
     ({ admin, query }) => admin[group].list(query),
   );
   app.patch(
@@ -88,7 +92,13 @@ function breakerRoutes(app: Routes): void {
 
   app.get(
     '/v1/breakers/:name',
-    { schema: { ...answers('breakers.get', "A breaker's state and history", BreakerDetail), ...target } },
+    {
+      schema: {
+        ...answers('breakers.get', "A breaker's state and history", BreakerDetail),
+        params: Named,
+        querystring: DetailQuery,
+      },
+    },
     ({ admin, params, query }) => admin.breakers.get(params.name, query),
   );
   app.get(
@@ -127,8 +137,14 @@ function limiterRoutes(app: Routes): void {
 
   app.get(
     '/v1/limiters/:name',
-    { schema: { ...answers('limiters.get', "A limiter's rules", LimiterInfo), params: Named, querystring: NoFields } },
-    ({ admin, params }) => admin.limiters.get(params.name),
+    {
+      schema: {
+        ...answers('limiters.get', "A limiter's rules", LimiterInfo),
+        params: Named,
+        querystring: TrafficQuery,
+      },
+    },
+    ({ admin, params, query }) => admin.limiters.get(params.name, query),
   );
   app.get(
     '/v1/limiters/:name/overrides',
@@ -216,7 +232,7 @@ function bulkheadRoutes(app: Routes): void {
       schema: {
         ...answers('bulkheads.get', "A bulkhead's occupancy and permit holders", BulkheadDetail),
         params: Named,
-        querystring: OptionalSubject,
+        querystring: DetailQuery,
       },
     },
     ({ admin, params, query }) => admin.bulkheads.get(params.name, query),

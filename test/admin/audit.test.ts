@@ -1,4 +1,4 @@
-import type { AdminEvent } from 'switchgear/admin';
+import { type AdminEvent, createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
 import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { rawRedis, sharedStores } from '../support/gear.js';
@@ -62,15 +62,36 @@ describe.concurrent.each(sharedStores)('on $name', (store) => {
     await expect(admin.audit({ name: 'payments' })).rejects.toMatchObject({ field: 'kind' });
   });
 
-  test('the last 10,000 records are kept', async () => {
-    const { admin, namespace } = await withPolicies();
+  test("one actor's flood evicts only its own records, in a log that was stored with no order too", async () => {
+    const { admin, own, namespace } = await withPolicies();
     const redis = rawRedis(await store.url());
-    await admin.breakers.reset('payments');
-    await admin.breakers.reset('payments');
-    await redis.hset(`${namespace}:v1:fleet:{fleet}:audit`, 'last', 10_000);
-    await admin.breakers.reset('payments');
-    expect((await admin.audit({ kind: 'breaker', name: 'payments' })).items).toMatchObject([{ id: 10_001 }, { id: 2 }]);
-    expect(await redis.zcard(`${namespace}:v1:fleet:{fleet}:audit-index`)).toBe(2);
+    const log = `${namespace}:v1:fleet:{fleet}:audit`;
+    await admin.limiters.ban('api', 'u');
+    const stored = (await redis.hget(log, '1')) as string;
+    const flood = Array.from({ length: 9999 }, (_, i) => [i + 2, stored.replace('alice', 'robot')]);
+    await redis.hset(log, { ...Object.fromEntries(flood), last: 10_000 });
+    await redis.del(`${log}-order`, `${log}-actors`);
+    const ids = async (query: object) => (await admin.audit(query)).items.map(({ id }) => id);
+    expect(await ids({ actor: 'alice' })).toEqual([1]);
+
+    const robot = createAdmin(own, { actor: 'robot' });
+    for (let n = 0; n < 25; n++) await robot.limiters.ban('api', n);
+    expect(await ids({ actor: 'alice' })).toEqual([1]);
+    expect(await ids({ cursor: '28' })).toEqual([27, 26, 1]);
+    expect(await ids({ limit: 2 })).toEqual([10_025, 10_024]);
+    expect(await redis.zrange(`${log}-actors`, 0, -1, 'WITHSCORES')).toEqual(['"alice"', '1', '"robot"', '10000']);
+  });
+
+  test('a partial filter matches any part of a name, subject or actor, in either case', async () => {
+    const { admin } = await withPolicies();
+    await admin.limiters.ban('api', 'Émile "E" Roy', { reason: 'not payments' });
+    await admin.breakers.reset('payments', { subject: 'royal' });
+    const ids = async (query: object) => (await admin.audit({ ...query, partial: true })).items.map(({ id }) => id);
+    expect(await ids({ subject: ' ROY ' })).toEqual([2, 1]);
+    expect(await ids({ subject: 'émile "e' })).toEqual([1]);
+    expect(await ids({ name: 'Pay', actor: 'ALI' })).toEqual([2]);
+    expect(await ids({ kind: 'limiter' })).toEqual([1]);
+    expect((await admin.audit({ subject: 'roy' })).items).toEqual([]);
   });
 
   test('no record, no change', async () => {

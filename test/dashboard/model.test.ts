@@ -3,12 +3,12 @@ import { trip } from '../../server/dashboard/app/changes/breaker.js';
 import { readEdits } from '../../server/dashboard/app/changes/fields.js';
 import { unpatch } from '../../server/dashboard/app/changes/patch.js';
 import { uptakeOf } from '../../server/dashboard/app/changes/receipt.js';
-import { Traffic } from '../../server/dashboard/app/data/traffic.js';
+import { RateMeter, ratesOf } from '../../server/dashboard/app/data/rates.js';
 import { statusOf } from '../../server/describe/policy.js';
 import { nest } from '../../server/describe/settings.js';
 
 function trafficOf(...readings: [at: number, totals: Record<string, number>][]) {
-  const traffic = new Traffic();
+  const traffic = new RateMeter();
   for (const [at, totals] of readings) traffic.add(at, totals);
   return traffic;
 }
@@ -24,11 +24,12 @@ describe('a rate', () => {
     expect(traffic.rate('allowed')).toBeUndefined();
   });
 
-  test('is kept for five minutes', () => {
-    const traffic = new Traffic();
-    for (let at = 0; at <= 3_600_000; at += 2000) traffic.add(at, { allowed: at / 100 });
-    expect(traffic.rates).toHaveLength(151);
-    expect(traffic.rate('allowed')).toBe(10);
+  test('over time is 0 in a step with no calls, and is of the time so far in the step in progress', () => {
+    const steps = [0, 120_000].map((at) => ({ at, counts: { allowed: 600 } }));
+    const rates = (to: number) =>
+      ratesOf({ from: 0, to, stepMs: 60_000, steps }).map(({ values }) => values.allowed ?? 0);
+    expect(rates(130_000)).toEqual([10, 0, 60]);
+    expect(rates(121_000)).toEqual([10, 0]);
   });
 });
 

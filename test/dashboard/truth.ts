@@ -58,7 +58,7 @@ export function truth(open: Open) {
     proxy.restore();
   }, 60_000);
 
-  test('a long outage is told by its first cause, with its probe cycles folded', async () => {
+  test('a long outage is told by its latest error and its first cause, with its probe cycles folded', async () => {
     const clock = testClock(Date.now());
     const { url, gear } = await startFleet({ clock });
     const payments = gear.breaker('payments', { ...FRAGILE, openMs: 5000, consistency: 'strict' });
@@ -72,7 +72,29 @@ export function truth(open: Open) {
     await shows(page.locator('.verdict'), /Too many failures in a row.*ENOTFOUND.*5m.* ago; 60 probes failed/);
     await shows(panel(page, 'History').locator('tbody tr'), /^.*60 probes failed.*ETIMEDOUT.*\n.*ENOTFOUND.*$/);
     expect(await panel(page, 'History').textContent()).not.toContain('Failures in a row');
-    await shows(panel(page, 'Subjects in trouble'), /euOpenToo many failures.*ENOTFOUND.*60 probes failed/);
+    await shows(panel(page, 'Subjects in trouble'), /euOpenProbes now fail.*ETIMEDOUT.*ENOTFOUND.*60 probes failed/);
+  });
+
+  test('after an incident, a fresh page has its length, its refused calls, its traffic and the changes', async () => {
+    const clock = testClock(Date.now() - 3 * 3_600_000);
+    const { url, gear, bob } = await startFleet({ clock });
+    const payments = gear.breaker('payments', { ...FRAGILE, consistency: 'strict' });
+    await fail(payments);
+    for (let minute = 0; minute < 5; minute++) {
+      await Promise.all(Array.from({ length: 300 }, () => outcomeOf(payments)));
+      await gear.flush();
+      clock.advance(60_000);
+    }
+    await bob.breakers.reset('payments', { reason: 'provider is back' });
+    clock.set(Date.now());
+
+    const page = await open(url);
+    await shows(panel(page, 'Recent outages'), /payments.*5m1,500Too many failures.*ECONNRESET.*reset ended it/);
+    await panel(page, 'Recent outages').getByRole('link', { name: 'payments' }).click();
+    await shows(panel(page, 'Traffic'), /Failed 1Refused 1,500.*calls in 24 hours/);
+    await page.getByRole('img', { name: /bob reset payments: provider is back/ }).waitFor();
+    await page.goto(`${url}/#/audit?name=PAY&actor=Bo`);
+    await shows(page.locator('tbody'), 'provider is back');
   });
 
   test('the words match the state: slow calls, Retry-After, and a timed trip that has ended', async () => {

@@ -10,8 +10,12 @@ const page = readPage('docs/internals/storage.md');
 
 /** What the first release did not have, and so the fixture lacks. */
 const ADDED_KEYS = [
-  ...['manifests', 'vanished', 'vanished-profiles'].map((part) => `fleet:{fleet}:${part}`),
-  ...['top:<outcome>:<period>', 'busy', 'busy-expiry'].map((part) => `fleet:{fleet}:<policy>:${part}`),
+  ...['manifests', 'vanished', 'vanished-profiles', 'audit-order', 'audit-actors', 'outages', 'outage-index'].map(
+    (part) => `fleet:{fleet}:${part}`,
+  ),
+  ...['top:<outcome>:<period>', 'busy', 'busy-expiry', 'traffic', 'traffic-day'].map(
+    (part) => `fleet:{fleet}:<policy>:${part}`,
+  ),
   'limiter:{<name>:<subject>}:q<period>[.<rule>][:<member>]',
   'limiter:{<name>:<subject>}:gaps',
   'limiter:{<name>:<subject>}:<kind>[.<rule>][:<member>]#warned',

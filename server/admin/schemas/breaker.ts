@@ -1,7 +1,7 @@
 // Requests and responses about breakers.
 import { type Static, Type } from '@sinclair/typebox';
 import { Strict } from '../../../client/core/options.js';
-import { ChangeBody, Nullable, OneOf, PolicyInfo, Time, TimedBody } from './common.js';
+import { ChangeBody, Nullable, OneOf, PageQuery, PolicyInfo, Time, TimedBody } from './common.js';
 
 const State = OneOf('closed', 'open', 'half-open');
 const Text = Nullable(Type.String());
@@ -47,7 +47,19 @@ export const BreakerInfo = Type.Object({
 /** A breaker's own circuit, or one subject's. `counters` and the fields about subjects always cover the whole breaker. */
 export type BreakerInfo = Static<typeof BreakerInfo>;
 
-export const Transition = Type.Object({ ...tripProperties, from: State, to: State, reason: Text, by: Text });
+export const Transition = Type.Object({
+  ...tripProperties,
+  from: State,
+  to: State,
+  reason: Text,
+  by: Text,
+  outage: Type.Optional(
+    Type.Object(
+      { ...tripProperties, failedProbes: Type.Integer() },
+      { description: 'On a change that ends an outage: the trip that began it' },
+    ),
+  ),
+});
 /** A change of state, or of hold, in which case `from` and `to` may be the same. */
 export type Transition = Static<typeof Transition>;
 
@@ -80,6 +92,30 @@ export const BreakerSubject = Type.Object({
 });
 /** A subject whose circuit is not closed, or is held. */
 export type BreakerSubject = Static<typeof BreakerSubject>;
+
+export const OutageQuery = Strict({
+  ...PageQuery.properties,
+  name: Type.Optional(Type.String()),
+  subject: Type.Optional(Type.String()),
+});
+/** A page of outages: of every breaker, of one with all its subjects, or of one subject. */
+export type OutageQuery = Static<typeof OutageQuery>;
+
+export const Outage = Type.Object({
+  name: Type.String(),
+  subject: Text,
+  ...tripProperties,
+  by: Text,
+  ongoing: Type.Boolean(),
+  endedAt: Nullable(Time),
+  endCause: Text,
+  durationMs: Nullable(Type.Integer({ description: 'So far, if it is ongoing. null if its end is not known' })),
+  failedProbes: Type.Integer(),
+  refused: Type.Integer(),
+  shadowRefused: Type.Integer(),
+});
+/** One circuit's time from opening, at `at`, to closing. `by` is the operator whose trip began it, if one did. */
+export type Outage = Static<typeof Outage>;
 
 const breakerCommand = {
   allSubjects: Type.Optional(

@@ -79,6 +79,21 @@ export const ListQuery = Strict({ ...paging, prefix: Type.Optional(Type.String({
 /** A page of policies or subjects, or of those whose names start with `prefix`. */
 export type ListQuery = Static<typeof ListQuery>;
 
+export const TrafficQuery = Strict({ trafficMs: Type.Optional(Duration(1, 24 * 3_600_000)) });
+/** Asks for a policy's `traffic` over this much of the past: 24 hours at most. */
+export type TrafficQuery = Static<typeof TrafficQuery>;
+
+export const Traffic = Type.Object({
+  from: Time,
+  to: Time,
+  stepMs: Type.Integer({ description: '5 seconds for up to 15 minutes of traffic, and a minute for more' }),
+  steps: Type.Array(Type.Object({ at: Time, counts: Type.Record(Type.String(), Type.Integer()) }), {
+    description: 'Oldest first. A step with no calls is left out, and so is a count of 0',
+  }),
+});
+/** The fleet's calls over time, of all subjects together. The last step may be in progress. */
+export type Traffic = Static<typeof Traffic>;
+
 export const ChangeBody = Strict({
   reason: Type.Optional(Type.String({ maxLength: 1000, description: 'Kept in the audit log' })),
 });
@@ -121,6 +136,7 @@ export const PolicyInfo = Type.Object({
   replicas: Type.Integer({ description: 'How many live replicas declare it' }),
   patch: Nullable(LivePatch),
   counters: Type.Record(Type.String(), Type.Integer(), { description: "The fleet's running totals" }),
+  traffic: Type.Optional(Traffic),
   now: Time,
 });
 /** What is known of any policy. `options` is the commonest declaration, with defaults and the patch applied. */

@@ -22,6 +22,7 @@ import { joined, type Line, type Part, sections, styled, table, timestamp } from
 interface AuditFlags extends Flags {
   limit: number;
   actor?: string;
+  exact?: boolean;
 }
 
 /** Why the fleet may not be doing what Redis says. */
@@ -94,15 +95,17 @@ export function addFleet(program: Command): void {
   );
   reading(program, 'audit', 'who did what and why, newest first')
     .addArgument(kindArgument('[kind]'))
-    .argument('[name]', "with kind: one policy's records")
-    .option('--subject <subject>', "one subject's records")
-    .option('--actor <name>', "the changes made with one token's name")
+    .argument('[name]', 'with kind: the records of policies whose names contain this')
+    .option('--subject <subject>', 'the records of subjects that contain this, in either case')
+    .option('--actor <name>', 'the changes made by names that contain this, in either case')
+    .option('--exact', 'match the name, --subject and --actor whole, and in their own case')
     .option('-n, --limit <count>', 'the most records to show', parseCount, 20)
     .action(async (kind: string | undefined, name: string | undefined, flags: AuditFlags) => {
       if (kind && name === undefined)
         throw new Failure('USAGE', `Name the ${kind} too, or leave both out for every record`);
       const { subject, actor, limit } = flags;
-      show(flags, await list<AuditRecord>('/v1/audit', { kind, name, subject, actor }, limit), auditTable);
+      const partial = !flags.exact;
+      show(flags, await list<AuditRecord>('/v1/audit', { kind, name, subject, actor, partial }, limit), auditTable);
     });
   reading(program, 'whoami', "the token's name and role").action(async (flags: Flags) =>
     show(flags, await call<Identity>('GET', '/v1/whoami'), ({ name, role, namespace }) => [

@@ -1,9 +1,18 @@
 // The commands that an incident starts with: what is in trouble, and which subjects are behind it.
 import type { Command } from 'commander';
-import type { BreakerInfo, BulkheadInfo, Identity, LimiterInfo, PolicyInfo, ReplicaList } from '../../admin/schemas.js';
+import type {
+  BreakerInfo,
+  BulkheadInfo,
+  Identity,
+  LimiterInfo,
+  Outage,
+  PolicyInfo,
+  ReplicaList,
+} from '../../admin/schemas.js';
 import { subjectsOnlyHold } from '../../describe/breaker.js';
 import { isFull } from '../../describe/bulkhead.js';
 import { count, shortList } from '../../describe/format.js';
+import { isRecent } from '../../describe/history.js';
 import { isPatchIgnored } from '../../describe/patches.js';
 import { isSilent, silentText } from '../../describe/replicas.js';
 import type { Kind } from '../../describe/status.js';
@@ -14,11 +23,13 @@ import { joined, Line, type Part, sections, shellWord, styled } from '../termina
 import { breakerTable, isOpenOrHeld, showBreakerSubjects } from './breakers.js';
 import { bulkheadTable, showBusySubjects } from './bulkheads.js';
 import { fleetNotices } from './fleet.js';
+import { outageTable } from './history.js';
 import { limiterTable, showTop } from './limiters.js';
 
 /** Of each kind, so that healthy policies cannot scroll the open ones off the screen. */
 const QUIET_ROWS = 10;
 const HINTS_SHOWN = 3;
+const OUTAGES_SHOWN = 5;
 
 interface Overview extends Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'restoredFrom' | 'now'> {
   namespace: string;
@@ -27,6 +38,8 @@ interface Overview extends Pick<ReplicaList, 'vanished' | 'dataLostAt' | 'restor
   limiters: LimiterInfo[];
   bulkheads: BulkheadInfo[];
   replicas: ReplicaList['items'];
+  /** The newest of the last 24 hours. */
+  outages: Outage[];
 }
 
 function abridged<Item extends PolicyInfo>(
@@ -102,17 +115,19 @@ function statusView(status: Overview): Part[] {
     abridged('breakers', breakers, breakerTable, isOpenOrHeld),
     abridged('bulkheads', bulkheads, bulkheadTable, (bulkhead) => isFull(bulkhead) || bulkhead.busySubjects > 0),
     abridged('limiters', limiters, limiterTable),
+    outageTable(status.outages),
     nextSteps({ ...status, limiters }),
   );
 }
 
 async function readStatus(): Promise<Overview> {
-  const [{ namespace, tokenProblems }, breakers, limiters, bulkheads, replicas] = await Promise.all([
+  const [{ namespace, tokenProblems }, breakers, limiters, bulkheads, replicas, outages] = await Promise.all([
     call<Identity>('GET', '/v1/whoami'),
     list<BreakerInfo>('/v1/breakers'),
     list<LimiterInfo>('/v1/limiters'),
     list<BulkheadInfo>('/v1/bulkheads'),
     call<ReplicaList>('GET', '/v1/replicas'),
+    list<Outage>('/v1/outages', {}, OUTAGES_SHOWN),
   ]);
   return {
     namespace,
@@ -121,6 +136,7 @@ async function readStatus(): Promise<Overview> {
     limiters: limiters.items,
     bulkheads: bulkheads.items,
     replicas: replicas.items,
+    outages: outages.items.filter((outage) => isRecent(outage, outages.now)),
     vanished: replicas.vanished,
     dataLostAt: replicas.dataLostAt,
     restoredFrom: replicas.restoredFrom,

@@ -1,31 +1,31 @@
 // Every policy of one kind, with its status and recent traffic.
 
-import type { Page } from '../../../admin/schemas.js';
+import type { Page, Traffic } from '../../../admin/schemas.js';
 import { statusOf } from '../../../describe/policy.js';
 import { type Kind, type Policies, type Status, worstFirst } from '../../../describe/status.js';
 import { clockTime } from '../time.js';
-import type { Api } from './api.js';
+import type { Api, Query } from './api.js';
 import { POLL_INTERVAL_MS } from './poller.js';
-import { Traffic } from './traffic.js';
+import { RateMeter } from './rates.js';
 
 const SWEEP_PAGE_SIZE = 500;
 /** A sweep of several pages rests this many times as long as it took, which bounds the load one tab can cause. */
 const SWEEP_REST_FACTOR = 5;
 const MAX_SPOT_READS = 40;
+const MINUTE_MS = 60_000;
 
 const byName = new Intl.Collator('en', { numeric: true }).compare;
 
 export interface Row<K extends Kind = Kind> {
   kind: K;
   info: Policies[K];
-  traffic: Traffic;
+  rates: RateMeter;
+  /** In a catalog of several pages, only the policies on screen have it. */
+  lastMinute: Traffic | undefined;
   status: Status;
   /** When its request was sent, on the page's own clock. */
   askedAt: number;
 }
-
-export const levelsOf = (info: Policies[Kind]): Record<string, number> =>
-  'active' in info ? { limit: info.limit ?? 0, active: info.active } : {};
 
 /** Every policy of one kind. The server lists only by name, so trouble can be put first only by reading them all. */
 export class Catalog<K extends Kind> {
@@ -68,7 +68,8 @@ export class Catalog<K extends Kind> {
     const startedAt = performance.now();
     let cursor: string | null = null;
     do {
-      cursor = await this.#read({ cursor, limit: SWEEP_PAGE_SIZE });
+      const trafficMs = this.#rows.size < SWEEP_PAGE_SIZE ? MINUTE_MS : undefined;
+      cursor = await this.#read({ cursor, limit: SWEEP_PAGE_SIZE, trafficMs });
       if (cursor) this.onPage();
     } while (cursor);
     for (const [name, { askedAt }] of this.#rows) if (askedAt < startedAt) this.#rows.delete(name);
@@ -85,19 +86,20 @@ export class Catalog<K extends Kind> {
     const names = new Set([...[...this.#changed].slice(0, MAX_SPOT_READS), ...due]);
     for (const name of names) this.#changed.delete(name);
     // A name sorts first among those that start with it, and a list leaves out the history and the permits.
-    await Promise.all([...names].map((prefix) => this.#read({ prefix, limit: 1 })));
+    await Promise.all([...names].map((prefix) => this.#read({ prefix, limit: 1, trafficMs: MINUTE_MS })));
   }
 
-  async #read(query: { cursor?: string | null; prefix?: string; limit: number }): Promise<string | null> {
+  async #read(query: Query): Promise<string | null> {
     const { kind } = this;
     const askedAt = performance.now();
     const { items, nextCursor } = await this.api.get<Page<Policies[K]>>(`${kind}s`, query);
     for (const info of items) {
       const known = this.find(info.name);
       if (known && known.askedAt > askedAt) continue;
-      const traffic = known?.traffic ?? new Traffic();
-      traffic.add(info.now, info.counters, levelsOf(info));
-      this.#rows.set(info.name, { kind, info, traffic, status: statusOf(info, clockTime, traffic.latest), askedAt });
+      const rates = known?.rates ?? new RateMeter();
+      rates.add(info.now, info.counters);
+      const status = statusOf(info, clockTime, rates.latest);
+      this.#rows.set(info.name, { kind, info, rates, lastMinute: info.traffic ?? known?.lastMinute, status, askedAt });
     }
     this.#ranked = undefined;
     return nextCursor;

@@ -25,8 +25,8 @@ export interface Resource<Data> {
   error?: ApiError | undefined;
 }
 
-/** One route's answer, kept current while the component is on screen. */
-export function useResource<Data>(route: string, query?: Query): Resource<Data> {
+/** One route's answer, kept current while the component is on screen. Reads are at least `restMs` apart. */
+export function useResource<Data>(route: string, query?: Query, restMs = 0): Resource<Data> {
   const fleet = useFleet();
   const path = withQuery(route, query);
   const [state, setState] = useState<Resource<Data> & { path: string }>({ path });
@@ -42,6 +42,7 @@ export function useResource<Data>(route: string, query?: Query): Resource<Data> 
         if (error.code === 'NOT_FOUND') data = undefined;
       }
       if (wanted) setState({ path, data, error });
+      return error ? 0 : restMs;
     });
     return () => {
       wanted = false;

@@ -4,7 +4,7 @@ import type { AuditRecord } from '../../../admin/schemas.js';
 import { deedOf, effectsOf, targetOf } from '../../../describe/audit.js';
 import { KINDS, type Target } from '../../../describe/status.js';
 import { type Query, withQuery } from '../data/api.js';
-import { useFleet, usePages } from '../data/hooks.js';
+import { usePages } from '../data/hooks.js';
 import { useRoute } from '../data/route.js';
 import { Badge, Heading, Panel } from '../parts/basics.js';
 import { typedInto } from '../parts/controls.js';
@@ -57,29 +57,25 @@ function AuditTable({ filters, limit }: { filters: Query; limit: number }): JSX.
 export function AuditPanel({ target: { kind, name, subject } }: { target: Target }): JSX.Element {
   const filters = { kind, name, subject };
   return (
-    <Panel title="Changes" aside={<a href={withQuery('#/audit', filters)}>Audit log</a>}>
+    <Panel title="Changes" aside={<a href={withQuery('#/audit', { ...filters, exact: 'true' })}>Audit log</a>}>
       <AuditTable key={subject} filters={filters} limit={10} />
     </Panel>
   );
 }
 
 export function AuditPage(): JSX.Element {
-  const { catalogs } = useFleet();
   const { query } = useRoute();
-  const { name, subject, actor } = query;
-  // The server finds a policy by kind and name, and a name is nearly always of one kind.
-  const kind = name && (query.kind ?? KINDS.find((known) => catalogs[known].find(name)) ?? KINDS[0]);
-  const filters = { kind, name, subject, actor };
+  const { kind, name, subject, actor, exact } = query;
+  // A link from a policy's page means that policy alone. What is typed may be any part of a name.
+  const isFiltered = kind || name || subject || actor;
+  const filters = { kind, name, subject, actor, partial: isFiltered && !exact ? 'true' : undefined };
   const shown = JSON.stringify(filters);
 
   function submit(event: Event): void {
     event.preventDefault();
     const form = new FormData(event.currentTarget as HTMLFormElement);
     const typed = Object.fromEntries(FILTERS.map(([filter]) => [filter, typedInto(form, filter, query[filter])]));
-    location.hash = withQuery('#/audit', {
-      ...typed,
-      kind: typed.name === name ? (form.get('kind') as string) : undefined,
-    });
+    location.hash = withQuery('#/audit', { ...typed, kind: form.get('kind') as string });
   }
 
   return (
@@ -87,20 +83,19 @@ export function AuditPage(): JSX.Element {
       <Heading title="Audit">
         <p class="muted">Newest first, in your time zone</p>
         <form class="lookup filters" onSubmit={submit}>
-          {kind && (
-            <select
-              key={kind}
-              name="kind"
-              aria-label="Kind"
-              onChange={(event) => event.currentTarget.form?.requestSubmit()}
-            >
-              {KINDS.map((known) => (
-                <option key={known} selected={known === kind}>
-                  {known}
-                </option>
-              ))}
-            </select>
-          )}
+          <select
+            key={kind}
+            name="kind"
+            aria-label="Kind"
+            onChange={(event) => event.currentTarget.form?.requestSubmit()}
+          >
+            <option value="">any kind</option>
+            {KINDS.map((known) => (
+              <option key={known} selected={known === kind}>
+                {known}
+              </option>
+            ))}
+          </select>
           {FILTERS.map(([filter, label]) => (
             <input
               key={`${filter}:${query[filter]}`}

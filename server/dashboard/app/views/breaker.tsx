@@ -18,6 +18,7 @@ import { Actions, Lookup } from '../parts/controls.js';
 import { type Column, PagedTable, RemoteTable } from '../parts/table.js';
 import { Ago, Reason, SubjectLink, When, Why } from '../parts/text.js';
 import { clockTime } from '../time.js';
+import { OutagePanel } from './outages.js';
 import { PolicyPage } from './policy.js';
 
 function TroubledSubjects({ target, info }: { target: Target; info: BreakerDetail }): JSX.Element {
@@ -112,7 +113,12 @@ export function BreakerPage({ target }: { target: Target }): JSX.Element {
       changes={breakerChanges}
       subjects={subjects}
     >
-      {(info) => <History info={info} />}
+      {(info) => (
+        <>
+          <OutagePanel key={target.subject} target={target} />
+          <History info={info} />
+        </>
+      )}
     </PolicyPage>
   );
 }

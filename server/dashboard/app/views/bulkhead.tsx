@@ -1,6 +1,5 @@
 // The page of a bulkhead, or of one of its subjects.
 import type { JSX } from 'preact';
-import { useMemo } from 'preact/hooks';
 import type { BulkheadDetail, BusySubject, BusySubjects, PermitInfo, TenantLoad } from '../../../admin/schemas.js';
 import {
   boundsText,
@@ -16,10 +15,8 @@ import { number, span } from '../../../describe/format.js';
 import type { Target } from '../../../describe/status.js';
 import type { Proposal } from '../changes/proposal.js';
 import { withQuery } from '../data/api.js';
-import { levelsOf } from '../data/catalog.js';
-import { useFleet, useResource } from '../data/hooks.js';
+import { useResource } from '../data/hooks.js';
 import { amendQuery, pathOf, pathTo, useRoute } from '../data/route.js';
-import { Traffic } from '../data/traffic.js';
 import { Empty, Facts, Meter, Panel, Pending } from '../parts/basics.js';
 import { CapChart } from '../parts/chart.js';
 import { Actions, type Deferred, Lookup } from '../parts/controls.js';
@@ -155,12 +152,8 @@ function Permits({ target, info }: { target: Target; info: BulkheadDetail }): JS
   );
 }
 
-/** The catalog has a policy's own cap since the page was opened. A subject's is read only while it is on screen. */
 function AdaptiveCap({ info }: { info: BulkheadDetail }): JSX.Element {
-  const { name, subject, busySubjects, now } = info;
-  const row = useFleet().catalogs.bulkhead.find(name);
-  const own = useMemo(() => new Traffic(), [name, subject]);
-  own.add(now, {}, levelsOf(info));
+  const { name, subject, busySubjects } = info;
   const whose = !subject && busySubjects > 0 && 'Of calls without a subject, ';
   return (
     <Panel
@@ -172,7 +165,7 @@ function AdaptiveCap({ info }: { info: BulkheadDetail }): JSX.Element {
         </span>
       }
     >
-      <CapChart traffic={row && !subject ? row.traffic : own} />
+      <CapChart key={`${name}:${subject}`} info={info} />
     </Panel>
   );
 }

@@ -3,6 +3,7 @@ import type { JSX } from 'preact';
 import { tripText } from '../../../describe/breaker.js';
 import { isBySubject } from '../../../describe/bulkhead.js';
 import { count, number, rate } from '../../../describe/format.js';
+import { TRAFFIC_COUNTERS } from '../../../describe/history.js';
 import { rulesText } from '../../../describe/limiter.js';
 import type { Kind } from '../../../describe/status.js';
 import { breakerChanges } from '../changes/breaker.js';
@@ -10,7 +11,7 @@ import type { Row } from '../data/catalog.js';
 import { useFleet } from '../data/hooks.js';
 import { useRoute } from '../data/route.js';
 import { Badge, Heading, Meter, Pending } from '../parts/basics.js';
-import { SERIES, Sparkline } from '../parts/chart.js';
+import { Sparkline } from '../parts/chart.js';
 import { Actions, Filter, filtered } from '../parts/controls.js';
 import { type Column, MainTable } from '../parts/table.js';
 import { TargetLink, Why } from '../parts/text.js';
@@ -32,7 +33,7 @@ const identity: Column<Row>[] = [
 ];
 
 function traffic(kind: Kind): Column<Row>[] {
-  const figures = SERIES[kind].filter(({ rare }) => !rare);
+  const figures = TRAFFIC_COUNTERS[kind].filter(({ rare }) => !rare);
   return [
     { title: 'Last minute', is: 'trend', cell: (row) => <Sparkline row={row} /> },
     ...figures.map(
@@ -40,8 +41,8 @@ function traffic(kind: Kind): Column<Row>[] {
         title: `${label}/s`,
         is: 'figure',
         cell(row) {
-          const perSecond = row.traffic.rate(counter);
-          const shadowed = counter === 'refused' && row.traffic.rate('shadowRefused');
+          const perSecond = row.rates.rate(counter);
+          const shadowed = counter === 'refused' && row.rates.rate('shadowRefused');
           return (
             <>
               <span class={perSecond ? undefined : 'muted'}>{rate(perSecond)}</span>

@@ -11,13 +11,14 @@ import type { Fleet } from '../data/fleet.js';
 import { useFleet, useResource } from '../data/hooks.js';
 import { linkTo, pathOf } from '../data/route.js';
 import { Badge, Empty, Heading, Panel, Pending } from '../parts/basics.js';
-import { Chart } from '../parts/chart.js';
+import { TrafficChart } from '../parts/chart.js';
 import { Actions } from '../parts/controls.js';
 import { Table } from '../parts/table.js';
 import { Ago, Label, Reason, SubjectLink, TargetLink, Why } from '../parts/text.js';
 import { Deed } from './audit.js';
 import { refusalsOf } from './limiter.js';
 import { BRIEF_COLUMNS } from './list.js';
+import { OutagePanel } from './outages.js';
 
 const MAX_CARDS = 6;
 const MAX_ROWS = 6;
@@ -64,7 +65,7 @@ function Card({ row }: { row: Row }): JSX.Element {
         <Why {...status} />
         <Culprits row={row} />
       </div>
-      <Chart row={row} />
+      <TrafficChart kind={kind} name={info.name} view="card" />
       <footer>
         <Actions changes={'probes' in info ? breakerChanges(info) : [info.options && patch(kind, info)]} />
         <a href={linkTo({ kind, name: info.name })}>Details</a>
@@ -154,6 +155,7 @@ export function Overview(): JSX.Element {
       </div>
       <div class="columns">
         <div class="stack">
+          {fleet.catalogs.breaker.rows.length > 0 && <OutagePanel />}
           {KINDS.map((kind) => (
             <Summary key={kind} kind={kind} />
           ))}

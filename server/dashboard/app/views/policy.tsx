@@ -11,7 +11,7 @@ import type { Proposal } from '../changes/proposal.js';
 import { type Resource, useFleet } from '../data/hooks.js';
 import { linkTo } from '../data/route.js';
 import { Badge, Empty, Panel, Pending, ReplicaChip } from '../parts/basics.js';
-import { Chart } from '../parts/chart.js';
+import { TrafficChart } from '../parts/chart.js';
 import { Actions } from '../parts/controls.js';
 import { Provenance, TargetLink, TargetName, Why } from '../parts/text.js';
 import { clockTime } from '../time.js';
@@ -136,7 +136,7 @@ export function PolicyPage<Info extends Policies[Kind]>(props: PolicyPageProps<I
   const { kind, name, subject } = target;
   const row = useFleet().catalogs[kind].find(name);
   const { data: info, error } = resource;
-  const status = info && statusOf(info, clockTime, subject ? undefined : row?.traffic.latest);
+  const status = info && statusOf(info, clockTime, subject ? undefined : row?.rates.latest);
   return (
     <>
       <div class="heading">
@@ -163,7 +163,8 @@ export function PolicyPage<Info extends Policies[Kind]>(props: PolicyPageProps<I
           <div class="stack">
             {props.subjects?.(info)}
             <Panel title={subject ? 'Traffic of all subjects' : 'Traffic'}>
-              {row ? <Chart row={row} /> : <Pending />}
+              <TrafficChart kind={kind} name={name} view="recent" />
+              <TrafficChart kind={kind} name={name} view="day" />
             </Panel>
             {props.children(info)}
             <AuditPanel target={props.audited ?? target} />
