@@ -140,6 +140,17 @@ describe('on one Redis', () => {
     },
   );
 
+  test("a stored note of one rule's limits is used, and the others are said to be unknown", async () => {
+    const { api, gear, replica, admin } = await declare(store, { rules: { second: PAID.rules.second } });
+    await api.take('u', { limits: { second: { limit: 50 } } });
+    await gear.close();
+    const deployed = await replica('web-2');
+    deployed.limiter('api', { rules: PAID.rules });
+    await deployed.ready();
+    const usage = await admin.limiters.usage('api', 'u');
+    expect([usage.limitsKnown, ...limitsOf(usage)]).toEqual([false, 50, 100]);
+  });
+
   test('a quota gives its reset date and its previous total, and an override can last until it resets', async () => {
     const { api, usage, limiters, clock } = await declare(store);
     const [february, march, april] = ['02', '03', '04'].map((month) => Date.parse(`2027-${month}-01T00:00Z`));

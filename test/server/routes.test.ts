@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import * as schemas from '../../server/admin/schemas.js';
 import { allowConcurrentTests } from '../support/concurrent.js';
 import { sharedStores } from '../support/gear.js';
-import { setUp } from './setup.js';
+import { FIVE_A_MINUTE, setUp } from './setup.js';
 
 allowConcurrentTests();
 
@@ -70,6 +70,39 @@ describe.concurrent.each(sharedStores)('on $name', (store) => {
       expect([...Value.Errors(schema, response.body)], `${method} ${path}`).toEqual([]);
     }
   });
+});
+
+test.concurrent('a plan is assigned, listed and cleared, and a change that was not expected is a 409', async () => {
+  const { request, gear } = await setUp();
+  gear.limiter('paid', { ...FIVE_A_MINUTE, plans: { pro: { default: { limit: 50 } } } });
+  await gear.ready();
+  const [plan, override] = ['plan', 'override'].map((route) => `/v1/limiters/paid/${route}?subject=u`);
+  const limits = { default: { limit: 9 } };
+  const conflict = [409, { error: { code: 'CONFLICT' } }];
+  for (const [method, path, body, status, expected] of [
+    ['PUT', plan, { plan: 'gold' }, 400, { error: { field: 'plan' } }],
+    ['PUT', plan, { plan: 'pro', expectedAssignment: null }, 200, { plan: 'pro', limit: 50 }],
+    [
+      'GET',
+      '/v1/limiters/paid/overrides?type=assignments',
+      undefined,
+      200,
+      { items: [{ assignment: { by: 'alice' } }] },
+    ],
+    ['DELETE', plan, { expectedAssignment: null }, ...conflict],
+    ['DELETE', plan, undefined, 200, { plan: null, limit: 5 }],
+    ['PUT', override, { limits, expectedOverride: null }, 200, { limit: 9 }],
+    ['PUT', override, { limits, expectedOverride: null }, ...conflict],
+    [
+      'PATCH',
+      '/v1/limiters/paid/config',
+      { options: { plans: { pro: { limit: 7 } } } },
+      200,
+      { plans: { pro: { default: { limit: 7 } } } },
+    ],
+  ]) {
+    expect(await request(method, path, { body }), `${method} ${path}`).toMatchObject({ status, body: expected });
+  }
 });
 
 test.concurrent('a body is understood however it is labelled, or left out', async () => {

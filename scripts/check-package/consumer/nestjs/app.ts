@@ -57,6 +57,10 @@ class LimitedController {
   @RateLimit('api', { cost: 2 })
   costly() {}
 
+  @Get('paid')
+  @RateLimit('api', { plan: async () => 'pro' })
+  paid() {}
+
   @Get('free')
   @SkipRateLimit()
   free() {}

@@ -22,7 +22,7 @@ const optionsFor = (redis: string): SwitchgearModuleOptions => ({
   redis,
   namespace: randomUUID(),
   timeoutMs: 10_000,
-  limiters: { site: hourly(100), api: hourly(3), user: hourly(1) },
+  limiters: { site: hourly(100), api: { ...hourly(3), plans: { pro: { default: { limit: 30 } } } }, user: hourly(1) },
   breakers: { payments: { trip: { consecutiveFailures: 1 }, openMs: 600_000, consistency: 'strict' } },
   bulkheads: { reports: { maxConcurrent: 1, maxQueue: 0 } },
 });
@@ -84,6 +84,11 @@ export const CHECKS: Record<string, (start: Start, options: SwitchgearModuleOpti
   async "a route's limit replaces its controller's of the same name, and adds to the others"(start) {
     const response = await (await start()).get('/limited/costly');
     assert.match(String(response.headers.get('ratelimit')), /r=99;.*r=1;/);
+  },
+
+  async "a route's plan sets its limit"(start) {
+    const response = await (await start()).get('/limited/paid');
+    assert.deepEqual([response.status, remaining(response)], [200, '29']);
   },
 
   async "a controller's limit replaces the one that it inherits"(start) {
