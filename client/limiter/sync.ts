@@ -109,7 +109,8 @@ export class Debts {
     debt.amount = outstanding(debt, at) + amount;
     debt.endsAt = Math.max(debt.endsAt, endsAt);
     debt.reserved ||= request.maxDelayMs !== undefined;
-    if (isBucket) debt.refillPerMs = rule.limit / rule.windowMs / weight;
+    // Earlier calls may have weighed less than this one. None of what is owed now may count as refilled already.
+    if (isBucket) debt.refillPerMs = Math.max(rule.limit / rule.windowMs / weight, debt.amount / resetMs);
     return debt;
   }
 

@@ -177,6 +177,14 @@ test('slots that were reserved in an outage are not given out again after it', a
   expect(await limiter.reserve('user')).toMatchObject({ degraded: false, delayMs: 5000 });
 });
 
+test("a bucket's debt is charged whole, although its calls differed in weight", async () => {
+  const { limiter, cut, mend } = await fleetOf(4, { algorithm: 'token-bucket', limit: 100, windowMs: HOUR });
+  await cut();
+  await limiter.settle(await limiter.take('user', { cost: 50 }), 51);
+  await mend();
+  expect((await limiter.peek('user')).remaining).toBe(49);
+});
+
 test('a reset in an outage forgives what was owed', async () => {
   const { limiter, cut, mend } = await fleetOf(1, hourly);
   await cut();
