@@ -2,7 +2,7 @@
 
 import { randomUUID } from 'node:crypto';
 import { finished } from 'node:stream';
-import { onAbort } from '../../../core/context.js';
+import { contextOf, onAbort } from '../../../core/context.js';
 import { unnamedTimeouts } from '../../../core/failures.js';
 import type { ExecutionContext } from '../../../core/policy.js';
 import { isError } from '../../../core/responses.js';
@@ -79,7 +79,9 @@ export class OutgoingRequest {
     const body = this.#body && (await this.#body);
     const sendWith = (signal: AbortSignal): Promise<Response> =>
       sendThrough(send, request, () => this.#sendWith(send, body, signal));
-    return this.signal ? abortable(sendWith, context.signal, this.signal) : sendWith(context.signal);
+    // `context.signal` also records the deadline in a `WeakMap`, which is slow and of no use to `fetch`.
+    const signal = contextOf(context)?.abortSignal ?? context.signal;
+    return this.signal ? abortable(sendWith, signal, this.signal) : sendWith(signal);
   }
 
   #sendWith(send: typeof fetch, body: Blob | undefined, signal: AbortSignal | undefined): Promise<Response> {
