@@ -110,8 +110,14 @@ export function rulePath(path: string): string {
   return path.includes('.') && !/^rules\..+\./s.test(path) ? `rules.${path}` : path;
 }
 
-/** The assignments as nested options. A rule's name may itself hold dots. */
-export function optionsOf(assignments: readonly Assignment[]): Record<string, unknown> {
-  const stepsOf = (path: string): string[] => /^(rules)\.(.+)\.([^.]+)$/s.exec(path)?.slice(1) ?? path.split('.');
+/** The assignments as nested options. The name of a rule, or of one of `plans`, may itself hold dots. */
+export function optionsOf(assignments: readonly Assignment[], plans: string[] = []): Record<string, unknown> {
+  const longestFirst = plans.toSorted((a, b) => b.length - a.length);
+  function stepsOf(path: string): string[] {
+    const plan = longestFirst.find((name) => `${path}.`.startsWith(`plans.${name}.`));
+    if (plan === undefined) return /^(rules)\.(.+)\.([^.]+)$/s.exec(path)?.slice(1) ?? path.split('.');
+    const ruleAndOption = path.slice(`plans.${plan}.`.length).split(/\.(?=[^.]+$)/s);
+    return ['plans', plan, ...ruleAndOption.filter(Boolean)];
+  }
   return nest(assignments.map(([path, value]) => [stepsOf(path), value]));
 }

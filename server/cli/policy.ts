@@ -2,6 +2,7 @@
 import type { Command } from 'commander';
 import type { PatchedField, PolicyInfo, ReplicaList, VanishedReplica } from '../admin/schemas.js';
 import { ago, author, ending, joinPresent, number, shorten, shortList } from '../describe/format.js';
+import { notReachedText } from '../describe/patches.js';
 import { caveatsOf, statusOf } from '../describe/policy.js';
 import { VANISHED_MEANING, vanishedFrom } from '../describe/replicas.js';
 import { settingsText } from '../describe/settings.js';
@@ -71,11 +72,13 @@ export function signed({ by, reason, at, expiresAt }: Omit<PatchedField, 'field'
   return withReason(`by ${author(by)} ${ago(at, now)}, ${ending(expiresAt, now)}`, reason);
 }
 
-export function patchTable({ patch, now }: PolicyInfo): Line[] {
-  return table(patch?.fields ?? [], {
+export function patchTable(policy: PolicyInfo): Part[] {
+  const fields = policy.patch?.fields ?? [];
+  const rows = table(fields, {
     PATCH: ({ field, value }) => settingsText({ [field]: value }),
-    SET: (field) => signed(field, now),
+    SET: (field) => signed(field, policy.now),
   });
+  return [...rows, ...fields.flatMap(({ field }) => notReachedText(policy, field) ?? [])];
 }
 
 /** The part of a policy's page that every kind has. */

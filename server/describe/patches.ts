@@ -1,7 +1,7 @@
 // What has become of a policy's patch, and of each patched option.
 
-import type { PatchedField, PolicyInfo } from '../admin/schemas.js';
-import { count, number } from './format.js';
+import type { LimiterInfo, PatchedField, PolicyInfo } from '../admin/schemas.js';
+import { count, joinPresent, number, shortList } from './format.js';
 import { type Setting, settingsOf } from './settings.js';
 import type { Kind, Policies, Status } from './status.js';
 
@@ -13,6 +13,8 @@ export interface Patched extends Setting {
   declared: Setting | undefined;
   /** Whether the commonest declaration runs it. */
   running: boolean;
+  /** Whom it does not reach, as a sentence. */
+  notReached: string | undefined;
   status: Status;
 }
 
@@ -33,10 +35,30 @@ export function patchStatus({ declarations, replicas }: PolicyInfo): Status {
   return { tone: 'warn', label: 'Partly ignored', why: `The whole patch is ignored on ${some}: ${problem}` };
 }
 
+/** The calls that do not follow a patched number, if there are any. */
+export function notReachedText(info: PolicyInfo, field: string): string | undefined {
+  const missed = (info as Partial<LimiterInfo>).notReached?.find((one) => one.field === field);
+  if (!missed) return undefined;
+  const { plans, takesWithLimits } = missed;
+  const calls = [
+    plans.length > 0 && `subjects on the ${plans.length === 1 ? 'plan' : 'plans'} ${shortList(plans)}`,
+    takesWithLimits && 'calls that set it in their own limits',
+  ];
+  return `The patch of ${field} does not reach ${joinPresent(calls, ', or ')}.`;
+}
+
+/** What every declaration says of `shadow`, or `undefined` if they differ. Going back to it needs no patch. */
+export function declaredShadow({ declarations }: PolicyInfo): boolean | undefined {
+  const values = new Set(declarations.map(({ options }) => options.shadow === true));
+  return values.size === 1 ? values.has(true) : undefined;
+}
+
 export function patchedOf(kind: Kind, info: Policies[Kind]): Patched[] {
   const [commonest] = info.declarations;
+  const status = patchStatus(info);
   return settingsOf(info.patch?.options).map((setting) => {
     const same = ({ field }: { field: string }): boolean => field === setting.field;
+    const notReached = notReachedText(info, setting.field);
     return {
       ...setting,
       kind,
@@ -44,7 +66,8 @@ export function patchedOf(kind: Kind, info: Policies[Kind]): Patched[] {
       signed: info.patch?.fields.find(same),
       declared: settingsOf(commonest?.options).find(same),
       running: commonest?.patchIgnored === false,
-      status: patchStatus(info),
+      notReached,
+      status: notReached && status.tone === 'ok' ? { tone: 'note', label: 'Not for all', why: notReached } : status,
     };
   });
 }

@@ -2,12 +2,12 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { LimiterInfo, TopSubjects } from '../../admin/schemas.js';
 import { number } from '../../describe/format.js';
-import { coverageText, noTopSubjectText, rulesText } from '../../describe/limiter.js';
+import { BANNED, coverageText, noTopSubjectText, rulesText } from '../../describe/limiter.js';
 import { statusOf } from '../../describe/policy.js';
 import { call, pathOf } from '../api.js';
 import { type Flags, parseCount, reading } from '../input.js';
 import { show } from '../output.js';
-import { addBrowse, headline, notesOf, policyDetail, stateOf } from '../policy.js';
+import { addBrowse, badge, headline, notesOf, policyDetail, stateOf } from '../policy.js';
 import { type Line, type Part, sections, shellWord, table, timestamp } from '../terminal.js';
 
 const OUTCOMES = ['refused', 'allowed', 'shadowRefused'];
@@ -28,7 +28,11 @@ export function limiterTable(limiters: readonly LimiterInfo[]): Line[] {
 
 function limiterDetail(limiter: LimiterInfo): Part[] {
   const summary = headline({ kind: 'limiter', name: limiter.name }, statusOf(limiter, timestamp), notesOf(limiter));
-  return sections([...summary, `It allows ${rulesText(limiter)}`], policyDetail(limiter));
+  const plans = table(Object.entries(limiter.plans), {
+    PLAN: ([plan]) => plan,
+    ALLOWS: ([, rules]) => rulesText({ rules }),
+  });
+  return sections([...summary, `It allows ${rulesText(limiter)}`], plans, policyDetail(limiter));
 }
 
 function topTable(name: string, top: TopSubjects): Part[] {
@@ -37,6 +41,7 @@ function topTable(name: string, top: TopSubjects): Part[] {
     ALLOWED: ({ allowed }) => number(allowed),
     REFUSED: ({ refused }) => number(refused),
     'WOULD REFUSE': ({ shadowRefused }) => shadowRefused > 0 && number(shadowRefused),
+    STATE: ({ banned }) => banned && badge(BANNED),
   });
   if (rows.length === 0) return [noTopSubjectText(top), coverageText(top)];
   return sections(rows, [coverageText(top), `For one subject: switchgear usage ${shellWord(name)} <subject>`]);

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { PolicyInfo, ReplicaList } from '../../admin/schemas.js';
 import { shortList } from '../../describe/format.js';
-import { patchStatus } from '../../describe/patches.js';
+import { declaredShadow, patchStatus } from '../../describe/patches.js';
 import { inEffectText } from '../../describe/replicas.js';
 import { settingsText } from '../../describe/settings.js';
 import type { Kind } from '../../describe/status.js';
@@ -62,7 +62,14 @@ async function confirm(kind: Kind, policy: PolicyInfo, flags: Flags): Promise<vo
 
 /** Only the named options are sent, and the server merges them, so a colleague's changes stay. */
 async function merge(kind: Kind, name: string, settings: Assignment[], flags: Flags): Promise<void> {
-  const options = optionsOf(kind === 'limiter' ? settings.map(([path, value]) => [rulePath(path), value]) : settings);
+  const policy = await call<PolicyInfo>('GET', pathOf(kind, name));
+  // `plans.limit` is of a rule that happens to be named `plans`.
+  const isOfPlan = (path: string): boolean => /^plans\.(?!(limit|windowMs|burst|anchorDay)$)/.test(path);
+  const inFull = settings.map(([path, value]): Assignment => {
+    if (path === 'shadow' && value === declaredShadow(policy)) return [path, null];
+    return [kind === 'limiter' && !isOfPlan(path) ? rulePath(path) : path, value];
+  });
+  const options = optionsOf(inFull, Object.keys(policy.options?.plans ?? {}));
   await confirm(
     kind,
     await call('PATCH', pathOf(kind, name, 'config'), { body: { ...bodyOf(flags), options } }),
@@ -74,7 +81,7 @@ export function addPatches(program: Command): void {
   changing(program, 'patch', 'change options on every replica, and keep the rest of the patch')
     .addArgument(kindArgument('<kind>'))
     .argument('<name>')
-    .argument('<settings...>', 'such as openMs=1m trip.consecutiveFailures=10 day.limit=500 shadow=true')
+    .argument('<settings...>', 'such as openMs=1m trip.consecutiveFailures=10 day.limit=500 plans.pro.day.limit=900 shadow=true')
     .addOption(forOption())
     .action((kind: Kind, name: string, typed: string[], flags: Flags) =>
       merge(kind, name, typed.map(parseAssignment), flags),

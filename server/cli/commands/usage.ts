@@ -1,18 +1,25 @@
-// The commands about one subject of a limiter: its usage, its override and its ban.
-import type { Command } from 'commander';
+// The commands about one subject of a limiter: its usage, its plan, its overrides and its ban.
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Page, SubjectControls, Usage } from '../../admin/schemas.js';
 import { number, span } from '../../describe/format.js';
 import {
   BAN_OBSTACLE,
-  LIMIT_SOURCES,
+  expectedOverride,
+  knownQuotas,
+  type Layer,
+  layeringText,
+  layersOf,
+  type Override,
+  quotaTexts,
+  ruleRows,
+  sourceText,
   lockoutObstacle,
   ruleObstacle,
-  ruleText,
   usageStatus,
   verdictOf,
 } from '../../describe/limiter.js';
 import { settingsText } from '../../describe/settings.js';
-import { call, list, pathOf } from '../api.js';
+import { call, Failure, list, pathOf } from '../api.js';
 import {
   type Assignment,
   bodyOf,
@@ -27,23 +34,35 @@ import {
 } from '../input.js';
 import { say, show } from '../output.js';
 import { headline, signed, warnOfVanished } from '../policy.js';
-import { facts, Line, type Part, sections, shellWord, table } from '../terminal.js';
+import { facts, Line, type Part, sections, shellWord, table, timestamp } from '../terminal.js';
 
 const TARGET = '<limiter> <subject>';
 const MEMBER = ['--member <member>', 'one member of the subject, for perMember rules'] as const;
 
-type Action = (name: string, subject: string, flags: Flags) => Promise<void>;
-type Changed = 'usage' | 'override' | 'ban';
+interface UsageFlags extends Flags {
+  /** `false` for none. Commander would turn a `null` into an empty string. */
+  expectOverride?: { at: number } | false;
+  untilReset?: string | true;
+  permanent?: boolean;
+}
 
-function controlsOf({ override, ban }: SubjectControls, now: number): { Ban: Part; Override: Part } {
+function overrideText(override: Override, now: number): Part {
+  return override && Line.of(settingsText(override.limits), ' ', signed(override, now), ` (override@${override.at})`);
+}
+
+function controlsOf(controls: SubjectControls, now: number): Record<'Ban' | 'Plan' | 'Override' | 'Under it', Part> {
+  const { ban, assignment, override, baseOverride } = controls;
   return {
     Ban: ban && signed(ban, now),
-    Override: override && Line.of(settingsText(override.limits), ' ', signed(override, now)),
+    Plan: assignment && `${assignment.plan} ${signed(assignment, now)}`,
+    Override: overrideText(override, now),
+    'Under it': overrideText(baseOverride, now),
   };
 }
 
 /** What keeps a subject refused in spite of an override, and the step that ends it. */
-function advice({ name, subject, member, override, ban, lockedUntil, limits, used, now }: Usage): string[] {
+function advice(usage: Usage): string[] {
+  const { name, subject, member, override, ban, lockedUntil, limits, limitsKnown, used, now } = usage;
   const target = `${shellWord(name)} ${shellWord(subject)}`;
   const clearUsage = `switchgear clear-usage ${target}${member === null ? '' : ` --member ${shellWord(member)}`}`;
   const lines = [];
@@ -51,7 +70,7 @@ function advice({ name, subject, member, override, ban, lockedUntil, limits, use
   if (lockedUntil !== null) lines.push(`${lockoutObstacle(lockedUntil, now)} To end it: ${clearUsage}`);
   for (const [rule, { limit, burst }] of Object.entries(limits)) {
     const given = override?.limits[rule];
-    if (!given) continue;
+    if (!given || !limitsKnown) continue;
     const obstacle = ruleObstacle(rule, { limit, burst, keepsBurst: given.burst === undefined, used: used[rule] ?? 0 });
     if (obstacle?.cause === 'usage') lines.push(`${obstacle.text} Raise the limit, or run: ${clearUsage}`);
     if (obstacle?.cause === 'burst') {
@@ -63,92 +82,179 @@ function advice({ name, subject, member, override, ban, lockedUntil, limits, use
 }
 
 function usageDetail(usage: Usage, status = usageStatus(usage)): Part[] {
-  const { name, subject, member, allowed, limitsFrom, now } = usage;
+  const { name, subject, member, allowed, now } = usage;
   return sections(
     [...headline({ kind: 'limiter', name, subject, member }, status), ...facts(controlsOf(usage, now))],
-    [allowed === null ? 'For perMember rules, give --member.' : LIMIT_SOURCES[limitsFrom]],
-    table(Object.entries(usage.rules), {
-      RULE: ([rule]) => rule,
-      LIMIT: ([rule]) => usage.limits[rule] && ruleText(usage.limits[rule]),
-      USED: ([rule]) => number(usage.used[rule] ?? 0),
-      LEFT: ([, { remaining, limit }]) => `${number(remaining)} of ${number(limit)}`,
-      'RESTORED IN': ([, { resetAfterMs }]) => resetAfterMs > 0 && span(resetAfterMs),
+    [allowed === null ? 'For perMember rules, give --member.' : sourceText(usage)],
+    table(ruleRows(usage), {
+      RULE: ({ rule }) => rule,
+      LIMIT: ({ limitText }) => limitText,
+      USED: ({ used }) => number(used),
+      LEFT: ({ left, capacity }) => left !== null && capacity !== null && `${number(left)} of ${number(capacity)}`,
+      'RESTORED IN': ({ restoredIn }) => restoredIn,
     }),
+    quotaTexts(usage, timestamp),
     advice(usage),
   );
 }
 
-function overrideTable({ items, now }: Page<SubjectControls>, prefix?: string): Line[] {
-  return table(
-    items,
-    {
-      SUBJECT: ({ subject }) => subject,
-      BAN: (item) => controlsOf(item, now).Ban,
-      OVERRIDE: (item) => controlsOf(item, now).Override,
-    },
-    `No ${prefix ? 'such ' : ''}subject has an override or a ban.`,
-  );
+function controlsTable({ items, now }: Page<SubjectControls>, empty: string): Line[] {
+  const columns = {
+    SUBJECT: ({ subject }: SubjectControls) => subject,
+    BAN: (item: SubjectControls) => controlsOf(item, now).Ban,
+    PLAN: (item: SubjectControls) => controlsOf(item, now).Plan,
+    OVERRIDE: (item: SubjectControls) => controlsOf(item, now).Override,
+    'UNDER IT': (item: SubjectControls) => controlsOf(item, now)['Under it'],
+  };
+  return table(items, columns, empty);
 }
 
 function readUsage(name: string, subject: string, { member }: Flags): Promise<Usage> {
   return call<Usage>('GET', pathOf('limiter', name, 'usage'), { query: { subject, member } });
 }
 
-/** What a change took away. The answer alone looks the same whether or not there was anything. */
-function removed(method: string, part: Changed, before: Usage): Part[] {
-  if (part === 'usage') return [];
-  const old = controlsOf(before, before.now)[part === 'ban' ? 'Ban' : 'Override'];
-  if (old) return [Line.of(method === 'PUT' ? 'Replaced' : 'Removed', ` the ${part} `, old)];
-  return method === 'DELETE' ? [`It had no ${part}.`] : [];
+/** A change to one subject, made for the usage that was read just before it. */
+interface Change {
+  method: 'PUT' | 'DELETE';
+  route: 'usage' | 'override' | 'ban' | 'plan';
+  body?: object;
+  /** What the change takes away. The answer alone looks the same whether or not there was anything. */
+  replaces?: { what: string; text: Part; expiresAt: number | null | undefined };
+  note?: string | undefined;
 }
 
-function change(method: 'PUT' | 'DELETE', part: Changed, extra?: object): Action {
-  return async (name, subject, flags) => {
-    const before = await readUsage(name, subject, flags);
-    const request = { query: { subject, member: flags.member }, body: { ...bodyOf(flags), ...extra } };
-    const after = await call<Usage>(method, pathOf('limiter', name, part), request);
-    // A subject whose last trace has just been removed is not a mistyped one.
-    const status = before.stored ? verdictOf(after) : usageStatus(after);
-    show(flags, after, () => [...removed(method, part, before), ...usageDetail(after, status)]);
+async function send(name: string, subject: string, flags: Flags, make: (before: Usage) => Change): Promise<void> {
+  const before = await readUsage(name, subject, flags);
+  const { method, route, body, replaces, note } = make(before);
+  const request = { query: { subject, member: flags.member }, body: { ...bodyOf(flags), ...body } };
+  const after = await call<Usage>(method, pathOf('limiter', name, route), request);
 
-    const oldEnd = part !== 'usage' && before[part]?.expiresAt;
-    if (method === 'PUT' && oldEnd && flags.for === undefined) {
-      const left = span(Math.max(1000, oldEnd - after.now)).replaceAll(' ', '');
-      say(`warning: this ${part} has no end, and the one it replaced had. To keep that end, add --for ${left}.`);
-    }
-    if (part !== 'usage') await warnOfVanished('limiter', name);
+  const removed = replaces?.text
+    ? Line.of(method === 'PUT' ? 'Replaced' : 'Removed', ` the ${replaces.what} `, replaces.text)
+    : replaces && method === 'DELETE' && `It had no ${replaces.what}.`;
+  // A subject whose last trace has just been removed is not a mistyped one.
+  const status = before.stored ? verdictOf(after) : usageStatus(after);
+  show(flags, after, () => [...[removed, note].filter(Boolean), ...usageDetail(after, status)]);
+
+  if (method === 'PUT' && replaces?.expiresAt && route !== 'override' && flags.for === undefined) {
+    const left = span(Math.max(1000, replaces.expiresAt - after.now)).replaceAll(' ', '');
+    say(`warning: this ${replaces.what} has no end, and the one it replaced had. To keep that end, add --for ${left}.`);
+  }
+  if (route !== 'usage') await warnOfVanished('limiter', name);
+}
+
+function banChange(method: Change['method'], before: Usage): Change {
+  const replaces = { what: 'ban', text: controlsOf(before, before.now).Ban, expiresAt: before.ban?.expiresAt };
+  return { method, route: 'ban', replaces };
+}
+
+/** Without `plan`, it clears the assignment. */
+function planChange(before: Usage, plan?: string): Change {
+  const { assignment, now } = before;
+  return {
+    method: plan === undefined ? 'DELETE' : 'PUT',
+    route: 'plan',
+    body: { plan, expectedAssignment: assignment && { at: assignment.at } },
+    replaces: { what: 'assigned plan', text: controlsOf(before, now).Plan, expiresAt: assignment?.expiresAt },
+  };
+}
+
+function layerChange(method: Change['method'], layer: Layer, before: Usage, flags: UsageFlags, body: object): Change {
+  const old = layersOf(before)[layer];
+  const expected = flags.expectOverride ?? expectedOverride(before, layer);
+  const what = before.override && !old ? `${layer} override` : 'override';
+  return {
+    method,
+    route: 'override',
+    body: { ...body, expectedOverride: expected || null },
+    replaces: { what, text: overrideText(old, before.now), expiresAt: old?.expiresAt },
+    note: method === 'PUT' ? layeringText(before, layer) : undefined,
   };
 }
 
 /** `limit=5` is of the rule named `default`, and `day.limit=5` of the rule named `day`. */
-function limitsOf(typed: string[]): unknown {
+function limitsOf(typed: string[]): object {
   const settings = typed.map(parseAssignment);
   const inFull = (path: string): string => rulePath(path.includes('.') ? path : `default.${path}`);
-  return optionsOf(settings.map(([path, value]): Assignment => [inFull(path), value])).rules;
+  return optionsOf(settings.map(([path, value]): Assignment => [inFull(path), value])).rules as object;
+}
+
+/** When the quota resets that `--until-reset` means: the one it names, the one being overridden, or the only one. */
+function resetOf(usage: Usage, named: string | true, limits: object): number {
+  const quotas = knownQuotas(usage);
+  const meant = quotas.filter(([rule]) => (named === true ? Object.hasOwn(limits, rule) : rule === named));
+  const [only, another] = named === true && meant.length === 0 ? quotas : meant;
+  if (only && !another) return only[1].resetsAt;
+  if (quotas.length > 0) {
+    throw new Failure('USAGE', `--until-reset must name one of: ${quotas.map(([rule]) => rule).join(', ')}`);
+  }
+  const why = Object.keys(usage.quotas).length > 0 ? "this subject's limits are not known" : 'it has no calendar quota';
+  throw new Failure('USAGE', `--until-reset has no date to go by: ${why}`, 'Use --for.');
+}
+
+function overrideChange(before: Usage, limits: object, flags: UsageFlags): Change {
+  const expiresAt = flags.untilReset ? resetOf(before, flags.untilReset, limits) : undefined;
+  const layer = (expiresAt ?? flags.for) === undefined ? 'permanent' : 'temporary';
+  return layerChange('PUT', layer, before, flags, { limits, expiresAt });
+}
+
+function clearOverrideChange(before: Usage, flags: UsageFlags): Change {
+  const layer = flags.permanent || !layersOf(before).temporary ? 'permanent' : 'temporary';
+  return layerChange('DELETE', layer, before, flags, { layer });
+}
+
+function expectOption(): Option {
+  const description = 'fail unless it replaces this one: none, or override@… as `usage` shows it';
+  return new Option('--expect-override <override>', description).argParser((typed) => {
+    const [, none, at] = /^(?:(none)|(?:override@)?(\d{1,14}))$/i.exec(typed.trim()) ?? [];
+    if (!none && !at) throw new InvalidArgumentError('It must be none, or an override as `switchgear usage` shows it.');
+    return !none && { at: Number(at) };
+  });
 }
 
 export function addUsage(program: Command): void {
-  reading(program, `usage ${TARGET}`, 'what a subject has used and has left')
+  const action =
+    (make: (before: Usage, flags: UsageFlags) => Change) => (name: string, subject: string, flags: UsageFlags) =>
+      send(name, subject, flags, (before) => make(before, flags));
+  const listing = (type: string, what: string) => async (name: string, flags: Flags) => {
+    const page = await list<SubjectControls>(pathOf('limiter', name, 'overrides'), { type, prefix: flags.prefix });
+    show(flags, page, () => controlsTable(page, `No ${flags.prefix ? 'such ' : ''}subject has ${what}.`));
+  };
+
+  reading(program, `usage ${TARGET}`, "a subject's plan and limits, and what it has used")
     .option(...MEMBER)
     .action(async (name: string, subject: string, flags: Flags) =>
       show(flags, await readUsage(name, subject, flags), usageDetail),
     );
   changing(program, `clear-usage ${TARGET}`, 'forget its usage and lockout')
     .option(...MEMBER)
-    .action(change('DELETE', 'usage'));
+    .action(action(() => ({ method: 'DELETE', route: 'usage' })));
+  changing(program, `assign-plan ${TARGET} <plan>`, 'put it on a plan, whichever its calls name')
+    .addOption(forOption())
+    .action((name: string, subject: string, plan: string, flags: Flags) =>
+      send(name, subject, flags, (before) => planChange(before, plan)),
+    );
+  changing(program, `clear-plan ${TARGET}`, 'remove its assigned plan').action(action((before) => planChange(before)));
   changing(program, `override ${TARGET} <limits...>`, 'give it its own limits: limit=500, or day.limit=500')
     .addOption(forOption())
-    .action((name: string, subject: string, typed: string[], flags: Flags) =>
-      change('PUT', 'override', { limits: limitsOf(typed) })(name, subject, flags),
-    );
-  changing(program, `clear-override ${TARGET}`, 'remove its override').action(change('DELETE', 'override'));
-  changing(program, `ban ${TARGET}`, 'refuse all of its calls').addOption(forOption()).action(change('PUT', 'ban'));
-  changing(program, `clear-ban ${TARGET}`, 'lift its ban').action(change('DELETE', 'ban'));
-  reading(program, 'overrides <limiter>', 'list every override and ban')
-    .addOption(prefixOption())
-    .action(async (name: string, flags: Flags) =>
-      show(flags, await list<SubjectControls>(pathOf('limiter', name, 'overrides'), { prefix: flags.prefix }), (page) =>
-        overrideTable(page, flags.prefix),
-      ),
-    );
+    .addOption(new Option('--until-reset [rule]', 'end it when a calendar quota resets').conflicts('for'))
+    .addOption(expectOption())
+    .action((name: string, subject: string, typed: string[], flags: UsageFlags) => {
+      const limits = limitsOf(typed);
+      return send(name, subject, flags, (before) => overrideChange(before, limits, flags));
+    });
+  changing(program, `clear-override ${TARGET}`, 'remove its override: the temporary one, if it has two')
+    .option('--permanent', 'remove the permanent one, and leave a temporary one')
+    .addOption(expectOption())
+    .action(action(clearOverrideChange));
+  changing(program, `ban ${TARGET}`, 'refuse all of its calls')
+    .addOption(forOption())
+    .action(action((before) => banChange('PUT', before)));
+  changing(program, `clear-ban ${TARGET}`, 'lift its ban').action(action((before) => banChange('DELETE', before)));
+  reading(program, 'overrides <limiter>', 'list every override and ban').addOption(prefixOption()).action(
+    listing('overrides', 'an override or a ban'),
+  );
+  reading(program, 'assignments <limiter>', 'list the subjects that have an assigned plan').addOption(prefixOption()).action(
+    listing('assignments', 'an assigned plan'),
+  );
 }

@@ -14,6 +14,8 @@ export interface Field {
   resend?: boolean | undefined;
   /** A blank is sent as `null`, which takes the option out of the patch. */
   removable?: boolean | undefined;
+  /** A checkbox cannot be blank, so it leaves the patch when it is set back to this. */
+  declared?: boolean | undefined;
 }
 
 /** A value to send. */
@@ -48,6 +50,7 @@ export function readEdits(key: string, fields: Field[], form: FormData): Edit[] 
   return fields.flatMap((field): Edit[] => {
     const value = readField(field, `${key}.${nameOf(field)}`, form);
     if (value === undefined) return field.removable ? [[field.path, null]] : [];
+    if (field.removable && value === field.declared && value !== field.initial) return [[field.path, null]];
     return value === field.initial && !field.resend ? [] : [[field.path, value]];
   });
 }

@@ -1,20 +1,32 @@
-// The changes that the page offers for one subject of a limiter: bans, overrides, and forgetting its usage.
+// The changes that the page offers for one subject of a limiter: bans, plans, overrides, and forgetting its usage.
 
-import type { LimiterInfo, Usage } from '../../../admin/schemas.js';
-import { author, number } from '../../../describe/format.js';
-import { BAN_OBSTACLE, lockoutObstacle, ruleObstacle } from '../../../describe/limiter.js';
+import type { LimiterInfo, SubjectControls, Usage } from '../../../admin/schemas.js';
+import { author, ending, joinPresent, number, shorten } from '../../../describe/format.js';
+import { BAN_OBSTACLE, expectedOverride, knownQuotas, type Layer, layeringText, layersOf, lockoutObstacle, quotaName, ruleObstacle, rulesText } from '../../../describe/limiter.js';
+import { settingsText } from '../../../describe/settings.js';
 import type { Target } from '../../../describe/status.js';
+import { clockTime } from '../time.js';
 import { type Edit, type Field, textOf } from './fields.js';
 import type { Advice, Proposal, Trace } from './proposal.js';
 
 const BAN_MS = 60 * 60_000;
+const OVERRIDE_MS = 24 * 60 * 60_000;
+const REASON_LENGTH = 120;
 
-const traceOf = (part: 'ban' | 'override'): Trace<Usage> => ({
+const traceOf = (part: 'ban' | 'assignment'): Trace<Usage> => ({
   route: '/usage',
   markOf: (usage) => usage[part]?.at,
 });
 
-/** Bans and overrides belong to a subject, whichever of its members is on screen. */
+const layerTrace = (layer: Layer): Trace<Usage> => ({ route: '/usage', markOf: (usage) => layersOf(usage)[layer]?.at });
+
+/** Names what a change would end, so that nobody ends a colleague's unseen. */
+function endsText(what: string, { by, reason, expiresAt }: NonNullable<Usage['ban']>, now: number): string {
+  const why = reason ? `: "${shorten(reason, REASON_LENGTH)}"` : '';
+  return `This ends ${what}, set by ${author(by)} ${ending(expiresAt, now)}${why}.`;
+}
+
+/** Bans, plans and overrides belong to a subject, whichever of its members is on screen. */
 const wholeSubject = (target: Target): Target => ({ ...target, member: undefined });
 
 export const ban = (target: Target, current?: Usage['ban']): Proposal => ({
@@ -55,40 +67,115 @@ export const clearUsage = (target: Target): Proposal => ({
   route: '/usage',
   consequence: target.member
     ? `What this member has spent, and its lockout, is forgotten. What ${target.subject} has spent as a whole stays.`
-    : 'What the subject has spent, and any lockout, is forgotten. A ban or override stays.',
+    : 'What the subject has spent, and any lockout, is forgotten. A ban, override or assigned plan stays.',
 });
 
-export const clearOverride = (target: Target): Proposal => ({
-  target: wholeSubject(target),
-  verb: 'Remove override',
+type Controls = SubjectControls & { now: number };
+type Shared = Pick<Proposal, 'target' | 'route' | 'trace' | 'body' | 'ends'>;
+
+/** What a change to the assignment shares with its removal. */
+function onAssignment(target: Target, { assignment, now }: Controls, body?: object): Shared {
+  return {
+    target: wholeSubject(target),
+    route: '/plan',
+    trace: traceOf('assignment'),
+    body: { ...body, expectedAssignment: assignment && { at: assignment.at } },
+    ends: assignment ? endsText(`the assignment of ${assignment.plan}`, assignment, now) : undefined,
+  };
+}
+
+function assignOnePlan(target: Target, plan: string, rules: Rules, usage: Usage): Proposal {
+  const consequence = [
+    `The plan ${plan} allows ${rulesText({ rules })}. It beats the plan that the subject's calls name.`,
+    usage.limitsFrom === 'call' && 'The limits that its calls bring still lie on top.',
+    usage.override && 'Its override still lies on top.',
+  ];
+  return {
+    ...onAssignment(target, usage, { plan }),
+    verb: 'Assign plan',
+    link: 'to',
+    done: `Assigned the plan ${plan} to`,
+    method: 'PUT',
+    consequence: joinPresent(consequence, ' '),
+    lasts: { forever: 'Until removed', endsAt: usage.assignment?.expiresAt },
+    afterConflict: (present) => assignOnePlan(target, plan, rules, present),
+  };
+}
+
+/** The subject's present plan is chosen at first. There is nothing to offer if the limiter has no plans. */
+export function assignPlan(target: Target, { plans }: LimiterInfo, usage: Usage): Proposal | null {
+  const scopes = Object.entries(plans)
+    .sort(([a], [b]) => Number(b === usage.plan) - Number(a === usage.plan))
+    .map(([plan, rules]) => ({ label: plan, change: assignOnePlan(target, plan, rules, usage) }));
+  return scopes[0] ? { ...scopes[0].change, scopes } : null;
+}
+
+export const clearPlan = (target: Target, controls: Controls): Proposal => ({
+  ...onAssignment(target, controls),
+  verb: 'Remove plan',
   link: 'of',
-  done: 'Removed the override of',
+  done: 'Removed the assigned plan of',
   method: 'DELETE',
-  route: '/override',
-  trace: traceOf('override'),
-  consequence: 'The subject goes back to its usual limits, and keeps what it has spent.',
+  consequence: 'The subject goes back to the plan that its calls name, if any, and keeps what it has spent.',
+  afterConflict: (present) => clearPlan(target, present),
 });
+
+/** What a change to one layer of overrides shares with its removal. */
+function onLayer(target: Target, controls: Controls, layer: Layer, body: object): Shared {
+  const old = layersOf(controls)[layer];
+  return {
+    target: wholeSubject(target),
+    route: '/override',
+    trace: layerTrace(layer),
+    body: { ...body, expectedOverride: expectedOverride(controls, layer) },
+    ends: old ? endsText(`the override ${settingsText(old.limits)}`, old, controls.now) : undefined,
+  };
+}
+
+export function clearOverride(target: Target, controls: Controls, layer: Layer): Proposal {
+  const other = layer === 'temporary' ? 'permanent' : 'temporary';
+  const hasOther = layersOf(controls)[other] !== null;
+  const what = hasOther ? `${layer} override` : 'override';
+  return {
+    ...onLayer(target, controls, layer, { layer }),
+    verb: `Remove ${what}`,
+    link: 'of',
+    done: `Removed the ${what} of`,
+    method: 'DELETE',
+    consequence: `The subject ${hasOther ? `keeps its ${other} override` : 'goes back to its usual limits'}, and keeps what it has spent.`,
+    afterConflict: (present) => clearOverride(target, present, layer),
+  };
+}
 
 type Rules = LimiterInfo['rules'];
 
-/** Starts from the limits that the subject is judged by. A rule that was not read, for lack of a member, is as declared. */
-function fieldsOf(rules: Rules, { limits, override: current }: Usage): Field[] {
+/** The numbers of a rule that an operator can set. A calendar rule's `windowMs` only reports the period's length. */
+export const numbersOf = (rule: Rules[string]): ('limit' | 'windowMs' | 'burst')[] =>
+  (['limit', 'windowMs', 'burst'] as const).filter((option) =>
+    rule.period ? option === 'limit' : rule[option] !== undefined,
+  );
+
+/** Starts from the layer's own numbers, and then those that the subject is judged by. Any other number is left blank. */
+function fieldsOf(rules: Rules, usage: Usage, layer: Layer): Field[] {
+  const layers = layersOf(usage);
   return Object.entries(rules).flatMap(([rule, declared]) =>
-    (['limit', 'windowMs', 'burst'] as const)
-      // A calendar rule's `windowMs` only reports the length of the present period.
-      .filter((option) => (declared.period ? option === 'limit' : declared[option] !== undefined))
-      .map((option): Field => {
-        const path = [rule, option];
-        const own = current?.limits[rule]?.[option];
-        if (own !== undefined) return { path, initial: own, hint: 'as usual', resend: true };
-        const usual = (limits[rule] ?? declared)[option];
-        return { path, initial: usual, hint: usual === undefined ? 'same as limit' : textOf(path, usual) };
-      }),
+    numbersOf(declared).map((option): Field => {
+      const path = [rule, option];
+      const own = layers[layer]?.limits[rule]?.[option];
+      if (own !== undefined) return { path, initial: own, hint: 'as usual', resend: true };
+      // The API does not say what lies under a temporary override, nor what a rule is for a member that was not given.
+      const isCovered = layers.temporary?.limits[rule]?.[option] !== undefined;
+      const limits = usage.limitsKnown && !isCovered ? usage.limits[rule] : undefined;
+      if (!limits) return { path, initial: undefined, hint: 'as usual' };
+      const usual = limits[option];
+      return { path, initial: usual, hint: usual === undefined ? 'same as limit' : textOf(path, usual) };
+    }),
   );
 }
 
 /** What would keep the subject refused, although its limit is changed. */
-function adviceOn(edits: Edit[], { limits, used }: Usage): Advice[] {
+function adviceOn(edits: Edit[], { limits, limitsKnown, used }: Usage): Advice[] {
+  if (!limitsKnown) return [];
   const typed = (rule: string, option: string): number | undefined =>
     edits.find(([path]) => path[0] === rule && path[1] === option)?.[1] as number | undefined;
   return Object.entries(limits).flatMap(([rule, before]): Advice[] => {
@@ -114,21 +201,43 @@ function stepsOf(target: Target, { lockedUntil, ban, now }: Usage): NonNullable<
   return steps;
 }
 
-export const override = (target: Target, rules: Rules, usage: Usage): Proposal => ({
-  target: wholeSubject(target),
-  verb: 'Override',
-  link: 'the limits of',
-  done: 'Overrode the limits of',
-  method: 'PUT',
-  route: '/override',
-  trace: traceOf('override'),
-  steps: stepsOf(target, usage),
-  consequence: 'These are the limits it has now. The numbers that you change beat any plan or patch.',
-  lasts: { forever: 'Until removed', endsAt: usage.override?.expiresAt },
-  form: {
-    key: 'limits',
-    fields: fieldsOf(rules, usage),
-    whenBlank: usage.override ? 'Fill in a number, or use Remove override.' : 'Change at least one number.',
-    advise: (edits) => adviceOn(edits, usage),
-  },
-});
+/** A temporary override without `expiresAt` asks how long it should last. */
+function overrideLayer(target: Target, rules: Rules, usage: Usage, layer: Layer, expiresAt?: number): Proposal {
+  const old = layersOf(usage)[layer];
+  const consequence = [
+    usage.limitsKnown
+      ? 'The numbers that you change beat any plan or patch.'
+      : 'Its present limits are not known, so a number that you give may be lower than they are. It beats any plan or patch.',
+    expiresAt && `It ends at ${clockTime(expiresAt)}.`,
+    layeringText(usage, layer),
+  ];
+  const asksHowLong = layer === 'temporary' && expiresAt === undefined;
+  return {
+    ...onLayer(target, usage, layer, { expiresAt }),
+    verb: 'Override',
+    link: 'the limits of',
+    done: 'Overrode the limits of',
+    method: 'PUT',
+    steps: stepsOf(target, usage),
+    consequence: joinPresent(consequence, ' '),
+    ...(asksHowLong && { lasts: { defaultMs: OVERRIDE_MS, endsAt: old?.expiresAt } }),
+    form: {
+      key: 'limits',
+      fields: fieldsOf(rules, usage, layer),
+      whenBlank: old ? 'Fill in a number, or use Remove override.' : 'Change at least one number.',
+      advise: (edits) => adviceOn(edits, usage),
+    },
+    afterConflict: (present) => overrideLayer(target, rules, present, layer, expiresAt),
+  };
+}
+
+/** How long an override lasts decides which layer it replaces, so that is chosen first. */
+export function override(target: Target, rules: Rules, usage: Usage): Proposal {
+  const timed = overrideLayer(target, rules, usage, 'temporary');
+  const untilResets = knownQuotas(usage).map(([rule, { resetsAt }]) => ({
+    label: `Until ${quotaName(rule)} resets`,
+    change: overrideLayer(target, rules, usage, 'temporary', resetsAt),
+  }));
+  const permanent = { label: 'With no end', change: overrideLayer(target, rules, usage, 'permanent') };
+  return { ...timed, scopes: [{ label: 'For a time', change: timed }, ...untilResets, permanent] };
+}

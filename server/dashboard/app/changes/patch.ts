@@ -1,8 +1,11 @@
 // The changes that the page offers for any policy: patching its options, and removing a patch.
 
+import type { LimiterInfo } from '../../../admin/schemas.js';
+import { declaredShadow, notReachedText } from '../../../describe/patches.js';
 import { nest, type Setting, settingsOf, valueText } from '../../../describe/settings.js';
 import type { Kind, Policies, Target } from '../../../describe/status.js';
 import { type Edit, type Field, nameOf, textOf } from './fields.js';
+import { numbersOf } from './limiter.js';
 import type { Proposal, Trace } from './proposal.js';
 
 type Policy = Policies[Kind];
@@ -23,14 +26,17 @@ const traceOf = (fields: (edits: Edit[]) => string[]): Trace<Policy> => ({
   markOf: ({ patch }, edits) => fields(edits).map((name) => patch?.fields.find(({ field }) => field === name)?.at),
 });
 
-function fieldsOf({ options, patch, declarations }: Policy): Field[] {
+function fieldsOf(info: Policy): Field[] {
+  const { options, patch, declarations } = info;
   const declared = new Map(settingsOf(declarations[0]?.options).map(({ field, value }) => [field, value as number]));
   return settingsOf(options)
     .filter(({ field, value }) => typeof value === 'number' || field === 'shadow')
     .map(({ path, field, value }): Field => {
       const initial = value as number | boolean;
       const removable = patch?.fields.some((patched) => patched.field === field && patched.value === value);
-      const leader = !declared.has(field) && leaderOf(path);
+      if (field === 'shadow') return { path, initial, hint: 'as declared', removable, declared: declaredShadow(info) };
+      // A plan that sets no burst has its rule's, which need not be the same as its limit.
+      const leader = !declared.has(field) && path[0] !== 'plans' && leaderOf(path);
       if (leader) return { path, initial: removable ? initial : undefined, hint: `same as ${leader}`, removable };
       if (!removable) return { path, initial, hint: textOf(path, initial) };
       return { path, initial, hint: declared.has(field) ? textOf(path, declared.get(field)) : 'default', removable };
@@ -53,7 +59,22 @@ function previewOf(edits: Edit[], fields: Field[]): string[] {
 
 /** The dialog for every option, or with `only` for that one patched field. */
 export function patch(kind: Kind, info: Policy, only?: string): Proposal {
-  const fields = fieldsOf(info);
+  return patchFields(kind, info, fieldsOf(info), only);
+}
+
+/** Offers every number of the plan, also those that it leaves to the limiter's own rules. */
+export function patchPlan(info: LimiterInfo, plan: string): Proposal {
+  const fields = Object.entries(info.plans[plan] ?? {}).flatMap(([rule, numbers]) =>
+    numbersOf(numbers).map((option): Field => {
+      const path = ['plans', plan, rule, option];
+      const removable = info.patch?.fields.some(({ field }) => field === nameOf({ path }));
+      return { path, initial: numbers[option], hint: removable ? 'as declared' : textOf(path, numbers[option]), removable };
+    }),
+  );
+  return { ...patchFields('limiter', info, fields), link: `the plan ${plan} of` };
+}
+
+function patchFields(kind: Kind, info: Policy, fields: Field[], only?: string): Proposal {
   const shown = fields.filter((field) => only === undefined || nameOf(field) === only);
   const patched = shown.filter(({ removable }) => removable);
   const ends = (info.patch?.fields ?? [])
@@ -68,6 +89,7 @@ export function patch(kind: Kind, info: Policy, only?: string): Proposal {
     consequence: 'Only the options you change are sent. They beat the declaration on every replica, across deploys.',
     lasts: { forever: 'Until removed', endsAt: ends.length > 0 ? Math.min(...ends) : null },
     trace: traceOf((edits) => edits.map(([path]) => nameOf({ path }))),
+    notesOf: (answer: Policy, edits) => edits.flatMap(([path]) => notReachedText(answer, nameOf({ path })) ?? []),
     form: {
       key: 'options',
       fields: shown,

@@ -1,7 +1,7 @@
 // A change that the page offers: what its dialog asks, and how the answers become a request.
 // The preview and the sending both use `readDraft`, so they cannot differ.
 
-import type { Hold } from '../../../admin/schemas.js';
+import type { Hold, Usage } from '../../../admin/schemas.js';
 import { period } from '../../../describe/format.js';
 import { nest } from '../../../describe/settings.js';
 import type { Target } from '../../../describe/status.js';
@@ -10,8 +10,8 @@ import type { Method } from '../data/api.js';
 import { type Edit, type Field, invalid, readEdits } from './fields.js';
 
 export interface Lasting {
-  /** What a blank means. */
-  forever: string;
+  /** What a blank means. Without it, there must be an end. */
+  forever?: string;
   defaultMs?: number;
   /** The end of what is being edited, on Redis's clock. It is kept unless another time is typed. */
   endsAt?: number | null | undefined;
@@ -69,6 +69,12 @@ export interface Proposal {
   breakerHold?: Hold | null;
   /** It ends the holds on the breaker's subjects, so the dialog names them. */
   endsSubjectHolds?: boolean;
+  /** Names the override or assignment that the change would end. */
+  ends?: string | undefined;
+  /** The same change to a limiter's subject, for what a colleague has set since. */
+  afterConflict?(present: Usage): Proposal;
+  /** What the receipt adds, given the change's answer. */
+  notesOf?(answer: never, edits: Edit[]): string[];
   /** Absent for a change that happens once, and leaves nothing in force. */
   trace?: Trace;
   /** The targets that the dialog lets the operator choose from. This change is the first. */
@@ -122,6 +128,7 @@ export function readDraft({ form, lasts }: Proposal, input: FormData, openedAt: 
   const typed = String(input.get('forMs') ?? '');
   const untouched = typed === initialText(lasts, openedAt);
   const forMs = readForMs(lasts, typed, untouched, openedAt, now);
+  if (forMs === undefined && !lasts.forever) throw invalid('Say how long it should last, or choose no end.', 'forMs');
   return {
     edits: edits.length === 0 && !untouched ? (form?.renewal ?? []) : edits,
     forMs,

@@ -78,7 +78,7 @@ export async function apply(
   steps: Proposal[],
 ): Promise<Receipt> {
   const answer = await send(fleet, change, bodyOf(change, draft, reason));
-  const notes = endedHolds(answer);
+  const notes = [...endedHolds(answer), ...(change.notesOf?.(answer as never, draft.edits) ?? [])];
   for (const step of steps) {
     try {
       await send(fleet, step, { reason });

@@ -74,7 +74,7 @@ export type Typed = [text: string, setText: (text: string) => void];
 
 /** The same, for a list of subjects, which the server can filter by how they start. */
 export function useSubjectPages<Item>(route: string, query: Query): Resource<Page<Item>> & Turns & { filter: Typed } {
-  const filter = useKept(`filter of ${route}`, '');
+  const filter = useKept(`filter of ${withQuery(route, query)}`, '');
   return { ...usePages<Item>(route, { ...query, prefix: filter[0].trim() || undefined }), filter };
 }
 

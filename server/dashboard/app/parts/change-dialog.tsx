@@ -1,7 +1,7 @@
 // The dialog that confirms a change, and its inputs.
 import type { JSX } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { HeldSubject, Page } from '../../../admin/schemas.js';
+import type { HeldSubject, Page, Usage } from '../../../admin/schemas.js';
 import { afterExpiryText, expectedSubjectHolds, holdText, SUBJECT_HOLDS_NAMED } from '../../../describe/breaker.js';
 import { type Edit, type Field, invalid, isDuration, nameOf, textOf } from '../changes/fields.js';
 import {
@@ -17,7 +17,7 @@ import {
 import { apply, type Receipt, withPresentHold } from '../changes/receipt.js';
 import type { ApiError } from '../data/api.js';
 import { useFleet } from '../data/hooks.js';
-import { pathOf } from '../data/route.js';
+import { pathOf, pathTo } from '../data/route.js';
 import { clockTime } from '../time.js';
 import { ChangeFailure } from './basics.js';
 import { Reason, TargetName } from './text.js';
@@ -87,9 +87,7 @@ function FormFields({ form, edits }: { form: Form; edits: Edit[] }): JSX.Element
 /** `endsAt` is the end that the typed text gives, if it gives one. */
 function LastingInput(props: { lasts: Lasting; openedAt: number; endsAt: number | undefined }): JSX.Element {
   const { lasts, openedAt, endsAt } = props;
-  const end = endsAt
-    ? `Ends at ${clockTime(endsAt)}. Blank means`
-    : 'Such as 10m, 1h30m, until 18:00 or until 15 Jan. Blank means';
+  const end = endsAt ? `Ends at ${clockTime(endsAt)}.` : 'Such as 10m, 1h30m, until 18:00 or until 15 Jan.';
   return (
     <div>
       <label>
@@ -109,7 +107,7 @@ function LastingInput(props: { lasts: Lasting; openedAt: number; endsAt: number 
         ))}
       </datalist>
       <p id="end" class="muted hint">
-        {end} {lasts.forever.toLowerCase()}.
+        {end} {lasts.forever && `Blank means ${lasts.forever.toLowerCase()}.`}
       </p>
     </div>
   );
@@ -209,7 +207,7 @@ export function ChangeDialog(props: {
     dialog.current?.showModal();
     formElement().querySelector<HTMLElement>('input:not([type=radio])')?.focus();
   }, []);
-  useLayoutEffect(updatePreview, [fleet.replicas]);
+  useLayoutEffect(updatePreview, [fleet.replicas, change]);
 
   async function submit(event: Event): Promise<void> {
     event.preventDefault();
@@ -228,6 +226,9 @@ export function ChangeDialog(props: {
       const { code, field = '' } = failure as ApiError;
       // The operator is shown the new hold, and may then send the change again.
       if (code === 'CONFLICT' && hold !== undefined) await withPresentHold(fleet, change).then(setChange, () => {});
+      if (code === 'CONFLICT' && change.afterConflict) {
+        await fleet.api.get<Usage>(pathTo(target, '/usage')).then(change.afterConflict).then(setChange, () => {});
+      }
       setError(failure as ApiError);
       (element.elements.namedItem(field) as HTMLElement | null)?.focus();
     }
@@ -261,6 +262,7 @@ export function ChangeDialog(props: {
           </p>
         )}
         {subjectHolds && <SubjectHolds {...subjectHolds} />}
+        {change.ends && <p class="aside warn">{change.ends}</p>}
         {form && <FormFields form={form} edits={preview?.edits ?? []} />}
         <Steps steps={steps} />
         <label>

@@ -1,18 +1,20 @@
-// The page of a limiter: its heaviest subjects, one subject's usage, and its overrides and bans.
+// The page of a limiter: its heaviest subjects, one subject's usage, its plans, and its overrides and bans.
 import type { JSX } from 'preact';
 import type { LimiterInfo, SubjectControls, TopSubject, TopSubjects, Usage } from '../../../admin/schemas.js';
-import { number, span } from '../../../describe/format.js';
-import { coverageText, LIMIT_SOURCES, noTopSubjectText, ruleText, usageStatus } from '../../../describe/limiter.js';
+import { number } from '../../../describe/format.js';
+import { BANNED, coverageText, layersOf, noTopSubjectText, quotaTexts, type RuleRow, ruleRows, rulesText, sourceText, usageStatus } from '../../../describe/limiter.js';
 import { settingsText } from '../../../describe/settings.js';
 import type { Target } from '../../../describe/status.js';
-import { ban, clearOverride, clearUsage, liftBan, override } from '../changes/limiter.js';
+import { assignPlan, ban, clearOverride, clearPlan, clearUsage, liftBan, override } from '../changes/limiter.js';
+import { patchPlan } from '../changes/patch.js';
 import type { Proposal } from '../changes/proposal.js';
-import { useResource, useSubjectPages } from '../data/hooks.js';
+import { useFleet, useResource, useSubjectPages } from '../data/hooks.js';
 import { amendQuery, pathOf, pathTo, useRoute } from '../data/route.js';
 import { Badge, Meter, Panel, Pending } from '../parts/basics.js';
 import { Actions, type Deferred, Lookup } from '../parts/controls.js';
 import { type Column, PagedTable, RemoteTable, Table } from '../parts/table.js';
 import { Provenance, SubjectLink, Why } from '../parts/text.js';
+import { clockTime } from '../time.js';
 import { PolicyPage } from './policy.js';
 
 type Outcome = TopSubjects['by'];
@@ -46,7 +48,15 @@ function TopSubjectsPanel({ target, info }: { target: Target; info: LimiterInfo 
   const by = outcomes.find(([outcome]) => outcome === query.by)?.[0] ?? refusalsOf(info);
   const { data, error } = useResource<TopSubjects>(pathOf(target, '/top'), { by });
   const columns: Column<TopSubject>[] = [
-    { title: 'Subject', is: 'prose', cell: ({ subject }) => <SubjectLink {...target} subject={subject} /> },
+    {
+      title: 'Subject',
+      is: 'prose',
+      cell: ({ subject, banned }) => (
+        <>
+          <SubjectLink {...target} subject={subject} /> {banned && <Badge {...BANNED} />}
+        </>
+      ),
+    },
     ...outcomes.map(
       ([outcome, title]): Column<TopSubject> => ({ title, is: 'figure', cell: (row) => number(row[outcome]) }),
     ),
@@ -86,47 +96,46 @@ function TopSubjectsPanel({ target, info }: { target: Target; info: LimiterInfo 
   );
 }
 
-function columnsOf({ limits, used }: Usage): Column<[string, Usage['rules'][string]]>[] {
-  return [
-    { title: 'Rule', is: 'tight', cell: ([rule]) => <bdi>{rule}</bdi> },
-    { title: 'Limit', is: 'fact', cell: ([rule]) => limits[rule] && ruleText(limits[rule]) },
-    { title: 'Used', is: 'fact', cell: ([rule, { limit }]) => <Meter used={used[rule] ?? 0} of={limit} /> },
-    { title: 'Left', is: 'figure', cell: ([, { remaining }]) => number(remaining) },
-    {
-      title: 'Restored in',
-      is: 'figure',
-      cell: ([, { resetAfterMs }]) => (resetAfterMs > 0 ? span(resetAfterMs) : '–'),
-    },
-  ];
+const RULE_COLUMNS: Column<RuleRow>[] = [
+  { title: 'Rule', is: 'tight', cell: ({ rule }) => <bdi>{rule}</bdi> },
+  { title: 'Limit', is: 'prose', cell: ({ limitText }) => limitText },
+  { title: 'Used', is: 'fact', cell: ({ used, capacity }) => <Meter used={used} of={capacity} /> },
+  { title: 'Left', is: 'figure', cell: ({ left }) => (left === null ? '?' : number(left)) },
+  { title: 'Restored in', is: 'figure', cell: ({ restoredIn = '–' }) => restoredIn },
+];
+
+function Control(props: { title: string; text?: string; signed: NonNullable<Usage['ban']>; undo: Proposal }): JSX.Element {
+  return (
+    <div class="spread control">
+      <div>
+        <strong>{props.title}</strong> <bdi>{props.text}</bdi>
+        <Provenance {...props.signed} />
+      </div>
+      <Actions changes={[props.undo]} />
+    </div>
+  );
 }
 
 function Controls({ target, controls }: { target: Target; controls: SubjectControls }): JSX.Element {
   const whole = { ...target, subject: controls.subject };
+  const seen = { ...controls, now: useFleet().api.now() };
+  const { ban: banned, assignment, baseOverride } = controls;
   return (
     <>
-      {controls.ban && (
-        <div class="spread control">
-          <div>
-            <strong>Ban</strong>
-            <Provenance {...controls.ban} />
-          </div>
-          <Actions changes={[liftBan(whole)]} />
-        </div>
-      )}
-      {controls.override && (
-        <div class="spread control">
-          <div>
-            <strong>Override</strong> <bdi>{settingsText(controls.override.limits)}</bdi>
-            <Provenance {...controls.override} />
-          </div>
-          <Actions changes={[clearOverride(whole)]} />
-        </div>
-      )}
+      {banned && <Control title="Ban" signed={banned} undo={liftBan(whole)} />}
+      {(['temporary', 'permanent'] as const).map((layer) => {
+        const signed = layersOf(controls)[layer];
+        if (!signed) return null;
+        const title = signed === baseOverride ? 'Under it' : 'Override';
+        const undo = clearOverride(whole, seen, layer);
+        return <Control key={layer} title={title} text={settingsText(signed.limits)} signed={signed} undo={undo} />;
+      })}
+      {assignment && <Control title="Plan" text={assignment.plan} signed={assignment} undo={clearPlan(whole, seen)} />}
     </>
   );
 }
 
-function SubjectUsage({ target, rules }: { target: Target; rules: LimiterInfo['rules'] }): JSX.Element {
+function SubjectUsage({ target, info }: { target: Target; info: LimiterInfo }): JSX.Element {
   const { data: usage, error } = useResource<Usage>(pathTo(target, '/usage'));
   if (!usage) return <Pending error={error} />;
   const verdict = usageStatus(usage);
@@ -138,7 +147,7 @@ function SubjectUsage({ target, rules }: { target: Target; rules: LimiterInfo['r
           <Badge {...verdict} />
         </div>
         <Actions
-          changes={[usage.stored && clearUsage(target), override(target, rules, usage), ban(target, usage.ban)]}
+          changes={[usage.stored && clearUsage(target), assignPlan(target, info, usage), override(target, info.rules, usage), ban(target, usage.ban)]}
         />
       </div>
       {verdict.why && (
@@ -148,25 +157,48 @@ function SubjectUsage({ target, rules }: { target: Target; rules: LimiterInfo['r
       )}
       <Controls target={target} controls={usage} />
       <Table
-        columns={columnsOf(usage)}
-        items={Object.entries(usage.rules)}
-        keyOf={([rule]) => rule}
+        columns={RULE_COLUMNS}
+        items={ruleRows(usage)}
+        keyOf={({ rule }) => rule}
         empty="Give a member to see its usage."
       />
-      {usage.allowed !== null && <p class="muted control">{LIMIT_SOURCES[usage.limitsFrom]}</p>}
+      {usage.allowed !== null && <p class="muted control">{sourceText(usage)}</p>}
+      {quotaTexts(usage, clockTime).map((text) => (
+        <p key={text} class="muted control">
+          {text}
+        </p>
+      ))}
     </div>
   );
 }
 
-function Overrides({ target }: { target: Target }): JSX.Element {
-  const pages = useSubjectPages<SubjectControls>(pathOf(target, '/overrides'), { limit: 10 });
+function Plans({ info }: { info: LimiterInfo }): JSX.Element {
+  const columns: Column<[string, LimiterInfo['rules']]>[] = [
+    { title: 'Plan', is: 'tight', cell: ([plan]) => <bdi>{plan}</bdi> },
+    { title: 'Allows', is: 'prose', cell: ([, rules]) => rulesText({ rules }) },
+    { title: 'Actions', is: 'buttons', cell: ([plan]) => <Actions changes={[patchPlan(info, plan)]} /> },
+  ];
+  return (
+    <Panel title="Plans">
+      <PagedTable columns={columns} items={Object.entries(info.plans)} pageSize={10} keyOf={([plan]) => plan} empty="" />
+    </Panel>
+  );
+}
+
+const LISTS = {
+  overrides: { title: 'Overrides and bans', empty: 'No subject has either.' },
+  assignments: { title: 'Assigned plans', empty: 'No subject has an assigned plan.' },
+};
+
+function ControlList({ target, type }: { target: Target; type: keyof typeof LISTS }): JSX.Element {
+  const pages = useSubjectPages<SubjectControls>(pathOf(target, '/overrides'), { type, limit: 10 });
   const columns: Column<SubjectControls>[] = [
     { title: 'Subject', is: 'lead', cell: ({ subject }) => <SubjectLink {...target} subject={subject} /> },
     { title: 'In force', is: 'prose', cell: (controls) => <Controls target={target} controls={controls} /> },
   ];
   return (
-    <Panel title="Overrides and bans">
-      <RemoteTable pages={pages} columns={columns} keyOf={({ subject }) => subject} empty="No subject has either." />
+    <Panel title={LISTS[type].title}>
+      <RemoteTable pages={pages} columns={columns} keyOf={({ subject }) => subject} empty={LISTS[type].empty} />
     </Panel>
   );
 }
@@ -179,7 +211,7 @@ export function LimiterPage({ target }: { target: Target }): JSX.Element {
     <>
       {target.subject && (
         <Panel title="Subject usage">
-          <SubjectUsage target={target} rules={info.rules} />
+          <SubjectUsage target={target} info={info} />
         </Panel>
       )}
       <TopSubjectsPanel target={limiter} info={info} />
@@ -193,7 +225,16 @@ export function LimiterPage({ target }: { target: Target }): JSX.Element {
       controls={<Lookup target={target} withMember={withMember} />}
       subjects={subjects}
     >
-      {() => <Overrides target={limiter} />}
+      {(info) => {
+        const hasPlans = Object.keys(info.plans).length > 0;
+        return (
+          <>
+            {hasPlans && <Plans info={info} />}
+            <ControlList target={limiter} type="overrides" />
+            {hasPlans && <ControlList target={limiter} type="assignments" />}
+          </>
+        );
+      }}
     </PolicyPage>
   );
 }

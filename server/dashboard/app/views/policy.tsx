@@ -41,6 +41,7 @@ function OptionsPanel({ kind, info }: { kind: Kind; info: Policies[Kind] }): JSX
               <div>{one.signed && <Provenance {...one.signed} />}</div>
               <PatchActions patched={one} />
             </div>
+            {one.notReached && <p class="muted">{one.notReached}</p>}
           </li>
         ))}
         {others.map((setting) => (
