@@ -25,8 +25,8 @@ export function byImportance(items: ImportedEntry[]): ImportedEntry[] {
   return items.toSorted((a, b) => order.indexOf(a.outcome) - order.indexOf(b.outcome));
 }
 
-export function entryText({ type, path, value, limits }: ExportEntry): string {
-  return joinPresent([type, settingsText(path ? { [path.join('.')]: value } : limits)], ' ');
+export function entryText({ type, plan, path, value, limits }: ExportEntry): string {
+  return joinPresent([type, plan, settingsText(path ? { [path.join('.')]: value } : limits)], ' ');
 }
 
 /** What the entry met in its place, if that was something else. */

@@ -46,7 +46,9 @@ const UNKNOWN_LIMITS =
 export function sourceText({ plan, planFrom, assignment, limitsKnown, limitsFrom }: Usage): string {
   const origin = planFrom === 'assignment' ? 'an operator assigned' : 'its last call named';
   const sentences = [
-    assignment && planFrom !== 'assignment' && `The assigned plan ${assignment.plan} is not declared, so it is ignored.`,
+    assignment &&
+      planFrom !== 'assignment' &&
+      `The assigned plan ${assignment.plan} is not declared, so it is ignored.`,
     plan !== null && `It is on the plan ${plan}, which ${origin}.`,
     limitsKnown ? LIMIT_SOURCES[limitsFrom] : UNKNOWN_LIMITS,
   ];
@@ -108,7 +110,8 @@ export function expectedOverride(controls: SubjectControls, layer: Layer): { at:
 /** How an override in this layer stands to the one in the other, if there is one. */
 export function layeringText(controls: SubjectControls, layer: Layer): string | undefined {
   const { temporary, permanent } = layersOf(controls);
-  if (layer === 'temporary') return permanent ? 'The permanent override stays under it, and returns when it ends.' : undefined;
+  if (layer === 'temporary')
+    return permanent ? 'The permanent override stays under it, and returns when it ends.' : undefined;
   return temporary ? 'The temporary override stays on top, and its numbers hold until it ends.' : undefined;
 }
 

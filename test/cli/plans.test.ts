@@ -33,12 +33,14 @@ test('a plan is assigned, patched and cleared, and a patch says whom it does not
   expect(await cli('clear-plan api acme')).toMatch(/Removed the assigned plan pro by alice[\s\S]*cannot be known/);
 });
 
-test("an override lasts until the quota resets, over a permanent one, and can insist on what it replaces", async () => {
+test('an override lasts until the quota resets, over a permanent one, and can insist on what it replaces', async () => {
   const { api, bob, cli } = await setUp();
   await api.take('acme', { plan: 'pro' });
   const { override } = await bob.limiters.override('api', 'acme', { limits: { month: { limit: 300 } } });
   expect(await cli('override api acme month.limit=900 --expect-override none', 1)).toMatch(/by "bob"/);
-  expect(await cli(`override api acme month.limit=900 --until-reset --expect-override override@${override.at}`)).toMatch(
+  expect(
+    await cli(`override api acme month.limit=900 --until-reset --expect-override override@${override.at}`),
+  ).toMatch(
     /returns when it ends[\s\S]*Under it +month.limit=300 by bob[\s\S]*reset of the quota month is at 2027-02-01T00:00/,
   );
   expect((await bob.limiters.usage('api', 'acme')).override.expiresAt).toBe(Date.UTC(2027, 1, 1));

@@ -63,7 +63,7 @@ test('a refused customer is found, judged by its plan, and told the step that an
 
   const customer = firstRow(await cli(...suggestion(await cli('status'), 'top')));
   expect(await cli('usage', 'search', customer)).toMatch(
-    /LOCKED OUT[\s\S]*plan that the application passed[\s\S]*3 per 1h +3 +0 of 3/,
+    /LOCKED OUT[\s\S]*application passed limits of its own[\s\S]*3 per 1h +3 +0 of 3/,
   );
   const overridden = await cli('override', 'search', customer, 'limit=10', '--for', '1h');
   expect(overridden).toMatch(/locked out .* an override does not end that/);
@@ -71,10 +71,10 @@ test('a refused customer is found, judged by its plan, and told the step that an
   expect(await take()).toMatchObject({ allowed: true, limit: 10 });
 
   expect(await runCli(admin.url, ['override', 'search', customer, 'limit=20'])).toMatchObject({
-    stdout: expect.stringMatching(/Replaced the override default.limit=10 by alice/),
-    stderr: expect.stringMatching(/has no end.*--for (59m|1h)/),
+    stdout: expect.stringMatching(/temporary override stays on top[\s\S]*Under it +default.limit=20/),
   });
-  await cli('ban', 'search', customer);
+  await cli('ban', 'search', customer, '--for', '1h');
+  expect((await runCli(admin.url, ['ban', 'search', customer])).stderr).toMatch(/has no end.*--for (59m|1h)/);
   expect((await take()).allowed).toBe(false);
   expect(await cli('usage', 'search', 'Acme')).toMatch(/Nothing is stored for this subject/);
 });

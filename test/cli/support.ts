@@ -31,7 +31,12 @@ export async function setUp() {
   const namespace = uniqueNamespace();
   const gear = await connect({ namespace, replica: 'web-1' });
   const payments = gear.breaker('payments', { consistency: 'strict', openMs: 600_000 });
-  const api = gear.limiter('api', { algorithm: 'fixed-window', limit: 2, windowMs: 3_600_000 });
+  const api = gear.limiter('api', {
+    algorithm: 'fixed-window',
+    limit: 2,
+    windowMs: 3_600_000,
+    plans: { pro: { default: { limit: 9 } } },
+  });
   const slots = gear.bulkhead('slots', { maxConcurrent: 1 });
   const [admin] = await Promise.all([startAdmin({ namespace }), gear.ready()]);
 

@@ -77,7 +77,7 @@ describe('an override', () => {
   const changeOf = (limits, used = 0) =>
     override({ kind: 'limiter', name: 'api', subject: 'ada' }, rules, {
       ...{ limits: { default: { windowMs: 1000, ...limits } }, used: { default: used } },
-      ...{ override: null, ban: null, lockedUntil: null },
+      ...{ override: null, baseOverride: null, ban: null, lockedUntil: null, limitsKnown: true, quotas: {} },
     });
   const adviceOf = (change, typed) => change.form.advise(draftOf(change, typed).edits);
 
@@ -87,10 +87,32 @@ describe('an override', () => {
 
   test('of a calendar rule offers only its limit', () => {
     const monthly = { default: { limit: 10, windowMs: 1, period: 'month' } };
-    const current = { limits: { default: { limit: 20 } } };
-    const change = override({ subject: 'ada' }, monthly, { limits: monthly, override: current, lockedUntil: null });
+    const current = { limits: { default: { limit: 20 } }, expiresAt: HOUR };
+    const change = override({ subject: 'ada' }, monthly, {
+      limits: monthly,
+      override: current,
+      lockedUntil: null,
+      now: 0,
+    });
     expect(change.form.fields.map(nameOf)).toEqual(['default.limit']);
     expect(sent(change, { 'default.limit': '30' }).limits).toEqual({ default: { limit: 30 } });
+  });
+
+  test('that is meant for a time is not made permanent by a blank', () => {
+    expect(() => sent(changeOf({ limit: 50 }), { 'default.limit': '500', forMs: '' })).toThrow('Say how long');
+  });
+
+  test('with no end starts from the permanent one, and copies nothing from the temporary one', () => {
+    const change = override({ subject: 'ada' }, rules, {
+      ...{ limits: { default: { limit: 90, windowMs: 1000, burst: 30 } }, limitsKnown: true, quotas: {}, now: 0 },
+      override: { limits: { default: { limit: 90 } }, at: 2, expiresAt: HOUR },
+      baseOverride: { limits: { default: { burst: 30 } }, at: 1, expiresAt: null },
+    });
+    expect(sent(change.scopes.at(-1).change, { 'default.windowMs': '2s' })).toEqual({
+      limits: { default: { windowMs: 2000, burst: 30 } },
+      expectedOverride: { at: 1 },
+      reason: 'why',
+    });
   });
 
   test('warns of a burst only if someone set it, and until it is raised', () => {

@@ -7,6 +7,13 @@ import { until } from '../support/until.js';
 import { deployment, failovers } from './browser.js';
 
 export const DAILY = { algorithm: 'fixed-window', limit: 5, windowMs: 86_400_000 } as const;
+export const PAID = {
+  rules: {
+    second: { algorithm: 'token-bucket', limit: 5, windowMs: 1000 },
+    month: { algorithm: 'fixed-window', limit: 100, period: 'month' },
+  },
+  plans: { free: { second: { limit: 2 } }, pro: { second: { limit: 50 }, month: { limit: 1000 } } },
+} as const;
 export const FRAGILE = { trip: { consecutiveFailures: 1 }, openMs: 600_000 };
 
 /** An admin server, a replica named web-1, and a colleague named bob who makes changes behind the page's back. */

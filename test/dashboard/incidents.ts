@@ -56,7 +56,7 @@ export function incidents(open: Open) {
     for (let n = 0; n < 4; n++) await take();
     const page = await open(`${url}/#/limiters?name=api`);
     await panel(page, 'Top subjects').getByRole('link').click();
-    await shows(panel(page, 'Subject usage'), /Locked out.*50 per 1d, burst 3.*the plan that the application passed/);
+    await shows(panel(page, 'Subject usage'), /Locked out.*50 per 1d, burst 3.*application passed limits of its own/);
 
     await panel(page, 'Subject usage')
       .getByRole('button', { name: /^Override/ })

@@ -10,6 +10,7 @@ import { deployments } from './deployments.js';
 import { DAILY, startFleet } from './fleet.js';
 import { imports } from './imports.js';
 import { incidents } from './incidents.js';
+import { plans } from './plans.js';
 import { sameWords } from './same-words.js';
 import { truth } from './truth.js';
 
@@ -25,6 +26,7 @@ describe.skipIf(!executablePath)('the dashboard, in Chromium', () => {
   describe('on bulkheads', () => bulkheads(open));
   describe('on imports', () => imports(open));
   describe('as it is deployed', () => deployments(open));
+  describe('with plans', () => plans(open));
   describe('beside the CLI', () => sameWords(open));
 
   test('signs in behind a path prefix, and keeps the token out of URLs and lasting storage', async () => {

@@ -54,7 +54,10 @@ export function plans(open: Open) {
     await page.getByLabel('Until the quota month resets').check();
     await bob.limiters.override('api', 'acme', { limits: { month: { limit: 400 } }, forMs: 60_000, reason: 'demo' });
     await submit(page, { 'month.limit': '900', Reason: 'launch' });
-    await shows(page.getByRole('dialog'), /This ends the override month.limit=400, set by bob.*demo.*Nothing was changed/);
+    await shows(
+      page.getByRole('dialog'),
+      /This ends the override month.limit=400, set by bob.*demo.*Nothing was changed/,
+    );
     expect((await api.peek('acme')).rules.month.limit).toBe(400);
     await submit(page, { Reason: 'bob agrees' });
     await shows(usage, /Override month.limit=900alice.*Under it month.limit=300bob/);

@@ -57,7 +57,8 @@ export async function randomFleet(seed: number, gear, clock) {
     (subject) => admin.limiters.assignPlan('api', subject, { plan: pick(PLANS), ...lasting() }),
     (subject) => admin.limiters.override('api', subject, { limits: someLimits() }),
     (subject) => admin.limiters.override('api', subject, { limits: someLimits(), forMs: HOUR }),
-    (subject) => admin.limiters[pick(['clearPlan', 'clearOverride', 'clearBan', 'clearUsage'] as const)]('api', subject),
+    (subject) =>
+      admin.limiters[pick(['clearPlan', 'clearOverride', 'clearBan', 'clearUsage'] as const)]('api', subject),
     (subject) => below(3) === 0 && admin.limiters.ban('api', subject, lasting()),
     (subject) => fail(circuit(maybe(subject))).catch(() => {}),
     (subject) => admin.breakers[pick(['trip', 'bypass'] as const)]('hooks', { subject: maybe(subject), ...lasting() }),

@@ -81,7 +81,10 @@ export function addPatches(program: Command): void {
   changing(program, 'patch', 'change options on every replica, and keep the rest of the patch')
     .addArgument(kindArgument('<kind>'))
     .argument('<name>')
-    .argument('<settings...>', 'such as openMs=1m trip.consecutiveFailures=10 day.limit=500 plans.pro.day.limit=900 shadow=true')
+    .argument(
+      '<settings...>',
+      'such as openMs=1m trip.consecutiveFailures=10 day.limit=500 plans.pro.day.limit=900 shadow=true',
+    )
     .addOption(forOption())
     .action((kind: Kind, name: string, typed: string[], flags: Flags) =>
       merge(kind, name, typed.map(parseAssignment), flags),

@@ -2,7 +2,18 @@
 
 import type { LimiterInfo, SubjectControls, Usage } from '../../../admin/schemas.js';
 import { author, ending, joinPresent, number, shorten } from '../../../describe/format.js';
-import { BAN_OBSTACLE, expectedOverride, knownQuotas, type Layer, layeringText, layersOf, lockoutObstacle, quotaName, ruleObstacle, rulesText } from '../../../describe/limiter.js';
+import {
+  BAN_OBSTACLE,
+  expectedOverride,
+  knownQuotas,
+  type Layer,
+  layeringText,
+  layersOf,
+  lockoutObstacle,
+  quotaName,
+  ruleObstacle,
+  rulesText,
+} from '../../../describe/limiter.js';
 import { settingsText } from '../../../describe/settings.js';
 import type { Target } from '../../../describe/status.js';
 import { clockTime } from '../time.js';

@@ -68,7 +68,12 @@ export function patchPlan(info: LimiterInfo, plan: string): Proposal {
     numbersOf(numbers).map((option): Field => {
       const path = ['plans', plan, rule, option];
       const removable = info.patch?.fields.some(({ field }) => field === nameOf({ path }));
-      return { path, initial: numbers[option], hint: removable ? 'as declared' : textOf(path, numbers[option]), removable };
+      return {
+        path,
+        initial: numbers[option],
+        hint: removable ? 'as declared' : textOf(path, numbers[option]),
+        removable,
+      };
     }),
   );
   return { ...patchFields('limiter', info, fields), link: `the plan ${plan} of` };

@@ -227,7 +227,10 @@ export function ChangeDialog(props: {
       // The operator is shown the new hold, and may then send the change again.
       if (code === 'CONFLICT' && hold !== undefined) await withPresentHold(fleet, change).then(setChange, () => {});
       if (code === 'CONFLICT' && change.afterConflict) {
-        await fleet.api.get<Usage>(pathTo(target, '/usage')).then(change.afterConflict).then(setChange, () => {});
+        await fleet.api
+          .get<Usage>(pathTo(target, '/usage'))
+          .then(change.afterConflict)
+          .then(setChange, () => {});
       }
       setError(failure as ApiError);
       (element.elements.namedItem(field) as HTMLElement | null)?.focus();

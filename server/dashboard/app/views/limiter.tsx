@@ -2,7 +2,18 @@
 import type { JSX } from 'preact';
 import type { LimiterInfo, SubjectControls, TopSubject, TopSubjects, Usage } from '../../../admin/schemas.js';
 import { number } from '../../../describe/format.js';
-import { BANNED, coverageText, layersOf, noTopSubjectText, quotaTexts, type RuleRow, ruleRows, rulesText, sourceText, usageStatus } from '../../../describe/limiter.js';
+import {
+  BANNED,
+  coverageText,
+  layersOf,
+  noTopSubjectText,
+  quotaTexts,
+  type RuleRow,
+  ruleRows,
+  rulesText,
+  sourceText,
+  usageStatus,
+} from '../../../describe/limiter.js';
 import { settingsText } from '../../../describe/settings.js';
 import type { Target } from '../../../describe/status.js';
 import { assignPlan, ban, clearOverride, clearPlan, clearUsage, liftBan, override } from '../changes/limiter.js';
@@ -104,7 +115,12 @@ const RULE_COLUMNS: Column<RuleRow>[] = [
   { title: 'Restored in', is: 'figure', cell: ({ restoredIn = '–' }) => restoredIn },
 ];
 
-function Control(props: { title: string; text?: string; signed: NonNullable<Usage['ban']>; undo: Proposal }): JSX.Element {
+function Control(props: {
+  title: string;
+  text?: string;
+  signed: NonNullable<Usage['ban']>;
+  undo: Proposal;
+}): JSX.Element {
   return (
     <div class="spread control">
       <div>
@@ -147,7 +163,12 @@ function SubjectUsage({ target, info }: { target: Target; info: LimiterInfo }): 
           <Badge {...verdict} />
         </div>
         <Actions
-          changes={[usage.stored && clearUsage(target), assignPlan(target, info, usage), override(target, info.rules, usage), ban(target, usage.ban)]}
+          changes={[
+            usage.stored && clearUsage(target),
+            assignPlan(target, info, usage),
+            override(target, info.rules, usage),
+            ban(target, usage.ban),
+          ]}
         />
       </div>
       {verdict.why && (
@@ -180,7 +201,13 @@ function Plans({ info }: { info: LimiterInfo }): JSX.Element {
   ];
   return (
     <Panel title="Plans">
-      <PagedTable columns={columns} items={Object.entries(info.plans)} pageSize={10} keyOf={([plan]) => plan} empty="" />
+      <PagedTable
+        columns={columns}
+        items={Object.entries(info.plans)}
+        pageSize={10}
+        keyOf={([plan]) => plan}
+        empty=""
+      />
     </Panel>
   );
 }
