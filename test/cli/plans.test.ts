@@ -29,7 +29,7 @@ test('a plan is assigned, patched and cleared, and a patch says whom it does not
     rules: { month: { limit: 200 } },
     plans: { 'pro.v2': { month: { limit: 7 } } },
   });
-  expect(await cli('limiters api')).toMatch(/pro.v2 +second: 60 per 1s; month: 7 per calendar month/);
+  expect(await cli('limiters api')).toMatch(/pro.v2 +month: 7 per calendar month.*second: 60 per 1s/);
   expect(await cli('clear-plan api acme')).toMatch(/Removed the assigned plan pro by alice[\s\S]*cannot be known/);
 });
 

@@ -106,6 +106,7 @@ describe('an override', () => {
     const change = override({ subject: 'ada' }, rules, {
       ...{ limits: { default: { limit: 90, windowMs: 1000, burst: 30 } }, limitsKnown: true, quotas: {}, now: 0 },
       override: { limits: { default: { limit: 90 } }, at: 2, expiresAt: HOUR },
+      lockedUntil: null,
       baseOverride: { limits: { default: { burst: 30 } }, at: 1, expiresAt: null },
     });
     expect(sent(change.scopes.at(-1).change, { 'default.windowMs': '2s' })).toEqual({

@@ -66,7 +66,7 @@ export function incidents(open: Open) {
     await page.getByRole('button', { name: 'Set burst to 500' }).click();
     await page.getByLabel('Also end the lockout').check();
     await submit(page, { Reason: 'launch day' });
-    await shows(panel(page, 'Subject usage'), "an operator's override");
+    await shows(panel(page, 'Subject usage'), 'Override default.limit=500 default.burst=500');
     await expect.poll(take).toMatchObject({ allowed: true, remaining: 499 });
   });
 

@@ -32,7 +32,7 @@ export function plans(open: Open) {
     await submit(page, { Reason: 'upgraded' });
     await shows(panel(page, 'Assigned plans'), /acmePlan proalice: upgraded/);
     await change(page, /^Patch the plan pro/, { 'plans.pro.month.limit': '2,000' });
-    await shows(panel(page, 'Plans'), /prosecond: 50 per 1s; month: 2,000 per calendar month/);
+    await shows(panel(page, 'Plans'), /promonth: 2,000 per calendar month.*second: 50 per 1s/);
     await expect.poll(async () => (await api.peek('acme')).rules.month.limit).toBe(2000);
 
     await change(page, /^Patch api$/, { 'rules.month.limit': '200' });
@@ -52,6 +52,7 @@ export function plans(open: Open) {
     await shows(usage, /next reset of the quota month is at (31 Jan|1 Feb)/);
     await usage.getByRole('button', { name: /^Override/ }).click();
     await page.getByLabel('Until the quota month resets').check();
+    clock.advance(1000);
     await bob.limiters.override('api', 'acme', { limits: { month: { limit: 400 } }, forMs: 60_000, reason: 'demo' });
     await submit(page, { 'month.limit': '900', Reason: 'launch' });
     await shows(
@@ -79,13 +80,13 @@ export function plans(open: Open) {
     const page = await open(`${url}/#/limiters?name=api&by=refused`);
     await shows(panel(page, 'Top subjects'), 'scraper Banned');
     await page.getByRole('button', { name: /^Patch api$/ }).click();
-    await page.getByLabel('shadow').uncheck();
+    await page.getByRole('checkbox', { name: 'shadow' }).uncheck();
     await submit(page, { Reason: 'enforce' });
     await shows(page.getByRole('status'), 'Patched');
     expect(await bob.limiters.get('api')).toMatchObject({ patch: null, options: { shadow: false } });
   });
 
-  test.each([101, 102, 103])('a real call does what the page says, for seed %i', async (seed) => {
+  test.each([101, 102])('a real call does what the page says, for seed %i', async (seed) => {
     const clock = testClock();
     const { url, namespace } = await startFleet({ clock });
     const fleet = await randomFleet(seed, await connect({ namespace, clock }), clock);

@@ -64,7 +64,9 @@ function TopSubjectsPanel({ target, info }: { target: Target; info: LimiterInfo 
       is: 'prose',
       cell: ({ subject, banned }) => (
         <>
-          <SubjectLink {...target} subject={subject} /> {banned && <Badge {...BANNED} />}
+          <SubjectLink {...target} subject={subject} />
+          {banned && ' '}
+          {banned && <Badge {...BANNED} />}
         </>
       ),
     },
