@@ -1,6 +1,6 @@
 // Calls the admin server, and turns each way that a call can fail into a cause and a fix.
 
-import type { ErrorBody, Page } from '../admin/schemas.js';
+import type { ErrorBody, Identity, Page } from '../admin/schemas.js';
 import { unquote } from '../unquote.js';
 
 const DEFAULT_URL = 'http://127.0.0.1:7420';
@@ -130,3 +130,5 @@ export async function list<Item>(
   } while (all.nextCursor !== null && all.items.length < most);
   return all;
 }
+
+export const whoAmI = async (): Promise<string> => (await call<Identity>('GET', '/v1/whoami')).name;

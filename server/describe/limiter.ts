@@ -118,7 +118,16 @@ export function layeringText(controls: SubjectControls, layer: Layer): string | 
 export const BANNED: Status = { tone: 'bad', label: 'Banned' };
 
 /** What the subject's next call would get. */
-export function verdictOf({ allowed, reason, retryAfterMs, ban, shadow, member, lockouts, limitsKnown }: Usage): Status {
+export function verdictOf({
+  allowed,
+  reason,
+  retryAfterMs,
+  ban,
+  shadow,
+  member,
+  lockouts,
+  limitsKnown,
+}: Usage): Status {
   const why = lockouts > 0 ? `${count(lockouts, 'lockout')} in a row` : undefined;
   if (ban) return { ...BANNED, why: member ? 'So is every member of its subject' : undefined };
   if (allowed === null) return { tone: 'idle', label: 'No rule applies' };

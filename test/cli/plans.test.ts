@@ -44,6 +44,9 @@ test('an override lasts until the quota resets, over a permanent one, and can in
     /returns when it ends[\s\S]*Under it +month.limit=300 by bob[\s\S]*reset of the quota month is at 2027-02-01T00:00/,
   );
   expect((await bob.limiters.usage('api', 'acme')).override.expiresAt).toBe(Date.UTC(2027, 1, 1));
-  expect(await cli('clear-override api acme --permanent')).toMatch(/Removed the override month.limit=300 by bob/);
+  expect(await cli('clear-override api acme --permanent', 1)).toMatch(/colleague's override: month.limit=300 by bob/);
+  expect(await cli('clear-override api acme --permanent --expect-override any')).toMatch(
+    /Removed the override month.limit=300 by bob/,
+  );
   expect((await api.peek('acme')).rules.month.limit).toBe(900);
 });

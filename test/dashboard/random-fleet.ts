@@ -1,6 +1,7 @@
 // A seeded story of what applications and operators do, and checks of what an operator then reads against real calls.
 import { createAdmin } from 'switchgear/admin';
 import { expect } from 'vitest';
+import { until } from '../support/until.js';
 import { FRAGILE, fail, outcomeOf } from './fleet.js';
 
 const HOUR = 3_600_000;
@@ -31,7 +32,8 @@ export async function randomFleet(seed: number, gear, clock) {
 
   const names = someOf(Object.keys(RULES));
   const someLimits = () => Object.fromEntries(someOf(names).map((rule) => [rule, { limit: 1 + below(9) }]));
-  const someTerms = () => ({ plan: maybe(pick(PLANS)), limits: maybe(someLimits()) });
+  const bringsLimits = seed % 2 === 0;
+  const someTerms = () => ({ plan: maybe(pick(PLANS)), limits: bringsLimits ? maybe(someLimits()) : undefined });
   const lasting = () => ({ forMs: maybe(pick([5000, HOUR, 48 * HOUR])) });
 
   const api = gear.limiter('api', {
@@ -42,6 +44,11 @@ export async function randomFleet(seed: number, gear, clock) {
   const hooks = gear.breaker('hooks', { ...FRAGILE, consistency: 'strict' });
   await gear.ready();
   const admin = createAdmin(gear);
+  if (bringsLimits) {
+    // Until a replica has reported such a take, nobody can know that the application brings limits at all.
+    await api.take('an earlier customer', { limits: someLimits() });
+    await until(async () => (await admin.limiters.get('api')).takesWithLimits > 0);
+  }
   const terms = new Map(SUBJECTS.map((subject) => [subject, someTerms()]));
   const take = (subject: string) => api.take(subject, terms.get(subject));
   const circuit = (subject?: string) => (subject ? hooks.for(subject) : hooks);

@@ -8,7 +8,6 @@ import type {
   BreakerSubject,
   HeldSubject,
   Hold,
-  Identity,
 } from '../../admin/schemas.js';
 import {
   afterExpiryText,
@@ -26,7 +25,7 @@ import {
 import { count, joinPresent, number } from '../../describe/format.js';
 import { statusOf } from '../../describe/policy.js';
 import { NOTHING_STORED } from '../../describe/status.js';
-import { call, Failure, list, pathOf } from '../api.js';
+import { call, Failure, list, pathOf, whoAmI } from '../api.js';
 import { bodyOf, changing, type Flags, forOption, prefixOption, reading, subjectOption } from '../input.js';
 import { show } from '../output.js';
 import { addBrowse, badge, explained, headline, notesOf, policyDetail, stateOf, warnOfVanished } from '../policy.js';
@@ -140,8 +139,6 @@ function parseExpectedHold(typed: string): HoldFlags['expectHold'] {
     throw new InvalidArgumentError('It must be none, any, or a hold as `switchgear breakers <name>` shows it.');
   return { type: type as Hold['type'], since: Number(since) };
 }
-
-const whoAmI = async (): Promise<string> => (await call<Identity>('GET', '/v1/whoami')).name;
 
 /** The `expectedHold` to send. A colleague's hold is ended only by a command that names it, so this throws to show it. */
 async function holdToEnd(

@@ -19,7 +19,7 @@ import {
   verdictOf,
 } from '../../describe/limiter.js';
 import { settingsText } from '../../describe/settings.js';
-import { call, Failure, list, pathOf } from '../api.js';
+import { call, Failure, list, pathOf, whoAmI } from '../api.js';
 import {
   type Assignment,
   bodyOf,
@@ -41,7 +41,7 @@ const MEMBER = ['--member <member>', 'one member of the subject, for perMember r
 
 interface UsageFlags extends Flags {
   /** `false` for none. Commander would turn a `null` into an empty string. */
-  expectOverride?: { at: number } | false;
+  expectOverride?: { at: number } | false | 'any';
   untilReset?: string | true;
   permanent?: boolean;
 }
@@ -123,9 +123,14 @@ interface Change {
   note?: string | undefined;
 }
 
-async function send(name: string, subject: string, flags: Flags, make: (before: Usage) => Change): Promise<void> {
+async function send(
+  name: string,
+  subject: string,
+  flags: Flags,
+  make: (before: Usage) => Change | Promise<Change>,
+): Promise<void> {
   const before = await readUsage(name, subject, flags);
-  const { method, route, body, replaces, note } = make(before);
+  const { method, route, body, replaces, note } = await make(before);
   const request = { query: { subject, member: flags.member }, body: { ...bodyOf(flags), ...body } };
   const after = await call<Usage>(method, pathOf('limiter', name, route), request);
 
@@ -159,14 +164,36 @@ function planChange(before: Usage, plan?: string): Change {
   };
 }
 
-function layerChange(method: Change['method'], layer: Layer, before: Usage, flags: UsageFlags, body: object): Change {
+/** The `expectedOverride` to send. A colleague's is ended only by a command that names it, so this throws to show it. */
+async function overrideToEnd(
+  usage: Usage,
+  layer: Layer,
+  { expectOverride }: UsageFlags,
+): Promise<object | null | undefined> {
+  if (expectOverride === 'any') return undefined;
+  if (expectOverride !== undefined) return expectOverride || null;
+  const old = layersOf(usage)[layer];
+  if (!old || old.by === (await whoAmI())) return expectedOverride(usage, layer);
+  throw new Failure(
+    'CONFLICT',
+    `Nothing was changed, since this would end a colleague's override: ${settingsText(old.limits)} ${signed(old, usage.now)}.`,
+    `To end it, add --expect-override override@${old.at}`,
+  );
+}
+
+async function layerChange(
+  method: Change['method'],
+  layer: Layer,
+  before: Usage,
+  flags: UsageFlags,
+  body: object,
+): Promise<Change> {
   const old = layersOf(before)[layer];
-  const expected = flags.expectOverride ?? expectedOverride(before, layer);
   const what = before.override && !old ? `${layer} override` : 'override';
   return {
     method,
     route: 'override',
-    body: { ...body, expectedOverride: expected || null },
+    body: { ...body, expectedOverride: await overrideToEnd(before, layer, flags) },
     replaces: { what, text: overrideText(old, before.now), expiresAt: old?.expiresAt },
     note: method === 'PUT' ? layeringText(before, layer) : undefined,
   };
@@ -192,29 +219,32 @@ function resetOf(usage: Usage, named: string | true, limits: object): number {
   throw new Failure('USAGE', `--until-reset has no date to go by: ${why}`, 'Use --for.');
 }
 
-function overrideChange(before: Usage, limits: object, flags: UsageFlags): Change {
+function overrideChange(before: Usage, limits: object, flags: UsageFlags): Promise<Change> {
   const expiresAt = flags.untilReset ? resetOf(before, flags.untilReset, limits) : undefined;
   const layer = (expiresAt ?? flags.for) === undefined ? 'permanent' : 'temporary';
   return layerChange('PUT', layer, before, flags, { limits, expiresAt });
 }
 
-function clearOverrideChange(before: Usage, flags: UsageFlags): Change {
+function clearOverrideChange(before: Usage, flags: UsageFlags): Promise<Change> {
   const layer = flags.permanent || !layersOf(before).temporary ? 'permanent' : 'temporary';
   return layerChange('DELETE', layer, before, flags, { layer });
 }
 
 function expectOption(): Option {
-  const description = 'fail unless it replaces this one: none, or override@… as `usage` shows it';
+  const description = 'fail unless it replaces this one: none, any, or override@… as `usage` shows it';
   return new Option('--expect-override <override>', description).argParser((typed) => {
+    if (typed.trim().toLowerCase() === 'any') return 'any';
     const [, none, at] = /^(?:(none)|(?:override@)?(\d{1,14}))$/i.exec(typed.trim()) ?? [];
-    if (!none && !at) throw new InvalidArgumentError('It must be none, or an override as `switchgear usage` shows it.');
+    if (!none && !at)
+      throw new InvalidArgumentError('It must be none, any, or an override as `switchgear usage` shows it.');
     return !none && { at: Number(at) };
   });
 }
 
 export function addUsage(program: Command): void {
   const action =
-    (make: (before: Usage, flags: UsageFlags) => Change) => (name: string, subject: string, flags: UsageFlags) =>
+    (make: (before: Usage, flags: UsageFlags) => Change | Promise<Change>) =>
+    (name: string, subject: string, flags: UsageFlags) =>
       send(name, subject, flags, (before) => make(before, flags));
   const listing = (type: string, what: string) => async (name: string, flags: Flags) => {
     const page = await list<SubjectControls>(pathOf('limiter', name, 'overrides'), { type, prefix: flags.prefix });
@@ -251,10 +281,10 @@ export function addUsage(program: Command): void {
     .addOption(forOption())
     .action(action((before) => banChange('PUT', before)));
   changing(program, `clear-ban ${TARGET}`, 'lift its ban').action(action((before) => banChange('DELETE', before)));
-  reading(program, 'overrides <limiter>', 'list every override and ban').addOption(prefixOption()).action(
-    listing('overrides', 'an override or a ban'),
-  );
-  reading(program, 'assignments <limiter>', 'list the subjects that have an assigned plan').addOption(prefixOption()).action(
-    listing('assignments', 'an assigned plan'),
-  );
+  reading(program, 'overrides <limiter>', 'list every override and ban')
+    .addOption(prefixOption())
+    .action(listing('overrides', 'an override or a ban'));
+  reading(program, 'assignments <limiter>', 'list the subjects that have an assigned plan')
+    .addOption(prefixOption())
+    .action(listing('assignments', 'an assigned plan'));
 }
