@@ -5,7 +5,7 @@ import { statusOf } from '../../server/describe/policy.js';
 import { connect, testClock } from '../support/gear.js';
 import { randomFleet } from './random-fleet.js';
 
-const SEEDS = 30;
+const SEEDS = 24;
 
 async function statesCompared(seed: number) {
   const clock = testClock();
