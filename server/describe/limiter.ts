@@ -83,7 +83,7 @@ export function ruleRows({ rules, limits, used, limitsKnown }: Usage): RuleRow[]
 export const knownQuotas = ({ quotas, limitsKnown }: Usage): [rule: string, Usage['quotas'][string]][] =>
   limitsKnown ? Object.entries(quotas) : [];
 
-export const quotaName = (rule: string): string => (rule === 'default' ? 'the quota' : `the quota ${rule}`);
+export const quotaName = (rule: string): string => (rule === 'default' ? 'the quota' : `the ${rule} quota`);
 
 export function quotaTexts(usage: Usage, time: TimeFormat): string[] {
   return knownQuotas(usage).map(([rule, { resetsAt, previousUsed }]) => {

@@ -41,7 +41,7 @@ test('an override lasts until the quota resets, over a permanent one, and can in
   expect(
     await cli(`override api acme month.limit=900 --until-reset --expect-override override@${override.at}`),
   ).toMatch(
-    /returns when it ends[\s\S]*Under it +month.limit=300 by bob[\s\S]*reset of the quota month is at 2027-02-01T00:00/,
+    /returns when it ends[\s\S]*Under it +month.limit=300 by bob[\s\S]*reset of the month quota is at 2027-02-01T00:00/,
   );
   expect((await bob.limiters.usage('api', 'acme')).override.expiresAt).toBe(Date.UTC(2027, 1, 1));
   expect(await cli('clear-override api acme --permanent', 1)).toMatch(/colleague's override: month.limit=300 by bob/);

@@ -49,9 +49,9 @@ export function plans(open: Open) {
     await api.take('acme', { cost: 4 });
     const page = await open(`${url}/#/limiters?name=api&subject=acme`);
     const usage = panel(page, 'Subject usage');
-    await shows(usage, /next reset of the quota month is at (31 Jan|1 Feb)/);
+    await shows(usage, /next reset of the month quota is at (31 Jan|1 Feb)/);
     await usage.getByRole('button', { name: /^Override/ }).click();
-    await page.getByLabel('Until the quota month resets').check();
+    await page.getByLabel('Until the month quota resets').check();
     clock.advance(1000);
     await bob.limiters.override('api', 'acme', { limits: { month: { limit: 400 } }, forMs: 60_000, reason: 'demo' });
     await submit(page, { 'month.limit': '900', Reason: 'launch' });
