@@ -25,7 +25,8 @@ const GUARDS: Guard[] = [
   'Switchgear, default headers',
   'Switchgear cached, the same headers',
 ];
-const [CONNECTIONS, ROUND_SECONDS] = [100, 2];
+export const CONNECTIONS = 100;
+const ROUND_SECONDS = 2;
 const CASES = [
   { title: '10,000 subjects', subjects: 10_000, latency: false },
   { title: 'one subject', subjects: 1, latency: false },
@@ -57,7 +58,12 @@ async function bombard(
   return { latenciesMs, seconds: (lastAt - firstAt) / 1000 };
 }
 
-async function turn({ url, server }: Site, redis: TestRedis, subjects: number, duration: number): Promise<Figures> {
+export async function turn(
+  { url, server }: { url: string; server: { call(method: 'cpuUs'): Promise<number> } },
+  redis: TestRedis,
+  subjects: number,
+  duration: number,
+): Promise<Figures> {
   const meters = () => Promise.all([server.call('cpuUs'), cpuUs(redis), scriptCalls(redis)]);
   const before = await meters();
   const { latenciesMs, seconds } = await bombard(url, subjects, duration);

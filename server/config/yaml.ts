@@ -5,6 +5,8 @@ import { type Alias, isAlias, isMap, isScalar, LineCounter, type ParsedNode, par
 /** After aliases are expanded. A file of 1 MiB without any has fewer. */
 const MAX_VALUES = 500_000;
 const NULL = /^(~|null|Null|NULL|)$/;
+/** A Markdown fence, or a comment as JavaScript writes it. */
+const STRAY_LINE = /^ *(```|\/\/|\/\*)/m;
 
 export interface Tree {
   /** The line of its key, if it has one. */
@@ -40,9 +42,15 @@ export function parseYaml(text: string): Tree {
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
   // The library's search for duplicate keys, and for anchors, takes quadratic time. Both are done below.
   const options = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter };
-  const document = parseDocument(cleaned(text), options);
+  const source = cleaned(text);
+  const document = parseDocument(source, options);
   const [error] = document.errors;
-  if (error) throw new FileError(lineAt(error.pos[0]), '', CAUSES[error.code] ?? error.message.replace(/: .*/s, ''));
+  if (error) {
+    const stray = STRAY_LINE.exec(source);
+    if (stray)
+      throw new FileError(lineAt(stray.index), '', 'Remove this line, or start it with # to make it a comment');
+    throw new FileError(lineAt(error.pos[0]), '', CAUSES[error.code] ?? error.message.replace(/: .*/s, ''));
+  }
 
   const anchors = new Map<string, Tree>();
   let mergedValues = 0;
@@ -102,10 +110,10 @@ function checkSize(values: number, line: number): void {
   if (values > MAX_VALUES) throw new FileError(line, '', `Aliases multiply the file to over ${MAX_VALUES} values`);
 }
 
-/** Old Mac line ends, and the no-break spaces that indentation has after a copy from a web page. */
+/** Old Mac line ends, and the no-break spaces that a copy from a web page has in indentation and after a key. */
 function cleaned(text: string): string {
   if (text.includes('\0')) throw new FileError(1, '', 'The file is not readable text: save it as UTF-8');
-  return text.replace(/\r\n?/g, '\n').replace(/^[ \u00a0]+/gm, (indent) => ' '.repeat(indent.length));
+  return text.replace(/\r\n?/g, '\n').replace(/(^|[:,{[-])[ \u00a0]+/gm, (gap) => gap.replaceAll('\u00a0', ' '));
 }
 
 /** The line of a dotted path, or of as much of it as is in the file. A name may hold dots itself. */

@@ -147,3 +147,25 @@ test.concurrent('a caller that hangs up leaves the queue, and a permit that ends
   expect(await reasonOf(forgotten)).toBe('expired');
   expect(output()).not.toContain('"level":50');
 });
+
+test.concurrent('a check follows an assigned plan, a call may name one, and a receipt outlasts its plan', async () => {
+  const file = (plans) => `
+limiters:
+  api: { algorithm: fixed-window, limit: 2, windowMs: 1h, plans: ${plans} }
+bulkheads:
+  jobs: { maxConcurrent: 0, plans: { pro: { maxConcurrent: "1" } } }
+checks:
+  key: { limiter: api, subject: { header: X-Api-Key } }
+`;
+  const { send, post, rewrite, namespace } = await startSidecar(file('{ pro: { default: { limit: 1_000 } } }'));
+  await createAdmin(await connect({ namespace })).limiters.assignPlan('api', 'ada', { plan: 'pro' });
+  const limitOf = async (key) =>
+    (await send('/checks/key?plan=pro', { headers: { 'X-Api-Key': key } })).headers['x-ratelimit-limit'];
+  expect([await limitOf('ada'), await limitOf('bob')]).toEqual(['1000', '2']);
+  expect((await post('/v1/bulkheads/jobs/acquire', { subject: 'ada', plan: 'pro' })).status).toBe(200);
+
+  const { receipt } = (await post('/v1/limiters/api/take', { subject: 'cy', plan: 'pro', cost: 9, settle: true })).body;
+  await rewrite(file('{}'));
+  expect((await post(`/v1/receipts/${receipt}/settle`, { cost: 1 })).status).toBe(200);
+  expect((await post('/v1/limiters/api/peek', { subject: 'cy', cost: 0 })).body.remaining).toBe(1);
+});
