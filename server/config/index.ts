@@ -2,7 +2,7 @@
 import { parsePolicies, readPolicyFile } from './file.js';
 import type { Policies } from './sections.js';
 
-export type { CheckOptions, Policies } from './sections.js';
+export type { CheckOptions, Policies, ProxyOptions } from './sections.js';
 
 /**
  * Reads a policy file, YAML or JSON, and gives its sections as the SDK's options, by name. It needs no Redis.

@@ -16,7 +16,10 @@ import type {
   LimiterOptions,
   Switchgear,
 } from '../../client/index.js';
+import { type UpstreamOptions, UpstreamOptionsSchema } from '../../client/integrations/upstream/options.js';
+import { type StreamingUpstream, streamingUpstream } from '../../client/integrations/upstream/streaming.js';
 import { limiterKind } from '../../client/limiter/options.js';
+import { RetrySchema } from '../../client/policies/retry.js';
 import { jsonSchemaOf, suggestion } from './values.js';
 
 /** A rate limit that a gateway asks about, at the sidecar's `/checks/<name>`. */
@@ -33,11 +36,18 @@ export interface CheckOptions {
   refusalStatus?: 403 | 429 | undefined;
 }
 
+/** A dependency that the sidecar proxies, at `/upstreams/<name>`. Without `url`, these are the options of `upstream`. */
+export interface ProxyOptions extends UpstreamOptions {
+  /** The origin, and any base path, that requests are sent to. */
+  url: string;
+}
+
 /** A policy file's sections. One that the file leaves out is empty. */
 export interface Policies {
   limiters: Record<string, LimiterOptions>;
   breakers: Record<string, BreakerOptions>;
   bulkheads: Record<string, BulkheadOptions>;
+  upstreams: Record<string, ProxyOptions>;
   checks: Record<string, CheckOptions>;
 }
 
@@ -52,11 +62,19 @@ const CheckSchema = Strict({
   refusalStatus: Type.Optional(Type.Union([Type.Literal(403), Type.Literal(429)])),
 } satisfies Record<keyof CheckOptions, TSchema>);
 
+const ProxySchema = Strict({
+  url: Type.String(),
+  ...UpstreamOptionsSchema.properties,
+  // A budget is a policy object, which a file cannot hold.
+  retry: Type.Optional(Type.Union([Type.Omit(RetrySchema, ['budget']), Type.Literal(false)])),
+});
+
 /** The schema of one entry, by section. */
 export const SECTIONS = {
   limiters: limiterKind.schema,
   breakers: breakerKind.schema,
   bulkheads: bulkheadKind.schema,
+  upstreams: ProxySchema,
   checks: CheckSchema,
 } satisfies Record<keyof Policies, TSchema | undefined>;
 
@@ -79,11 +97,16 @@ export interface Check extends Omit<CheckOptions, 'limiter' | 'trustedProxies'> 
   trustedProxies: AddressRange[];
 }
 
+export interface Upstream extends StreamingUpstream {
+  url: URL;
+}
+
 /** A file's entries as they run, by name. */
 export interface Declared {
   limiters: Map<string, Limiter>;
   breakers: Map<string, Breaker>;
   bulkheads: Map<string, Bulkhead>;
+  upstreams: Map<string, Upstream>;
   checks: Map<string, Check>;
 }
 
@@ -94,6 +117,7 @@ export function declarePolicies(gear: Switchgear, policies: Policies): Declared 
     limiters,
     breakers: declareEach('breakers', policies.breakers, gear.breaker),
     bulkheads: declareEach('bulkheads', policies.bulkheads, gear.bulkhead),
+    upstreams: declareEach('upstreams', policies.upstreams, (name, options) => declareUpstream(gear, name, options)),
     checks: declareEach('checks', policies.checks, (name, options) => declareCheck(name, options, limiters)),
   };
 }
@@ -113,6 +137,21 @@ function declareEach<Options, Entry>(
     }
   }
   return declared;
+}
+
+function declareUpstream(gear: Switchgear, name: string, { url, ...options }: ProxyOptions): Upstream {
+  return { url: baseUrlOf(url), ...streamingUpstream(gear, name, options) };
+}
+
+/** An error never repeats the URL, which may hold a secret. */
+function baseUrlOf(text = ''): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    throw new ConfigError('url', 'must be a URL that starts with http:// or https://');
+  }
+  if (url.username || url.password) throw new ConfigError('url', 'cannot hold a password: callers send Authorization');
+  if (url.search || url.hash) throw new ConfigError('url', 'cannot have a query or a fragment: callers send their own');
+  return url;
 }
 
 function declareCheck(name: string, options: CheckOptions, limiters: Declared['limiters']): Check {

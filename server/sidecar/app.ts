@@ -11,6 +11,7 @@ import { accessCheck } from './access.js';
 import { errorOf, refuse } from './answers.js';
 import { answerCheck } from './checks.js';
 import { decisionRoutes } from './decisions.js';
+import { proxyRequest } from './proxy.js';
 import type { Sidecar } from './state.js';
 
 /** `rest` is all that follows the name, with the query, as it was sent. */
@@ -22,7 +23,10 @@ type RawRoute = (
   rest: string,
 ) => Promise<void>;
 
-const RAW_ROUTES = new Map<string | undefined, RawRoute>([['checks', answerCheck]]);
+const RAW_ROUTES = new Map<string | undefined, RawRoute>([
+  ['checks', answerCheck],
+  ['upstreams', proxyRequest],
+]);
 
 const SECTION_AND_NAME = /^\/(\w+)\/([^/?]*)(.*)$/s;
 const OPEN_TO_ALL = /^\/(healthz|readyz|openapi\.json)(\?|$)/;
