@@ -88,3 +88,6 @@ export async function submit(page: Page, fields: Record<string, string>) {
   for (const [label, value] of Object.entries(fields)) await page.getByLabel(label, { exact: true }).fill(value);
   await page.keyboard.press('Enter');
 }
+
+/** Goes to another of the page's views, by way of any proxy that the page was opened through. */
+export const visit = (page: Page, place: string) => page.goto(new URL(`#/${place}`, page.url()).href);

@@ -1,7 +1,7 @@
 // A paid API's customers: their plans, their true limits, and overrides in layers.
 import { expect, test } from 'vitest';
-import { connect, testClock } from '../support/gear.js';
-import { change, type Open, panel, shows, submit } from './browser.js';
+import { testClock } from '../support/gear.js';
+import { change, type Open, panel, shows, submit, visit } from './browser.js';
 import { PAID, startFleet } from './fleet.js';
 import { randomFleet } from './random-fleet.js';
 
@@ -88,13 +88,13 @@ export function plans(open: Open) {
 
   test.each([101, 102])('a real call does what the page says, for seed %i', async (seed) => {
     const clock = testClock();
-    const { url, namespace } = await startFleet({ clock });
-    const fleet = await randomFleet(seed, await connect({ namespace, clock }), clock);
+    const { url, join } = await startFleet({ clock });
+    const fleet = await randomFleet(seed, await join('web-2'), clock);
     await fleet.play(40);
     const page = await open(`${url}/#/replicas`);
     const usage = panel(page, 'Subject usage');
     for (const subject of fleet.subjects) {
-      await page.goto(`${url}/#/limiters?name=api&subject=${subject}`);
+      await visit(page, `limiters?name=api&subject=${subject}`);
       await shows(usage.locator('.name'), subject);
       const [rules, limits, lefts] = await Promise.all(
         ['Rule', 'Limit', 'Left'].map((title) => usage.locator(`td[data-title=${title}]`).allTextContents()),
@@ -102,11 +102,11 @@ export function plans(open: Open) {
       const rows = rules.map((rule, row) => ({ rule, limit: limits[row], left: lefts[row] }));
       await fleet.checkLimiter(subject, { label: await usage.locator('.badge').textContent(), rows });
 
-      await page.goto(`${url}/#/breakers?name=hooks&subject=${subject}`);
+      await visit(page, `breakers?name=hooks&subject=${subject}`);
       await shows(page.locator('h1'), `hooks / ${subject}`);
       await fleet.checkBreaker(subject, await page.locator('.heading .badge').textContent());
     }
-    await page.goto(`${url}/#/breakers?name=hooks`);
+    await visit(page, 'breakers?name=hooks');
     await shows(page.locator('h1'), /^hooks$/);
     await fleet.checkBreaker(undefined, await page.locator('.heading .badge').textContent());
   });

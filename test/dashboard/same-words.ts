@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { runCli } from '../cli/support.js';
 import { testClock } from '../support/gear.js';
-import { type Open, shows } from './browser.js';
+import { type Open, shows, visit } from './browser.js';
 import { DAILY, FRAGILE, fail, startFleet } from './fleet.js';
 
 /** The two differ in capitals, quotation marks, arrows and time zones. The page counts ages on by its own clock. */
@@ -45,7 +45,7 @@ export function sameWords(open: Open) {
     const page = await open(url);
     for (const [command, place, selector, expected] of states) {
       const printed = runCli(url, command.split(' '));
-      await page.goto(`${url}/#/${place}`);
+      await visit(page, place);
       await shows(page.locator(selector), expected);
       const terminal = plain((await printed).stdout);
       for (const text of await page.locator(selector).allTextContents()) {

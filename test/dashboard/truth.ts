@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { connect, rawRedis, testClock } from '../support/gear.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';
-import { change, type Open, panel, shows, signIn, submit } from './browser.js';
+import { change, type Open, panel, shows, signIn, submit, visit } from './browser.js';
 import { DAILY, FRAGILE, fail, keepCalling, outcomeOf, pause, startFleet } from './fleet.js';
 
 export function truth(open: Open) {
@@ -93,7 +93,7 @@ export function truth(open: Open) {
     await panel(page, 'Recent outages').getByRole('link', { name: 'payments' }).click();
     await shows(panel(page, 'Traffic'), /Failed 1Refused 1,500.*calls in 24 hours/);
     await page.getByRole('img', { name: /bob reset payments: provider is back/ }).waitFor();
-    await page.goto(`${url}/#/audit?name=PAY&actor=Bo`);
+    await visit(page, 'audit?name=PAY&actor=Bo');
     await shows(page.locator('tbody'), 'provider is back');
   });
 
@@ -121,7 +121,7 @@ export function truth(open: Open) {
     await card('mail').getByRole('link', { name: 'Details' }).click();
     await shows(panel(page, 'History').locator('tbody tr'), /^.*Retry-After.*\n.*3 probes failed.*\n.*ECONNRESET.*$/);
 
-    await page.goto(`${url}/#/breakers?name=payments`);
+    await visit(page, 'breakers?name=payments');
     await change(page, /^Trip payments/, { 'How long': '10m' });
     await shows(page.getByRole('status'), 'for 10m');
     clock.advance(601_000);
@@ -197,7 +197,7 @@ export function truth(open: Open) {
     keepCalling(() => api.take('acme', { member: 'ada' }));
     const page = await open(`${url}/#/limiters`);
     await shows(page.locator('tbody'), /Would limit.*\d would be/);
-    await page.goto(`${url}/#/limiters?name=api&subject=acme&member=ada`);
+    await visit(page, 'limiters?name=api&subject=acme&member=ada');
     await shows(panel(page, 'Subject usage'), 'acme / member ada Would be limited');
     await shows(panel(page, 'Top subjects').locator('tbody'), /acme0[1-9]/);
     for (const [button, title] of [
@@ -233,7 +233,7 @@ export function truth(open: Open) {
     await page.setViewportSize({ width: 360, height: 700 });
     await shows(panel(page, 'Replicas'), '…');
     expect((await panel(page, 'Replicas').locator('.badge').boundingBox())?.height).toBeLessThan(30);
-    await page.goto(`${url}/#/limiters?name=api&subject=ada`);
+    await visit(page, 'limiters?name=api&subject=ada');
     for (const name of [/^Patch/, /^Ban/]) {
       expect((await page.getByRole('button', { name }).first().boundingBox())?.y).toBeLessThan(600);
     }
