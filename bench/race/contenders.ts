@@ -25,11 +25,11 @@ async function switchgear(url: string, declare: (gear: Switchgear) => Caller): P
   return { ...caller, close };
 }
 
-function limiter(url: string, options: LimiterOptions): Promise<Contender> {
+function limiter(url: string, options: LimiterOptions, plan?: string): Promise<Contender> {
   return switchgear(url, (gear) => {
     const api = gear.limiter('api', options);
     return {
-      call: (subject) => api.take(subject),
+      call: plan ? (subject) => api.take(subject, { plan }) : (subject) => api.take(subject),
       passed(answer) {
         if (answer instanceof Error) throw answer;
         if ((answer as Decision).degraded) throw new Error('A decision was degraded');
@@ -69,6 +69,15 @@ export const CONTENDERS: Record<ContenderName, (entry: TurnOptions) => Promise<C
   'Switchgear cached window': (entry) => limiter(entry.url, { ...windowRule(entry), consistency: 'cached' }),
   'Switchgear log': ({ url, limit, windowMs }) => limiter(url, { algorithm: 'sliding-log', limit, windowMs }),
   'Switchgear rules': (entry) => limiter(entry.url, { rules: { a: windowRule(entry), b: windowRule(entry) } }),
+
+  /** A paid API: a bucket and a monthly quota, and each call names its customer's plan. */
+  'Switchgear plan': (entry) => {
+    const rules = {
+      rate: bucketRule(entry),
+      quota: { algorithm: 'fixed-window', limit: 1000, period: 'month' },
+    } as const;
+    return limiter(entry.url, { rules, plans: { pro: { quota: { limit: entry.limit } } } }, 'pro');
+  },
 
   'Switchgear bulkhead': ({ url, limit, subjects }) =>
     switchgear(url, (gear) => {

@@ -52,6 +52,7 @@ const WORKS: Work[] = [
   },
   { work: 'Sliding log', contenders: ['Switchgear log', 'async-ratelimiter'], limit: 100_000, charted: true },
   { work: 'Two rules', contenders: ['Switchgear rules', 'rate-limiter-flexible union'], charted: true },
+  { work: 'Two rules with a plan', contenders: ['Switchgear plan', 'rate-limiter-flexible union'], inFlight: [256, 1] },
   { work: 'Bulkheads by subject', contenders: BULKHEADS, limit: 1000, charted: true },
   { work: 'One bulkhead', contenders: BULKHEADS, limit: 1000, subjects: 1 },
   {

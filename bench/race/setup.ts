@@ -10,6 +10,7 @@ export const SETTINGS = {
   'Switchgear cached window': ['cached'],
   'Switchgear log': ['defaults'],
   'Switchgear rules': ['defaults'],
+  'Switchgear plan': ['defaults'],
   'Switchgear bulkhead': ['defaults'],
   'Switchgear queue': ['defaults'],
   'Switchgear breaker': ['defaults'],

@@ -1,6 +1,6 @@
 // What `gear.limiter` returns, and a client's set of limiters.
 //
-// A take is checked (request.ts), answered by Redis (script.ts), by the cache of a cached limiter (cached.ts) or
+// A take is checked (request.ts), answered by Redis (take-call.ts), by the cache of a cached limiter (cached.ts) or
 // without Redis (local.ts), and turned into a decision (decision.ts). One that may wait goes through wait-queue.ts.
 import { Context } from '../core/context.js';
 import { ConfigError, OverloadedError, StoreUnavailableError } from '../core/errors.js';
@@ -22,6 +22,7 @@ import { makeRequest, type TakeRequest, type TakeResult } from './request.js';
 import type { RuleSet } from './rules.js';
 import * as script from './script.js';
 import { settle } from './settle.js';
+import { sendTake } from './take-call.js';
 import { emitCrossings } from './threshold.js';
 import type {
   Cost,
@@ -218,7 +219,7 @@ class SharedLimiter implements Limiter, HasRuntime {
           reject(thrown);
         }
       };
-      script.take(store, request, runtime, onResult, onError);
+      sendTake(store, request, runtime, onResult, onError);
     });
   }
 

@@ -174,11 +174,15 @@ export class RuleSet {
   readonly doublesLockouts: boolean;
   /** Some rule has `warnAt`. */
   readonly warns: boolean;
-  /** It has one rule, a bucket or a fixed window, for the whole subject, and neither warns nor doubles lockouts. */
+  /** It has no sliding log, members, warnings or lockouts, so lua/limiter/take-plain.lua can decide its takes. */
   readonly isPlain: boolean;
   readonly #keySuffixes: string[];
+  /** Those, and the control key's. */
+  readonly #plainSuffixes: string[];
   /** That of each rule, and then any others that an assigned plan could need. */
   readonly #calendars: (Calendar | undefined)[];
+  /** The last answer of `periodsAround`, and the times that it holds for. */
+  #periods = { json: '', from: 0, until: 0 };
 
   /** `plans` are what an assignment puts in the place of `rules`. */
   constructor(
@@ -203,12 +207,13 @@ export class RuleSet {
     });
     this.hasMembers = rules.some(({ perMember }) => perMember);
     this.hasCalendar = rules.some(({ calendar }) => calendar);
-    const hasExtras = this.hasMembers || this.hasCalendar || this.warns || this.doublesLockouts;
-    this.isPlain = rules.length === 1 && !hasExtras && rules[0]?.algorithm !== 'sliding-log';
+    const hasExtras = this.hasMembers || this.warns || blockMs > 0;
+    this.isPlain = !hasExtras && rules.length > 0 && rules.every(({ algorithm }) => algorithm !== 'sliding-log');
     this.#keySuffixes = rules.map(({ name, algorithm, calendar }) => {
       const part = calendar ? CALENDAR_KEY_PARTS[calendar.period] : KEY_PARTS[algorithm];
       return name === 'default' ? part : `${part}.${encode(name)}`;
     });
+    this.#plainSuffixes = [...this.#keySuffixes, controlKey('')];
   }
 
   withRules(rules: readonly ResolvedRule[], plans: Plans): RuleSet {
@@ -219,11 +224,15 @@ export class RuleSet {
     return this.hasCalendar ? MAX_QUOTA : MAX_COUNT;
   }
 
-  /** For lua/limiter/rules.lua. */
-  periodsAround(now: number): (Bounds | [])[] | undefined {
-    return this.hasCalendar
-      ? this.#calendars.map((calendar) => (calendar ? boundsAround(calendar, now) : []))
-      : undefined;
+  /** For lua/limiter/rules.lua, in JSON. Empty if there is no calendar rule. */
+  periodsAround(now: number): string {
+    if (this.hasCalendar && !(this.#periods.from <= now && now < this.#periods.until)) {
+      const periods = this.#calendars.map((calendar): Bounds | [] => (calendar ? boundsAround(calendar, now) : []));
+      const from = Math.max(...periods.map((bounds) => bounds[1] ?? -Infinity));
+      const until = Math.min(...periods.map((bounds) => bounds[2] ?? Infinity));
+      this.#periods = { json: JSON.stringify(periods), from, until };
+    }
+    return this.#periods.json;
   }
 
   /** Names what a rule counts. Unlike its index, this stays the same when a redeclaration adds or removes other rules. */
@@ -247,7 +256,7 @@ export class RuleSet {
 
   /** In the order of lua/limiter/take-one.lua. `member` is encoded. */
   keys(baseKey: string, member: string | undefined): string[] {
-    if (this.isPlain && this.blockMs === 0) return [baseKey + this.#keySuffixes[0], controlKey(baseKey)];
+    if (this.isPlain) return this.#plainSuffixes.map((suffix) => baseKey + suffix);
     const keys = this.stateKeys(baseKey, member);
     keys.push(controlKey(baseKey));
     if (this.blockMs > 0 || member !== undefined) keys.push(lockKey(baseKey, undefined));

@@ -1,35 +1,15 @@
-// The arguments and replies of the scripts in lua/limiter. All of these fail with `RedisFailure` if Redis is down.
+// The arguments and replies of the scripts in lua/limiter, but for those of take-call.ts.
+// All of these fail with `RedisFailure` if Redis is down.
 import { RedisFailure, type Script, type Values } from '../redis/call.js';
 import { encode } from '../redis/keys.js';
 import { scripts } from '../redis/scripts.generated.js';
 import type { Store } from '../redis/store.js';
-import type { Correction, TakeRequest, TakeResult } from './request.js';
+import type { Correction, TakeRequest } from './request.js';
 import type { Control, ControlPart } from './rules.js';
 import { controlKey, gapsKey, membersKey, type RuleSet } from './rules.js';
-import { argumentsOf, takeCall } from './take-call.js';
+import { clockJumps, withPeriods } from './take-call.js';
 import { type Crossing, parseCrossings } from './threshold.js';
 import type { RuleLimits } from './types.js';
-
-/**
- * Sends a take, peek or reservation. `clock` gives this replica's idea of Redis's time, which only calendar rules need.
- * It takes callbacks, because a second promise for each take would slow it.
- */
-export function take(
-  store: Store,
-  request: TakeRequest,
-  clock: { now(): number },
-  onResult: (result: TakeResult) => void,
-  onError: (error: Error) => void,
-): void {
-  const call = takeCall(request, onResult, onError);
-  if (request.ruleSet.hasCalendar) {
-    callWithPeriods(store, call.script, call.keys, request.ruleSet, argumentsOf(request), clock.now())
-      .then(({ values, at }) => call.resolve(values, at))
-      .catch(onError);
-  } else {
-    store.submit(call);
-  }
-}
 
 /** Redis's clock picks among the periods that are sent. If none fits, the script only says what the time is. */
 async function callWithPeriods(
@@ -42,13 +22,13 @@ async function callWithPeriods(
 ): Promise<{ values: Values; at: number }> {
   const send = (around: number): Promise<{ values: Values; at: number }> =>
     new Promise((done, reject) => {
-      const text = JSON.stringify({ ...args, periods: ruleSet.periodsAround(around) });
+      const text = withPeriods(args, ruleSet.periodsAround(around));
       const resolve = (values: Values, at: number): void => done({ values, at });
       store.submit({ script, keys, spec: ruleSet.spec, encode: () => text, resolve, reject });
     });
   let reply = await send(now);
   if (reply.values.length === 0) reply = await send(reply.at);
-  if (reply.values.length === 0) throw new RedisFailure("Redis's clock keeps jumping by more than a period", false);
+  if (reply.values.length === 0) throw clockJumps();
   return reply;
 }
 

@@ -1,9 +1,10 @@
-// The arguments and replies of the three scripts that take. script.ts has the others.
-import type { Call, PackedCall, Script, Values } from '../redis/call.js';
+// The arguments and replies of the two scripts that take. script.ts has the others.
+import { type Call, type PackedCall, RedisFailure, type Script, type Values } from '../redis/call.js';
 import { int16, int32, int48, utf8 } from '../redis/script-command.js';
 import { scripts } from '../redis/scripts.generated.js';
-import { costAt, type TakeRequest, type TakeResult, type TakeStatus } from './request.js';
-import type { Control, ResolvedRule } from './rules.js';
+import type { Store } from '../redis/store.js';
+import { costAt, type RuleResult, type TakeRequest, type TakeResult, type TakeStatus } from './request.js';
+import type { Control, ResolvedRule, RuleSet } from './rules.js';
 import { parseControl, refillMs, rulesInForce } from './rules.js';
 import { parseCrossings } from './threshold.js';
 
@@ -20,31 +21,48 @@ function lockoutsOf(values: Values): TakeResult['lockouts'] {
   return { subject: { until, count }, member: { until: memberUntil, count: memberCount } };
 }
 
-/** All of a limiter's takes under the same settings go through the same script, so that they stay in order. */
-export function takeCall(
+/**
+ * Sends a take, peek or reservation. `clock` gives this replica's idea of Redis's time, which only calendar rules need.
+ * It takes callbacks, because a second promise for each take would slow it.
+ * All of a limiter's takes under the same settings go through the same script, so that they stay in order.
+ */
+export function sendTake(
+  store: Store,
   request: TakeRequest,
+  clock: { now(): number },
   onResult: (result: TakeResult) => void,
   onError: (error: Error) => void,
-): Call {
-  const { isPlain, rules } = request.ruleSet;
-  if (!isPlain) return new TakeCall(scripts.limiterTake, request, onResult, onError);
-  const { algorithm } = rules[0] as ResolvedRule;
-  const script = algorithm === 'token-bucket' ? scripts.limiterTakeBucket : scripts.limiterTakeWindow;
-  return new PlainTakeCall(script, request, onResult, onError);
+): void {
+  const { ruleSet } = request;
+  const periods = ruleSet.hasCalendar ? ruleSet.periodsAround(clock.now()) : '';
+  store.submit(new (ruleSet.isPlain ? PlainTakeCall : TakeCall)(store, request, periods, onResult, onError));
 }
 
-export function argumentsOf({ ruleSet, costs, peek, member, maxDelayMs, maxWaitMs }: TakeRequest): object {
+/** `args` in JSON, with what `RuleSet.periodsAround` gave. */
+export function withPeriods(args: object, periods: string): string {
+  return JSON.stringify(periods === '' ? args : { ...args, periods: JSON.parse(periods) });
+}
+
+export const clockJumps = (): RedisFailure =>
+  new RedisFailure("Redis's clock keeps jumping by more than a period", false);
+
+function argumentsOf({ ruleSet, costs, peek, member, maxDelayMs, maxWaitMs }: TakeRequest): object {
   return { costs: ruleSet.rules.map((_, index) => costAt(costs, index)), peek, member, maxDelayMs, maxWaitMs };
 }
+
+const hasOnlyCosts = ({ peek, member, maxDelayMs, maxWaitMs }: TakeRequest): boolean =>
+  !peek && member === undefined && maxDelayMs === undefined && maxWaitMs === undefined;
 
 /** A call on its way through take.lua. */
 class TakeCall implements Call {
   readonly keys: readonly string[];
   readonly spec: string;
+  protected isSecondTry = false;
 
   constructor(
-    readonly script: Script,
+    private readonly store: Store,
     protected readonly request: TakeRequest,
+    protected periods: string,
     protected readonly onResult: (result: TakeResult) => void,
     readonly reject: (error: Error) => void,
   ) {
@@ -52,14 +70,29 @@ class TakeCall implements Call {
     this.spec = request.ruleSet.spec;
   }
 
+  get script(): Script {
+    return scripts.limiterTake;
+  }
+
   encode(): string | number {
-    const { costs, peek, member, maxDelayMs, maxWaitMs } = this.request;
-    const mayWait = maxDelayMs !== undefined || maxWaitMs !== undefined;
-    if (typeof costs === 'number' && !peek && member === undefined && !mayWait) return costs;
-    return JSON.stringify(argumentsOf(this.request));
+    const { request, periods } = this;
+    if (typeof request.costs === 'number' && hasOnlyCosts(request) && periods === '') return request.costs;
+    return withPeriods(argumentsOf(request), periods);
+  }
+
+  /** Redis's clock picks among the periods that are sent. If none fits, the script only says what the time is. */
+  #tryAgain(redisNow: number): void {
+    if (this.isSecondTry) throw clockJumps();
+    this.isSecondTry = true;
+    this.periods = this.request.ruleSet.periodsAround(redisNow);
+    this.store.submit(this);
   }
 
   resolve(reply: Values, at: number): void {
+    if (this.periods !== '' && reply[0] === undefined) {
+      this.#tryAgain(at);
+      return;
+    }
     const { ruleSet } = this.request;
     const { blockMs, warns } = ruleSet;
     // The reply ends with the parts that only some limiters have.
@@ -98,60 +131,81 @@ class TakeCall implements Call {
   }
 }
 
-/** As in lua/limiter/take-bucket.lua and take-window.lua. */
+/** As in lua/limiter/take-plain.lua. */
 const NO_BURST = -1;
 const REFUSED = 0;
 const BUCKET_BYTES = 28;
 const WINDOW_BYTES = 18;
+const CALENDAR_BYTES = 26;
 /** As in lua/limiter/plans.lua: starts the head that an assigned subject's answer has. */
 const ASSIGNED = -2;
 const HEAD_BYTES = 11;
 
-/** A call on its way through take-bucket.lua or take-window.lua. */
-class PlainTakeCall extends TakeCall implements PackedCall {
-  #headBytes = 0;
+/** The parts of a run that follow from its rules alone. */
+const packedRules = new WeakMap<RuleSet, { rulesAndNote: string; plansAndNames: string }>();
 
-  get replyBytes(): number {
-    return this.#headBytes + this.#stateBytes;
+function packRule({ algorithm, calendar, aligned, limit, windowMs, burst = NO_BURST }: ResolvedRule): string {
+  const limits = int48(limit) + int48(windowMs);
+  if (algorithm === 'token-bucket') return `b${limits}${int32(burst)}`;
+  if (calendar) return `q${limits}${int32(NO_BURST)}`;
+  return `${aligned ? 'a' : 'w'}${limits}${int32(NO_BURST)}`;
+}
+
+function packRules(ruleSet: RuleSet): { rulesAndNote: string; plansAndNames: string } {
+  const { rules, ruleNames, plansText } = ruleSet;
+  const bytes = rules.map(packRule).join('');
+  const names = ruleNames.join() === 'default' ? '' : utf8(JSON.stringify(ruleNames));
+  const parts = {
+    rulesAndNote: `${int16(bytes.length)}${bytes}${rules[0]?.note ?? ''}\0`,
+    plansAndNames: `${plansText}\0${names}\0`,
+  };
+  packedRules.set(ruleSet, parts);
+  return parts;
+}
+
+/** A call on its way through take-plain.lua. */
+class PlainTakeCall extends TakeCall implements PackedCall {
+  replyBytes = 0;
+
+  override get script(): Script {
+    return scripts.limiterTakePlain;
   }
 
-  get #stateBytes(): number {
-    return this.script === scripts.limiterTakeBucket ? BUCKET_BYTES : WINDOW_BYTES;
+  /** Calls with the same number share a run, and so the periods of the first. A second try needs its own. */
+  override encode(): string | number {
+    const { request } = this;
+    if (!hasOnlyCosts(request)) return JSON.stringify(argumentsOf(request));
+    return typeof request.costs === 'number' && !this.isSecondTry ? request.costs : '';
   }
 
   pack(args: string | number): string {
-    const { rules, blockMs, plansText } = this.request.ruleSet;
-    const { name, algorithm, limit, windowMs, burst = NO_BURST, aligned, note = '' } = rules[0] as ResolvedRule;
-    const cost = typeof args === 'number' ? args : 0;
+    const { ruleSet, costs } = this.request;
+    const { rulesAndNote, plansAndNames } = packedRules.get(ruleSet) ?? packRules(ruleSet);
     const json = typeof args === 'number' ? '' : args;
-    const limits = int32(limit) + int48(windowMs) + int32(algorithm === 'token-bucket' ? burst : NO_BURST);
-    const nameBytes = name === 'default' ? '' : utf8(name);
-    const texts = `${note}\0${int16(nameBytes.length)}${nameBytes}${json}\0${plansText}\0`;
-    return int32(cost) + limits + (aligned ? '\x01' : '\0') + int48(blockMs) + texts;
+    const cost = json === '' && typeof costs === 'number' ? costs : 0;
+    const byRule = json === '' && typeof costs !== 'number' ? costs.map(int48).join('') : '';
+    const texts = `${plansAndNames}${this.periods}\0${json}\0`;
+    return int48(cost) + String.fromCharCode(byRule.length) + byRule + rulesAndNote + int32(texts.length) + texts;
   }
 
   resolvePacked(reply: Buffer, start: number, at: number): void {
     const { ruleSet, costs } = this.request;
+    let offset = start;
     let control: Control | undefined;
     if (reply.readInt32LE(start) === ASSIGNED) {
-      this.#headBytes = HEAD_BYTES;
       const plan = ruleSet.planNames[reply.readUInt8(start + 4)] as string;
       control = { assignment: { plan, at, expiresAt: reply.readUIntLE(start + 5, 6) || undefined } };
+      offset += HEAD_BYTES;
     }
-    const offset = start + this.#headBytes;
-    const rule = rulesInForce(ruleSet, control, at)[0] as ResolvedRule;
-    // When the bucket was last refilled, or the window began, counted from now.
-    const sinceMs = reply.readIntLE(offset + 4, 6) - at;
-    const used = reply.readUInt32LE(offset + 10);
-    const chargeId = reply.readUInt32LE(offset + this.#stateBytes - 4);
-    const credit = rule.algorithm === 'token-bucket' ? reply.readUIntLE(offset + 14, 5) : undefined;
-    const resetMs = sinceMs + returnMs(rule, used, credit);
     const refused = reply.readUInt32LE(offset) === REFUSED;
-    const waitMs = refused ? sinceMs + returnMs(rule, used + (costs as number) - rule.capacity, credit) : 0;
-    const rules = [{ rule, used, resetMs, chargeId, detailMs: undefined, waitMs }];
-    const status = refused ? 'limited' : 'allowed';
+    const rules = rulesInForce(ruleSet, control, at).map((rule, index) => {
+      const state = offset;
+      offset += stateBytes(rule);
+      return readState(reply, state, rule, refused ? costAt(costs, index) : 0, at);
+    });
+    this.replyBytes = offset - start;
     this.onResult({
-      status,
+      status: refused ? 'limited' : 'allowed',
       at,
       rules,
       blockedMs: 0,
@@ -164,6 +218,24 @@ class PlainTakeCall extends TakeCall implements PackedCall {
   }
 }
 
-/** The time until `units` are back. Only a bucket has `credit`. */
-const returnMs = (rule: ResolvedRule, units: number, credit: number | undefined): number =>
-  credit === undefined ? rule.windowMs : refillMs(rule, units, credit);
+function stateBytes({ algorithm, calendar }: ResolvedRule): number {
+  if (algorithm === 'token-bucket') return BUCKET_BYTES;
+  return calendar ? CALENDAR_BYTES : WINDOW_BYTES;
+}
+
+/** Reads a state as docs/internals/storage.md lays it out. `refusedCost` is 0 if the call was allowed. */
+function readState(reply: Buffer, offset: number, rule: ResolvedRule, refusedCost: number, at: number): RuleResult {
+  const used = rule.calendar ? reply.readUIntLE(offset + 16, 6) : reply.readUInt32LE(offset + 10);
+  const chargeId = reply.readUInt32LE(offset + stateBytes(rule) - 4);
+  const excess = refusedCost === 0 ? 0 : used + refusedCost - rule.capacity;
+  if (rule.algorithm === 'token-bucket') {
+    const credit = reply.readUIntLE(offset + 14, 5);
+    const resetMs = used > 0 ? refillMs(rule, used, credit) : 0;
+    const waitMs = excess > 0 ? refillMs(rule, excess, credit) : 0;
+    return { rule, used, resetMs, chargeId, detailMs: undefined, waitMs };
+  }
+  const start = reply.readIntLE(offset + 4, 6);
+  const end = rule.calendar ? reply.readIntLE(offset + 10, 6) : start + rule.windowMs;
+  const detailMs = rule.calendar ? end - start : undefined;
+  return { rule, used, resetMs: used > 0 ? end - at : 0, chargeId, detailMs, waitMs: excess > 0 ? end - at : 0 };
+}

@@ -1,5 +1,6 @@
 -- A counter that starts again each day, week or month of a time zone. Lua knows no zones, so the caller sends
 -- `rule.bounds`: when the periods around its idea of the time begin. See rules.lua.
+-- take-plain.lua repeats the usual case, for speed.
 --
 -- start, finish  the period that is being counted. It runs to its end, even if the subject's zone changes.
 --                If that leaves less than half a period before the next one begins, the two are joined

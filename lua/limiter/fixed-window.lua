@@ -1,4 +1,4 @@
--- A counter that starts again each window, as an algorithm of algorithms.lua. take-window.lua repeats the usual case,
+-- A counter that starts again each window, as an algorithm of algorithms.lua. take-plain.lua repeats the usual case,
 -- for speed.
 --
 -- start  when the window began

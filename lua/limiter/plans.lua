@@ -46,25 +46,36 @@ local function rules_under(spec, key)
   return spec.by_plan[key]
 end
 
--- What for_packed has read of the last `plans`, by key.
-local last_plans, rows
+-- The plan's number, and `rules` with its limits. Nothing, if the caller does not declare it.
+local function pack_rules(plans, key, rules, format)
+  local number, position = find(plans, key)
+  if not number then return end
+  local bytes = ''
+  while #bytes < #rules do
+    local limit, window_ms, burst, _
+    limit, window_ms, burst, _, position = plans:match(RULE, position)
+    local kind = struct.unpack(format, rules, #bytes + 1)
+    bytes = bytes .. struct.pack(format, kind, tonumber(limit), tonumber(window_ms), tonumber(burst) or -1)
+  end
+  return { number = tonumber(number), rules = bytes }
+end
 
--- For take-bucket.lua and take-window.lua: the head of the answer, and the lone rule's limit, window and capacity.
--- Nothing, unless the control key holds only an assignment of one of `plans`.
-local function for_packed(control_text, plans, now)
+-- What for_packed read last, and what pack_rules has made of it, by key.
+local last_offset, last_plans, last_rules, by_key
+
+-- For take-plain.lua: the head of the answer, and `rules`, each packed as `format`, under the assigned plan.
+-- Nothing, unless the control key holds only an assignment of one of the plans, whose text is at `offset` in ARGV[1].
+local function for_packed(control_text, rules, format, offset, now)
   local key, ends_at = sole_assignment(control_text, now)
   if not key then return end
-  if plans ~= last_plans then last_plans, rows = plans, {} end
-  local row = rows[key]
-  if not row then
-    local number, position = find(plans, key)
-    if not number then return end
-    local limit, window_ms, burst = plans:match(RULE, position)
-    limit = tonumber(limit)
-    row = { tonumber(number), limit, tonumber(window_ms), limit > 0 and tonumber(burst) or limit }
-    rows[key] = row
+  if offset ~= last_offset then
+    local plans = struct.unpack('s', ARGV[1], offset)
+    if plans ~= last_plans or rules ~= last_rules then by_key = {} end
+    last_offset, last_plans, last_rules = offset, plans, rules
   end
-  return struct.pack('<i4BI6', ASSIGNED, row[1], ends_at), row[2], row[3], row[4]
+  local plan = by_key[key] or pack_rules(last_plans, key, rules, format)
+  by_key[key] = plan
+  if plan then return struct.pack('<i4BI6', ASSIGNED, plan.number, ends_at), plan.rules end
 end
 
 return { sole_assignment = sole_assignment, rules_under = rules_under, for_packed = for_packed }

@@ -1,5 +1,5 @@
 -- A token bucket, as an algorithm of algorithms.lua. It is kept as what is missing from it, so that a change of limit
--- keeps what was spent. take-bucket.lua repeats the usual case, for speed.
+-- keeps what was spent. take-plain.lua repeats the usual case, for speed.
 --
 -- at      when it was last refilled
 -- used    whole tokens missing; above capacity is debt

@@ -15,6 +15,7 @@ import {
   type RuleSet,
 } from '../../client/limiter/rules.js';
 import * as script from '../../client/limiter/script.js';
+import { sendTake } from '../../client/limiter/take-call.js';
 import type { Decision } from '../../client/limiter/types.js';
 import { audited } from './audit.js';
 import { findPolicy, type StoredPolicy } from './catalog.js';
@@ -236,7 +237,7 @@ async function readState(context: AdminContext, declared: RuleSet, target: Subje
   const request = peekWith(terms);
   const [inspection, result, control] = await Promise.all([
     script.inspect(store, request, runtime.now()),
-    new Promise<TakeResult>((resolve, reject) => script.take(store, request, runtime, resolve, reject)),
+    new Promise<TakeResult>((resolve, reject) => sendTake(store, request, runtime, resolve, reject)),
     readControl(context, target),
   ]);
   return {

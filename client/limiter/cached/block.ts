@@ -6,6 +6,7 @@ import type { LocalLimiter } from '../local.js';
 import type { LimiterPolicy } from '../options.js';
 import { type Correction, type Costs, costAt, type RuleResult, type TakeRequest, type TakeResult } from '../request.js';
 import * as script from '../script.js';
+import { sendTake } from '../take-call.js';
 import { emitCrossings } from '../threshold.js';
 import type { Instant, TimedReply } from './reply.js';
 
@@ -104,7 +105,7 @@ export class BlockSync {
         emitCrossings(this.client.runtime.events, policy.name, request, result.crossings);
         resolve();
       };
-      script.take(this.client.store, request, this.client.runtime, onReply, reject);
+      sendTake(this.client.store, request, this.client.runtime, onReply, reject);
     }).catch(() => finish(undefined));
     void track(this.#takes, answered);
   }
