@@ -18,8 +18,11 @@ export function policyFile(content: string | Buffer) {
 }
 
 /** Sends the path and the headers exactly as given, which `fetch` does not. */
-export async function send(url: string, path: string, { method = 'GET', headers = {}, body, signal } = {}) {
-  const [response] = await once(request(url, { path, method, headers, signal, agent: false }).end(body), 'response');
+export async function send(url: string, path: string, { method = 'GET', headers = {}, body, ...options } = {}) {
+  const [response] = await once(
+    request(url, { path, method, headers, agent: false, ...options }).end(body),
+    'response',
+  );
   const received = await text(response);
   const isJson = received !== '' && response.headers['content-type']?.includes('json');
   return { status: response.statusCode, headers: response.headers, body: isJson ? JSON.parse(received) : received };
