@@ -1,5 +1,9 @@
 import { type ChildProcess, execFile, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { Redis } from 'ioredis';
@@ -8,13 +12,15 @@ import { endWithThisProcess } from '../../server/dev-redis/watchdog.js';
 import { isolatedEnv, readBanner } from '../lib/admin-server.js';
 import { root } from '../lib/project.js';
 import type { Command } from './replica.js';
-import { type Service, startService } from './service.js';
+import { type Service, SHIPPING, startService } from './service.js';
 
 export type Replica = (command: Command) => Promise<string>;
 
 export interface Deployment {
   service: Service;
   replicas: Replica[];
+  /** The sidecar's URL. */
+  sidecar: string;
   url: string;
   token: string;
   /** Runs the `switchgear` command against the admin server, and gives its output. */
@@ -25,6 +31,8 @@ export interface Deployment {
 }
 
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+
+const switchgear = [...process.execArgv, here('../../server/cli/main.ts')];
 
 const MAX_PAUSE_MS = 30_000;
 
@@ -59,23 +67,44 @@ async function startReplica(args: string[]): Promise<{ ask: Replica; pid: number
   return { ask, pid: child.pid };
 }
 
-/** A Redis, the flaky service, the admin server and three replicas, all on free loopback ports. */
+async function startSidecar(
+  env: NodeJS.ProcessEnv,
+  service: Service,
+): Promise<{ url: string; pid: number | undefined }> {
+  const dir = await mkdtemp(join(tmpdir(), 'switchgear-demo-'));
+  cleanUps.push(() => rm(dir, { recursive: true }));
+  const config = join(dir, 'switchgear.json');
+  await writeFile(config, JSON.stringify({ upstreams: { shipping: { url: `${service.url}/shipping`, ...SHIPPING } } }));
+  const child = spawn(process.execPath, [...switchgear, 'sidecar', '--dev', '--config', config, '--port', '0'], {
+    env: { ...env, SWITCHGEAR_LOG_LEVEL: 'silent', SWITCHGEAR_TIMEOUT_MS: '2000' },
+    detached: true,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  void stopAtEnd(child);
+  for await (const line of createInterface(child.stdout)) {
+    const url = /URL +(\S+)/.exec(line)?.[1];
+    if (url) return { url, pid: child.pid };
+  }
+  throw new Error('The sidecar did not start');
+}
+
+/** A Redis, the flaky service, the admin server, a sidecar and three replicas, all on free loopback ports. */
 export async function startDeployment(): Promise<Deployment> {
   const redis = await startThrowawayRedis({ home: `${root}.switchgear` });
   cleanUps.push(redis.stop);
   const service = await startService();
   cleanUps.push(service.close);
 
-  const switchgear = [...process.execArgv, here('../../server/cli/main.ts')];
   const args = [...switchgear, 'serve', '--dev', '--port', '0'];
   const env = { ...isolatedEnv(), REDIS_URL: redis.url };
   const server = spawn(process.execPath, args, { env, detached: true, stdio: ['ignore', 'pipe', 'inherit'] });
   void stopAtEnd(server);
-  const [{ url, token }, replicas] = await Promise.all([
+  const [{ url, token }, sidecar, replicas] = await Promise.all([
     readBanner(server),
+    startSidecar(env, service),
     Promise.all([1, 2, 3].map((number) => startReplica([`replica-${number}`, redis.url, service.url]))),
   ]);
-  const pids = [redis.pid, server.pid, ...replicas.map(({ pid }) => pid)];
+  const pids = [redis.pid, server.pid, sidecar.pid, ...replicas.map(({ pid }) => pid)];
   async function cli(...command: string[]): Promise<string> {
     const options = { env: { ...isolatedEnv(), SWITCHGEAR_URL: url, SWITCHGEAR_TOKEN: token } };
     return (await promisify(execFile)(process.execPath, [...switchgear, ...command], options)).stdout;
@@ -87,5 +116,5 @@ export async function startDeployment(): Promise<Deployment> {
     await meanwhile();
     await client.call('CLIENT', 'UNPAUSE');
   }
-  return { service, replicas: replicas.map(({ ask }) => ask), url, token, cli, pauseRedis, pids };
+  return { service, replicas: replicas.map(({ ask }) => ask), sidecar: sidecar.url, url, token, cli, pauseRedis, pids };
 }

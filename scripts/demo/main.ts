@@ -24,7 +24,7 @@ async function demo(): Promise<void> {
   const { keep } = parseArgs({ options: { keep: { type: 'boolean' } } }).values;
   const deployment = await startDeployment();
   console.log(
-    `Started a Redis, the admin server and three replicas (processes ${deployment.pids.filter(Boolean).join(', ')}).`,
+    `Started a Redis, the admin server, a sidecar and three replicas (processes ${deployment.pids.filter(Boolean).join(', ')}).`,
   );
   await runWalkthrough(deployment);
   console.log('\nEvery figure above was checked.');

@@ -1,8 +1,10 @@
 // One copy of an application. It is a process of its own, and shares nothing with the others but Redis.
 import { createSwitchgear, isRefusal } from '../../client/index.js';
+import { upstream } from '../../client/integrations/upstream/index.js';
+import { SHIPPING } from './service.js';
 import { startTraffic } from './traffic.js';
 
-export type Command = 'pay' | 'browse' | 'visit' | 'scrape' | 'spend' | 'peek' | 'traffic';
+export type Command = 'pay' | 'ship' | 'browse' | 'visit' | 'scrape' | 'spend' | 'peek' | 'traffic';
 
 const [replica, redis, service] = process.argv.slice(2) as [string, string, string];
 
@@ -10,6 +12,7 @@ const [replica, redis, service] = process.argv.slice(2) as [string, string, stri
 const gear = createSwitchgear({ redis, replica, timeoutMs: 2000 });
 // Strict, so that the walkthrough's counts are exact. The default answers from memory, and may be a call or two late.
 const payments = gear.breaker('payments', { trip: { consecutiveFailures: 5 }, openMs: 30_000, consistency: 'strict' });
+const shipping = upstream(gear, 'shipping', SHIPPING);
 const api = gear.limiter('api', { algorithm: 'sliding-log', limit: 10, windowMs: 60_000 });
 
 const catalog = gear.limiter('catalog', { algorithm: 'sliding-log', limit: 20, windowMs: 60_000 });
@@ -22,14 +25,15 @@ async function readCatalog(address: string): Promise<string> {
   return allowed ? 'ok' : reason === 'blocked' ? 'banned' : 'refused';
 }
 
+const outcomeOf = (call: Promise<Response>): Promise<string> =>
+  call.then(
+    ({ ok }) => (ok ? 'ok' : 'failed'),
+    (error) => (isRefusal(error) ? 'refused' : String(error)),
+  );
+
 const commands: Record<Command, () => Promise<string>> = {
-  pay: () =>
-    payments
-      .execute(() => fetch(`${service}/payments`))
-      .then(
-        ({ ok }) => (ok ? 'ok' : 'failed'),
-        (error) => (isRefusal(error) ? 'refused' : String(error)),
-      ),
+  pay: () => outcomeOf(payments.execute(() => fetch(`${service}/payments`))),
+  ship: () => outcomeOf(shipping(`${service}/shipping`)),
   browse: async () => ((await api.take('user-42')).allowed ? 'ok' : 'refused'),
   visit: () => readCatalog(`198.51.100.${++visitors}`),
   scrape: () => readCatalog('203.0.113.66'),

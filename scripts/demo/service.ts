@@ -1,6 +1,13 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { UpstreamOptions } from '../../client/integrations/upstream/index.js';
+
+/** How both the replicas and the sidecar call `/shipping`. Strict and without retries, so that the counts are exact. */
+export const SHIPPING: UpstreamOptions = {
+  retry: false,
+  breaker: { trip: { consecutiveFailures: 5 }, openMs: 30_000, consistency: 'strict' },
+};
 
 export interface Service {
   url: string;

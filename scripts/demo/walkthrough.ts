@@ -26,7 +26,8 @@ async function until(what: string, check: () => unknown): Promise<void> {
   }
 }
 
-export async function runWalkthrough({ service, replicas, url, token, cli, pauseRedis }: Deployment): Promise<void> {
+export async function runWalkthrough(deployment: Deployment): Promise<void> {
+  const { service, replicas, sidecar, url, token, cli, pauseRedis } = deployment;
   const ask = (turn: number, command: Command): Promise<string> =>
     (replicas[turn % replicas.length] as Replica)(command);
   const atOnce = (count: number, command: Command): Promise<string>[] =>
@@ -111,7 +112,22 @@ export async function runWalkthrough({ service, replicas, url, token, cli, pause
   printAndCheck('its next request on each replica', tally(await Promise.all(atOnce(3, 'scrape'))), '3 banned');
   printAndCheck('other visitors', tally(await Promise.all(atOnce(3, 'visit'))), '3 ok');
 
-  startStep('7. A customer has 120 calls a day. Redis pauses, and the count stays right.');
+  startStep(
+    '7. A client with no SDK calls the shipping service through the sidecar. Its failures stop the replicas too.',
+  );
+  printAndCheck('a call on each replica', await inTurn(3, 'ship'), '3 ok');
+  service.broken.add('/shipping');
+  service.calls = 0;
+  const answers = [];
+  for (let turn = 0; turn < 8; turn++) {
+    const { headers, status } = await fetch(`${sidecar}/upstreams/shipping`);
+    answers.push(headers.has('switchgear-refusal') ? 'refused' : status === 503 ? 'failed' : String(status));
+  }
+  printAndCheck('8 plain HTTP requests to /upstreams/shipping', tally(answers), '5 failed, 3 refused');
+  printAndCheck('a call on each replica', await inTurn(3, 'ship'), '3 refused');
+  printAndCheck('calls that reached the broken service', service.calls, 5);
+
+  startStep('8. A customer has 120 calls a day. Redis pauses, and the count stays right.');
   const peekOnEach = async (): Promise<string> => tally(await Promise.all(atOnce(3, 'peek')));
   const used = async (): Promise<unknown> => (await read<Usage>('limiters/quota/usage?subject=acme')).used.default;
   printAndCheck('60 calls', await inTurn(60, 'spend'), '60 ok');

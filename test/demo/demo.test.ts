@@ -22,6 +22,7 @@ test('the demo checks its story, keeps traffic flowing, fills the Grafana dashbo
   await until(() => output.includes('For the CLI') || demo.exitCode !== null, 'the story', 100_000);
   expect(output).toMatch(/switchgear top catalog[\s\S]*203\.0\.113\.66 +20 +180[\s\S]*: BANNED/);
   expect(output).toMatch(/Redis: 60\n.*3 without Redis.*60 ok, 30 refused.*Redis is back.*Redis: 120\n/s);
+  expect(output).toMatch(/upstreams\/shipping: 5 failed, 3 refused\n.*each replica: 3 refused/);
   expect(output).toContain('Every figure above was checked.');
 
   const [, url = '', token] = /Dashboard +(\S+)\s+Token +(\S+)/.exec(output) ?? [];
@@ -30,7 +31,7 @@ test('the demo checks its story, keeps traffic flowing, fills the Grafana dashbo
   await expectDataInEveryPanel(url, token);
 
   const pids = /processes ([\d, ]+)/.exec(output)?.[1]?.split(', ').map(Number) ?? [];
-  expect(pids.filter(isRunning)).toHaveLength(5);
+  expect(pids.filter(isRunning)).toHaveLength(6);
   demo.kill('SIGINT');
   expect(await closed).toEqual([0, null]);
   expect(pids.filter(isRunning)).toEqual([]);
