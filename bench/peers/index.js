@@ -1,4 +1,5 @@
 // The peers are installed here, so that they are no dependency of the product.
+export { default as fastifyHttpProxy } from '@fastify/http-proxy';
 export { default as fastifyRateLimit } from '@fastify/rate-limit';
 export { default as AsyncRateLimiter } from 'async-ratelimiter';
 export { default as autocannon } from 'autocannon';
