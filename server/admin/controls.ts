@@ -14,14 +14,14 @@ import { limiters } from './limiters.js';
 import { everyRunning, orConfigError, undeclared } from './policy.js';
 import {
   AssignPlanBody,
-  ChangeBody,
+  BanBody,
+  ClearBanBody,
   ClearOverrideBody,
   ClearPlanBody,
   ControlsQuery,
   OverrideBody,
   type Page,
   type SubjectControls,
-  TimedBody,
   type Usage,
 } from './schemas.js';
 import { describeControls, describeUsage, locate, readControl, type SubjectTarget } from './usage.js';
@@ -29,8 +29,8 @@ import { describeControls, describeUsage, locate, readControl, type SubjectTarge
 const ACTIONS = {
   override: { part: 'override', schema: OverrideBody, sets: true },
   'clear-override': { part: 'override', schema: ClearOverrideBody, sets: false },
-  ban: { part: 'ban', schema: TimedBody, sets: true },
-  'clear-ban': { part: 'ban', schema: ChangeBody, sets: false },
+  ban: { part: 'ban', schema: BanBody, sets: true },
+  'clear-ban': { part: 'ban', schema: ClearBanBody, sets: false },
   'assign-plan': { part: 'assignment', schema: AssignPlanBody, sets: true },
   'clear-plan': { part: 'assignment', schema: ClearPlanBody, sets: false },
 } as const;
@@ -45,8 +45,8 @@ export async function changeControl(
   options: unknown,
 ): Promise<Usage> {
   const { part, schema, sets } = ACTIONS[action];
-  const given: Partial<OverrideBody & ClearOverrideBody & AssignPlanBody> = validate(schema, options);
-  const { expectedOverride, expectedAssignment, ...body } = given;
+  const given: Partial<OverrideBody & ClearOverrideBody & AssignPlanBody & BanBody> = validate(schema, options);
+  const { expectedOverride, expectedAssignment, expectedBan, ...body } = given;
   const { limits, plan, reason, forMs, expiresAt, layer } = body;
   const target = { name, subject: checkSubject(subject) };
   const policy = await findPolicy(context, 'limiter', name);
@@ -54,7 +54,7 @@ export async function changeControl(
   const error = misfit(policy, body);
   if (error) throw error;
 
-  const expected = part === 'override' ? expectedOverride : expectedAssignment;
+  const expected = { override: expectedOverride, assignment: expectedAssignment, ban: expectedBan }[part];
   const value = { limits, plan, reason, expiresAt, by: context.actor };
   const change = { part, expected, ...(sets ? { value, forMs } : { layer }) };
   const before = summarise(part, describeControls(target.subject, await readControl(context, target)));

@@ -5,6 +5,7 @@ import type {
   AssignPlanBody,
   AuditQuery,
   AuditRecord,
+  BanBody,
   BreakerChange,
   BreakerDetail,
   BreakerInfo,
@@ -14,6 +15,7 @@ import type {
   BusySubjects,
   BusySubjectsQuery,
   ChangeBody,
+  ClearBanBody,
   ClearOverrideBody,
   ClearPlanBody,
   ControlsQuery,
@@ -33,7 +35,6 @@ import type {
   ReplicaList,
   ResetBody,
   SubjectControls,
-  TimedBody,
   TopQuery,
   TopSubjects,
   TrafficQuery,
@@ -95,8 +96,8 @@ export interface LimiterAdmin extends PolicyAdmin<LimiterInfo, LimiterInfo> {
   assignPlan(name: string, subject: Subject, change: AssignPlanBody): Promise<Usage>;
   clearPlan(name: string, subject: Subject, options?: ClearPlanBody): Promise<Usage>;
   /** Refuses every call of the subject, even under `shadow`. */
-  ban(name: string, subject: Subject, options?: TimedBody): Promise<Usage>;
-  clearBan(name: string, subject: Subject, options?: ChangeBody): Promise<Usage>;
+  ban(name: string, subject: Subject, options?: BanBody): Promise<Usage>;
+  clearBan(name: string, subject: Subject, options?: ClearBanBody): Promise<Usage>;
   /** The fleet's heaviest subjects of the last five minutes. */
   top(name: string, query?: TopQuery): Promise<TopSubjects>;
   /** Every subject with an override or a ban, or with `type: 'assignments'`, an assigned plan. */

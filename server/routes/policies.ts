@@ -4,6 +4,7 @@ import type { PolicyKind } from '../../client/core/events.js';
 import { Strict } from '../../client/core/options.js';
 import {
   AssignPlanBody,
+  BanBody,
   BreakerChange,
   BreakerDetail,
   BreakerInfo,
@@ -13,6 +14,7 @@ import {
   BusySubjects,
   BusySubjectsQuery,
   ChangeBody,
+  ClearBanBody,
   ClearOverrideBody,
   ClearPlanBody,
   ControlsQuery,
@@ -26,7 +28,6 @@ import {
   PatchBody,
   ResetBody,
   SubjectControls,
-  TimedBody,
   TopQuery,
   TopSubjects,
   TrafficQuery,
@@ -202,12 +203,12 @@ function limiterRoutes(app: Routes): void {
   );
   app.put(
     '/v1/limiters/:name/ban',
-    { schema: { ...answers('limiters.ban', "Refuse all of a subject's calls", Usage), ...ofSubject, body: TimedBody } },
+    { schema: { ...answers('limiters.ban', "Refuse all of a subject's calls", Usage), ...ofSubject, body: BanBody } },
     ({ admin, params, query, body }) => admin.limiters.ban(params.name, query.subject, body),
   );
   app.delete(
     '/v1/limiters/:name/ban',
-    { schema: { ...answers('limiters.clearBan', 'Lift a ban', Usage), ...ofSubject, body: ChangeBody } },
+    { schema: { ...answers('limiters.clearBan', 'Lift a ban', Usage), ...ofSubject, body: ClearBanBody } },
     ({ admin, params, query, body }) => admin.limiters.clearBan(params.name, query.subject, body),
   );
   app.get(

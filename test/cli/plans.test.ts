@@ -50,3 +50,21 @@ test('an override lasts until the quota resets, over a permanent one, and can in
   );
   expect((await api.peek('acme')).rules.month.limit).toBe(900);
 });
+
+test("a colleague's assignment or ban is ended only by a command that names it", async () => {
+  const { bob, cli } = await setUp();
+  const { assignment } = await bob.limiters.assignPlan('api', 'acme', { plan: 'pro', reason: 'paid' });
+  const { ban } = await bob.limiters.ban('api', 'acme', { reason: 'abuse' });
+  expect(await cli('assign-plan api acme free', 1)).toMatch(
+    new RegExp(`colleague's plan: pro by bob.*paid[^]*--expect-plan plan@${assignment.at}`),
+  );
+  expect(await cli('clear-plan api acme', 1)).toMatch(/colleague's plan/);
+  expect(await cli('clear-plan api acme --expect-plan none', 1)).toMatch(/by "bob"/);
+  expect(await cli('ban api acme --for 1s', 1)).toMatch(/colleague's ban: set by bob.*abuse/);
+  expect(await cli('clear-ban api acme --expect-ban ban@1', 1)).toMatch(/by "bob"/);
+  expect(await bob.limiters.usage('api', 'acme')).toMatchObject({ assignment, ban });
+
+  await cli(`assign-plan api acme free --expect-plan plan@${assignment.at}`);
+  await cli('clear-ban api acme --expect-ban any');
+  expect(await bob.limiters.usage('api', 'acme')).toMatchObject({ plan: 'free', ban: null });
+});

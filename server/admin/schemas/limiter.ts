@@ -115,6 +115,19 @@ const expectedAssignment = Type.Optional(
       'The assignment that this change replaces, or null for none. If another is in force, the answer is CONFLICT',
   }),
 );
+const expectedBan = Type.Optional(
+  Type.Union([Type.Null(), Seen], {
+    description: 'The ban that this change replaces, or null for none. If another is in force, the answer is CONFLICT',
+  }),
+);
+
+export const BanBody = Strict({ ...TimedBody.properties, expectedBan });
+/** Refuses all of a subject's calls. Without `forMs` it lasts until it is cleared. */
+export type BanBody = Static<typeof BanBody>;
+
+export const ClearBanBody = Strict({ ...ChangeBody.properties, expectedBan });
+/** Lifts a ban. */
+export type ClearBanBody = Static<typeof ClearBanBody>;
 
 export const OverrideBody = Strict({
   limits: LimitsSchema,

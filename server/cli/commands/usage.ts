@@ -39,9 +39,17 @@ import { facts, Line, type Part, sections, shellWord, table, timestamp } from '.
 const TARGET = '<limiter> <subject>';
 const MEMBER = ['--member <member>', 'one member of the subject, for perMember rules'] as const;
 
+/** For each thing that operators set on a subject, the flag that names the one which a command may end. */
+const EXPECT_FLAGS = { override: 'expectOverride', plan: 'expectPlan', ban: 'expectBan' } as const;
+type Control = keyof typeof EXPECT_FLAGS;
+
+/** `false` for none. Commander would turn a `null` into an empty string. */
+type Expected = { at: number } | false | 'any';
+
 interface UsageFlags extends Flags {
-  /** `false` for none. Commander would turn a `null` into an empty string. */
-  expectOverride?: { at: number } | false | 'any';
+  expectOverride?: Expected;
+  expectPlan?: Expected;
+  expectBan?: Expected;
   untilReset?: string | true;
   permanent?: boolean;
 }
@@ -53,8 +61,8 @@ function overrideText(override: Override, now: number): Part {
 function controlsOf(controls: SubjectControls, now: number): Record<'Ban' | 'Plan' | 'Override' | 'Under it', Part> {
   const { ban, assignment, override, baseOverride } = controls;
   return {
-    Ban: ban && signed(ban, now),
-    Plan: assignment && `${assignment.plan} ${signed(assignment, now)}`,
+    Ban: ban && `${signed(ban, now)} (ban@${ban.at})`,
+    Plan: assignment && `${assignment.plan} ${signed(assignment, now)} (plan@${assignment.at})`,
     Override: overrideText(override, now),
     'Under it': overrideText(baseOverride, now),
   };
@@ -148,37 +156,48 @@ async function send(
   if (route !== 'usage') await warnOfVanished('limiter', name);
 }
 
-function banChange(method: Change['method'], before: Usage): Change {
-  const replaces = { what: 'ban', text: controlsOf(before, before.now).Ban, expiresAt: before.ban?.expiresAt };
-  return { method, route: 'ban', replaces };
+/**
+ * What the server must find in place of `old`, or `undefined` for anything. A colleague's is ended only by a command
+ * that names it, so this throws to show it.
+ */
+async function toEnd(
+  control: Control,
+  old: Usage['ban' | 'assignment' | 'override'],
+  { now }: Usage,
+  flags: UsageFlags,
+  seen = old && { at: old.at },
+): Promise<object | null | undefined> {
+  const named = flags[EXPECT_FLAGS[control]];
+  if (named === 'any') return undefined;
+  if (named !== undefined) return named || null;
+  if (!old || old.by === (await whoAmI())) return seen;
+  const setting = 'limits' in old ? settingsText(old.limits) : 'plan' in old ? old.plan : 'set';
+  throw new Failure(
+    'CONFLICT',
+    `Nothing was changed, since this would end a colleague's ${control}: ${setting} ${signed(old, now)}.`,
+    `To end it, add --expect-${control} ${control}@${old.at}`,
+  );
+}
+
+async function banChange(method: Change['method'], before: Usage, flags: UsageFlags): Promise<Change> {
+  const { ban, now } = before;
+  return {
+    method,
+    route: 'ban',
+    body: { expectedBan: await toEnd('ban', ban, before, flags) },
+    replaces: { what: 'ban', text: controlsOf(before, now).Ban, expiresAt: ban?.expiresAt },
+  };
 }
 
 /** Without `plan`, it clears the assignment. */
-function planChange(before: Usage, plan?: string): Change {
+async function planChange(before: Usage, flags: UsageFlags, plan?: string): Promise<Change> {
   const { assignment, now } = before;
   return {
     method: plan === undefined ? 'DELETE' : 'PUT',
     route: 'plan',
-    body: { plan, expectedAssignment: assignment && { at: assignment.at } },
+    body: { plan, expectedAssignment: await toEnd('plan', assignment, before, flags) },
     replaces: { what: 'assigned plan', text: controlsOf(before, now).Plan, expiresAt: assignment?.expiresAt },
   };
-}
-
-/** The `expectedOverride` to send. A colleague's is ended only by a command that names it, so this throws to show it. */
-async function overrideToEnd(
-  usage: Usage,
-  layer: Layer,
-  { expectOverride }: UsageFlags,
-): Promise<object | null | undefined> {
-  if (expectOverride === 'any') return undefined;
-  if (expectOverride !== undefined) return expectOverride || null;
-  const old = layersOf(usage)[layer];
-  if (!old || old.by === (await whoAmI())) return expectedOverride(usage, layer);
-  throw new Failure(
-    'CONFLICT',
-    `Nothing was changed, since this would end a colleague's override: ${settingsText(old.limits)} ${signed(old, usage.now)}.`,
-    `To end it, add --expect-override override@${old.at}`,
-  );
 }
 
 async function layerChange(
@@ -193,7 +212,7 @@ async function layerChange(
   return {
     method,
     route: 'override',
-    body: { ...body, expectedOverride: await overrideToEnd(before, layer, flags) },
+    body: { ...body, expectedOverride: await toEnd('override', old, before, flags, expectedOverride(before, layer)) },
     replaces: { what, text: overrideText(old, before.now), expiresAt: old?.expiresAt },
     note: method === 'PUT' ? layeringText(before, layer) : undefined,
   };
@@ -230,14 +249,16 @@ function clearOverrideChange(before: Usage, flags: UsageFlags): Promise<Change> 
   return layerChange('DELETE', layer, before, flags, { layer });
 }
 
-function expectOption(): Option {
-  const description = 'fail unless it replaces this one: none, any, or override@… as `usage` shows it';
-  return new Option('--expect-override <override>', description).argParser((typed) => {
-    if (typed.trim().toLowerCase() === 'any') return 'any';
-    const [, none, at] = /^(?:(none)|(?:override@)?(\d{1,14}))$/i.exec(typed.trim()) ?? [];
-    if (!none && !at)
-      throw new InvalidArgumentError('It must be none, any, or an override as `switchgear usage` shows it.');
-    return !none && { at: Number(at) };
+function expectOption(control: Control): Option {
+  const choices = `none, any, or ${control}@… as \`usage\` shows it`;
+  const option = new Option(`--expect-${control} <${control}>`, `fail unless it replaces this one: ${choices}`);
+  return option.argParser((typed): Expected => {
+    const word = typed.trim().toLowerCase();
+    if (word === 'any') return 'any';
+    if (word === 'none') return false;
+    const at = word.replace(`${control}@`, '');
+    if (!/^\d{1,14}$/.test(at)) throw new InvalidArgumentError(`It must be ${choices}.`);
+    return { at: Number(at) };
   });
 }
 
@@ -261,26 +282,32 @@ export function addUsage(program: Command): void {
     .action(action(() => ({ method: 'DELETE', route: 'usage' })));
   changing(program, `assign-plan ${TARGET} <plan>`, 'put it on a plan, whichever its calls name')
     .addOption(forOption())
-    .action((name: string, subject: string, plan: string, flags: Flags) =>
-      send(name, subject, flags, (before) => planChange(before, plan)),
+    .addOption(expectOption('plan'))
+    .action((name: string, subject: string, plan: string, flags: UsageFlags) =>
+      send(name, subject, flags, (before) => planChange(before, flags, plan)),
     );
-  changing(program, `clear-plan ${TARGET}`, 'remove its assigned plan').action(action((before) => planChange(before)));
+  changing(program, `clear-plan ${TARGET}`, 'remove its assigned plan')
+    .addOption(expectOption('plan'))
+    .action(action(planChange));
   changing(program, `override ${TARGET} <limits...>`, 'give it its own limits: limit=500, or day.limit=500')
     .addOption(forOption())
     .addOption(new Option('--until-reset [rule]', 'end it when a calendar quota resets').conflicts('for'))
-    .addOption(expectOption())
+    .addOption(expectOption('override'))
     .action((name: string, subject: string, typed: string[], flags: UsageFlags) => {
       const limits = limitsOf(typed);
       return send(name, subject, flags, (before) => overrideChange(before, limits, flags));
     });
   changing(program, `clear-override ${TARGET}`, 'remove its override: the temporary one, if it has two')
     .option('--permanent', 'remove the permanent one, and leave a temporary one')
-    .addOption(expectOption())
+    .addOption(expectOption('override'))
     .action(action(clearOverrideChange));
   changing(program, `ban ${TARGET}`, 'refuse all of its calls')
     .addOption(forOption())
-    .action(action((before) => banChange('PUT', before)));
-  changing(program, `clear-ban ${TARGET}`, 'lift its ban').action(action((before) => banChange('DELETE', before)));
+    .addOption(expectOption('ban'))
+    .action(action((before, flags) => banChange('PUT', before, flags)));
+  changing(program, `clear-ban ${TARGET}`, 'lift its ban')
+    .addOption(expectOption('ban'))
+    .action(action((before, flags) => banChange('DELETE', before, flags)));
   reading(program, 'overrides <limiter>', 'list every override and ban')
     .addOption(prefixOption())
     .action(listing('overrides', 'an override or a ban'));
