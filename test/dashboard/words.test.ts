@@ -19,8 +19,11 @@ test('a calendar rule is told by its period, not by the length of the present on
 });
 
 test('a subject above the usual cap is not called full, since it may have a cap of its own', () => {
-  const info = { subject: 'acme', active: 5, queued: 0, limit: 2, declarations: [] };
-  expect(statusOf(info, String)).toMatchObject({ label: 'Busy', why: '5 permits held, 0 waiting. The usual cap is 2' });
+  const info = { subject: 'acme', active: 5, queued: 0, limit: 2, capFrom: 'unknown', declarations: [] };
+  expect(statusOf(info, String)).toMatchObject({
+    label: 'Busy',
+    why: '5 permits held, 0 waiting. Its cap is known only while it has calls. The usual cap is 2',
+  });
 });
 
 test('a timed trip that has ended says so', () => {
