@@ -1,9 +1,17 @@
 // The sidecar's proxy against @fastify/http-proxy, its memory under a large body, and gateways with and without a check.
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { Readable } from 'node:stream';
+import { root } from '../../scripts/lib/project.js';
+import { freePort } from '../../server/dev-redis/port.js';
+import { endWithThisProcess } from '../../server/dev-redis/watchdog.js';
 import { findGateway, type Gateway, startGateway } from '../../test/support/gateways.js';
 import type { TestRedis } from '../../test/support/redis.js';
+import { until } from '../../test/support/until.js';
 import type { Bench, Suite, Worker } from '../lib/bench.js';
 import { medians, metOrMissed, printTable, range, ratioWithRange } from '../lib/figures.js';
 import { alternate } from '../lib/rounds.js';
@@ -42,7 +50,7 @@ async function race({ bench, redis }: Setup, title: string, server: string, site
   );
   const rates = turns.map(({ rounds }) => rounds.map(({ perSecond }) => perSecond));
   const rows = turns.map(({ entrant, rounds }, index) => {
-    const { perSecond, p50Ms, p99Ms, serverUs } = medians(rounds);
+    const { perSecond, p50Ms, p99Ms, serverUs, redisUs } = medians(rounds);
     return {
       Route: entrant.name,
       'Requests/s': perSecond,
@@ -50,6 +58,7 @@ async function race({ bench, redis }: Setup, title: string, server: string, site
       'p50 ms': p50Ms,
       'p99 ms': p99Ms,
       [`${server} µs/request`]: serverUs,
+      'Redis µs/request': redisUs,
       'Against the first': index === 0 ? '' : ratioWithRange(rates[index] ?? [], rates[0] ?? []),
     };
   });
@@ -68,16 +77,32 @@ async function proxies(setup: Setup): Promise<void> {
   await race(setup, 'Proxies', 'Proxy', sites);
 }
 
-async function largeBody(setup: Setup): Promise<void> {
-  const { server, url } = await startSidecar(setup, { upstreams: { service: { url: setup.service } } });
-  const before = await server.call('peakBytes');
+/** Runs the built command itself, since a worker's TypeScript loader has memory of its own. */
+async function largeBody({ bench, redis, service }: Setup): Promise<void> {
+  if (process.platform !== 'linux') return console.log('\nSkipped the large body, whose memory is read from /proc.');
+  const dir = mkdtempSync(join(tmpdir(), 'switchgear-bench-'));
+  const [config, port] = [join(dir, 'switchgear.json'), await freePort(0)];
+  writeFileSync(config, JSON.stringify({ upstreams: { service: { url: service } } }));
+  const args = [`${root}dist/server/cli/main.js`, 'sidecar', '--config', config, '--port', String(port)];
+  const sidecar = spawn(process.execPath, args, { env: { REDIS_URL: redis.url }, stdio: 'ignore' });
+  endWithThisProcess(sidecar, { signal: 'SIGKILL' });
+  bench.atEnd(async () => {
+    sidecar.kill('SIGKILL');
+    rmSync(dir, { recursive: true });
+  });
+  const url = `http://127.0.0.1:${port}`;
+  await until(() => fetch(`${url}/healthz`), 'the sidecar to start');
+  const peakBytes = (): number =>
+    1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${sidecar.pid}/status`, 'utf8'))?.[1]);
+
+  const before = peakBytes();
   const upload = request(`${url}/upstreams/service`, { method: 'POST', headers: { 'content-length': BODY_MB * MB } });
   Readable.from(Array(BODY_MB).fill(Buffer.alloc(MB))).pipe(upload);
   const [response] = await once(upload, 'response');
   let received = 0;
   for await (const chunk of response) received += chunk.length;
   if (received !== BODY_MB * MB) throw new Error(`Only ${received} bytes came back`);
-  const peakMb = (await server.call('peakBytes')) / MB;
+  const peakMb = peakBytes() / MB;
   printTable(`${BODY_MB} MB up and ${BODY_MB} MB down, in one request`, [
     {
       'Peak RSS before, MB': before / MB,

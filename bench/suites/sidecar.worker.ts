@@ -32,8 +32,6 @@ const methods = serve({
     return `http://127.0.0.1:${port}`;
   },
 
-  peakBytes: (): number => process.resourceUsage().maxRSS * 1024,
-
   cpuUs(): number {
     const { user, system } = process.cpuUsage();
     return user + system;

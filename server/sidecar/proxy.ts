@@ -5,8 +5,10 @@ import type { Socket } from 'node:net';
 import { unescape as percentDecoded } from 'node:querystring';
 import { finished, PassThrough, Readable } from 'node:stream';
 import { Agent, type Dispatcher } from 'undici';
+import { onAbort } from '../../client/core/context.js';
 import { LeaseLostError } from '../../client/core/errors.js';
 import { errorAnswer, type HttpAnswer } from '../../client/integrations/http/answers.js';
+import { discard } from '../../client/policies/recovery.js';
 import { timeout } from '../../client/policies/timeout.js';
 import type { Upstream } from '../config/sections.js';
 import { suggestion } from '../config/values.js';
@@ -52,17 +54,19 @@ export async function proxyRequest(
   if (encoding !== undefined && encoding.toLowerCase() !== 'chunked') return refuse(response, BAD_ENCODING);
 
   const hangUp = hangUpOf(request.socket);
-  let answer: Answer;
+  let answer: Answer | undefined;
   try {
     answer = await send(upstream, path, request, hangUp);
+    relay(answer, response, hangUp, pauseMsOf(upstream));
   } catch (error) {
+    // There is an answer if the caller has just left, or if Node refused to write one of its headers.
+    discard(answer);
     if (hangUp.aborted) return;
     const refusal = errorAnswer(error);
     // An error's message may hold the address, and its other fields a part of the response.
     if (refusal === undefined) logger.debug({ upstream: name, code: codeOf(error) }, 'An upstream gave no answer');
     return refuse(response, refusal ?? failureOf(error));
   }
-  relay(answer, response, hangUp, pauseMsOf(upstream));
 }
 
 const codeOf = (error: unknown): string => String((error as NodeJS.ErrnoException).code ?? (error as Error).name);
@@ -83,6 +87,8 @@ function hangUpOf(socket: Socket): AbortSignal {
   if (known !== undefined) return known;
   const controller = new AbortController();
   socket.once('close', () => controller.abort());
+  // With one watcher that stays, the policies need not add and remove a listener for each request.
+  onAbort(controller.signal, () => {});
   hangUps.set(socket, controller.signal);
   return controller.signal;
 }
@@ -225,11 +231,16 @@ function responseHeaders(headers: IncomingHttpHeaders): (string | string[])[] {
 
 function relay(answer: Answer, response: ServerResponse, hangUp: AbortSignal, pauseMs: number): void {
   const { statusCode, headers, body } = answer;
+  hangUp.throwIfAborted();
+  response.writeHead(statusCode, responseHeaders(headers));
+  // Most bodies come whole with their headers, and can leave in one write.
+  if (!body.destroyed && body.readableLength === Number(headers['content-length'])) {
+    response.end(body.read());
+    return void body.resume();
+  }
   // A body that breaks must not look whole to the caller.
   finished(body, (error) => error && response.destroy());
-  if (hangUp.aborted) return void body.destroy();
   response.once('close', () => body.destroy());
-  response.writeHead(statusCode, responseHeaders(headers));
   // The first server-sent event may be long in coming. `flushHeaders` would re-encode headers that are not ASCII.
   if (body.readableLength === 0) response.write('', 'latin1');
   // undici times the upstream's pauses. This times the caller's, who would otherwise keep a permit by not reading.
