@@ -4,9 +4,11 @@ import { describeHold } from '../../client/breaker/record.js';
 import { ConfigError } from '../../client/core/errors.js';
 import { audited } from './audit.js';
 import { findPolicy, type StoredPolicy } from './catalog.js';
-import { countSubjects, readAllSubjects, readCircuit } from './circuits.js';
+import { countSubjects, isTripOver, readAllSubjects, readCircuit } from './circuits.js';
 import { type AdminContext, splitOptions } from './context.js';
+import { changedNothing } from './errors.js';
 import {
+  closeAfterTrip,
   finishBreakerCommand,
   finishCommand,
   type SubjectHoldCounts,
@@ -59,6 +61,7 @@ export async function breakerDetail(
     ...describePolicy(context, breakers, policy).info,
     stored: circuit.stored,
     outage: circuit.outage,
+    ...(isTripOver(circuit.status, policy) && { state: 'closed', outage: null }),
     history: circuit.history,
     // While the breaker is bypassed, only a subject's own trip keeps it open.
     openSubjects: all.hold?.type === 'bypass' ? counts.tripped : counts.open,
@@ -89,6 +92,7 @@ export async function commandBreaker(
   const before = await breakerDetail(context, policy, subject);
   const change = { action, kind: 'breaker', name, subject, body, before: summarise(before) } as const;
   return audited(context, change, async (record) => {
+    if (subject === undefined) await closeAfterTrip(context, policy).catch(changedNothing);
     const replaced =
       subject === undefined
         ? await sendBreakerCommand(context, name, command)

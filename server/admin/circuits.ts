@@ -14,7 +14,7 @@ import { StateMachine } from '../../client/breaker/state-machine.js';
 import type { BreakerStatus } from '../../client/breaker/types.js';
 import { validate } from '../../client/core/validate.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
-import { findPolicy } from './catalog.js';
+import { findPolicy, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { type RangeQuery, rangeOf, readMarkedSubjects, readSubjectRange, subjectsPrefix } from './indexes.js';
 import {
@@ -72,6 +72,16 @@ function outageOf({ state, lastTrip, outage }: CircuitRecord): BreakerDetail['ou
   if (outage) return { ...describeTrip(outage), failedProbes: outage.failedProbes };
   // A probe never begins an outage, so a record that has only a failed probe does not show the start.
   return lastTrip.cause.startsWith('probe-') ? null : { ...describeTrip(lastTrip), failedProbes: 0 };
+}
+
+/**
+ * Whether a breaker is wholly back in service after a timed trip, although its own record says half-open. Only a call
+ * without a subject would probe that circuit, so if every call has a subject, nothing ever closes it.
+ */
+export function isTripOver({ subject, state, lastTrip }: BreakerStatus, { counters }: StoredPolicy): boolean {
+  const { subjectCalls = 0, successes = 0, failures = 0, ignored = 0 } = counters;
+  const isBySubject = subjectCalls > 0 && subjectCalls >= successes + failures + ignored;
+  return isBySubject && subject === null && state === 'half-open' && lastTrip?.cause === 'trip';
 }
 
 /** What applies to all of a breaker's subjects. A hold that has ended is left out. */

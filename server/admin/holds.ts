@@ -17,7 +17,8 @@ import type { BreakerState } from '../../client/core/events.js';
 import { delay } from '../../client/core/timers.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
 import { audited } from './audit.js';
-import { type CircuitTarget, readAllSubjects, readCircuit, readListedSubjects } from './circuits.js';
+import type { StoredPolicy } from './catalog.js';
+import { type CircuitTarget, isTripOver, readAllSubjects, readCircuit, readListedSubjects } from './circuits.js';
 import type { AdminContext } from './context.js';
 import { changedNothing } from './errors.js';
 import { addMark, type Mark, updateMark } from './indexes.js';
@@ -86,6 +87,15 @@ export async function finishCommand(context: AdminContext, target: HoldTarget): 
     subject === undefined ? delay(ALL_SUBJECTS_TTL_MS + 1) : reindex(context, name, subject),
     updateHoldMark(context, target),
   ]);
+}
+
+/** Writes down what `isTripOver` finds, so that the next trip begins an outage of its own and the last keeps its length. */
+export async function closeAfterTrip(context: AdminContext, policy: StoredPolicy): Promise<void> {
+  const { name } = policy;
+  const { status } = await readCircuit(context, { name });
+  if (!isTripOver(status, policy)) return;
+  const reset = { action: 'reset', reason: 'Its timed trip had ended', expectedHold: null } as const;
+  await changeCircuit(context, { name }, reset, status.since ?? undefined);
 }
 
 /** Changes a whole breaker. If there is a hold on its subjects alone, that is the hold that the command replaces. */
@@ -182,10 +192,12 @@ function isSameHold(hold: Hold, expected: Command['expectedHold']): boolean {
 }
 
 /** The client's own breakers follow before this resolves. */
+/** With `tripEndedAt`, the log says that the outage ended then, and not with this command. */
 async function changeCircuit(
   { runtime, store }: AdminContext,
   { name, subject }: CircuitTarget,
   command: Command,
+  tripEndedAt?: number,
 ): Promise<Replaced> {
   const keys = script.keysOf(runtime.keys.of('breaker', name, subject));
   const args = { name, subject, token: randomUUID(), inherited: command.inheritedHold, ...commandArgs(command) };
@@ -195,7 +207,8 @@ async function changeCircuit(
   const outages = new OutageLog({ runtime, store });
   for (const change of script.parseChanges(changes)) {
     runtime.messages.emit('ownCircuit', { ...change, type: 'breaker', name, subject });
-    outages.noteChange({ name, subject }, change);
+    const logged = tripEndedAt === undefined ? change : { ...change, at: tripEndedAt, cause: 'hold-expired' as const };
+    outages.noteChange({ name, subject }, logged);
   }
   // The change is made. If the log misses it, a refused call or the circuit's own history makes up for that.
   await outages.flush().catch((err) => runtime.events.log('warn', { err, name }, 'An outage was not logged'));

@@ -1,13 +1,14 @@
 // Reads the fleet's log of outages, which client/breaker/outages.ts writes.
 import { type LoggedOutage, outageGroup, outageId, outageKeys } from '../../client/breaker/outages.js';
-import { describeTrip, type Outage as StoredOutage } from '../../client/breaker/record.js';
+import { describeTrip, type Outage as StoredOutage, statusOf } from '../../client/breaker/record.js';
 import * as script from '../../client/breaker/script.js';
 import { recordAt } from '../../client/breaker/state-machine.js';
 import { ConfigError } from '../../client/core/errors.js';
 import { checkName, checkSubject, validate } from '../../client/core/validate.js';
 import { encode } from '../../client/redis/keys.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
-import { findPolicy } from './catalog.js';
+import { findPolicy, readPolicy, readRoster } from './catalog.js';
+import { isTripOver } from './circuits.js';
 import type { AdminContext } from './context.js';
 import { badCursor } from './indexes.js';
 import { DEFAULT_PAGE_SIZE, type Outage, OutageQuery, type Page } from './schemas.js';
@@ -59,19 +60,24 @@ async function describeOutage(context: AdminContext, logged: LoggedOutage): Prom
  * it may have died before it could say so.
  */
 async function readProgress(
-  { runtime, store }: AdminContext,
+  context: AdminContext,
   logged: LoggedOutage,
 ): Promise<Pick<LoggedOutage, 'failedProbes' | 'endedAt' | 'endCause'> & { ongoing: boolean }> {
-  const key = runtime.keys.of('breaker', logged.name, logged.subject);
+  const { runtime, store } = context;
+  const { name, subject } = logged;
+  const key = runtime.keys.of('breaker', name, subject);
   const { now, record, history } = await script.read(store, key, CHANGES_SEARCHED);
   const isThis = (outage: StoredOutage | undefined): outage is StoredOutage =>
     outage?.at === logged.at && outage.revision === logged.revision;
 
   if (record && record.state !== 'closed' && isThis(record.outage)) {
     const { failedProbes } = record.outage;
-    const { state, since } = recordAt(record, now);
-    if (state !== 'closed') return { ongoing: true, failedProbes };
-    return { ongoing: false, failedProbes, endedAt: since, endCause: 'open-elapsed' };
+    const present = recordAt(record, now);
+    const ended = { ongoing: false, failedProbes, endedAt: present.since };
+    if (present.state === 'closed') return { ...ended, endCause: 'open-elapsed' };
+    const policy = subject === undefined && (await readPolicy(context, 'breaker', name, readRoster(context)));
+    const isOver = policy && isTripOver(statusOf(name, subject, present), policy);
+    return isOver ? { ...ended, endCause: 'hold-expired' } : { ongoing: true, failedProbes };
   }
   const end = history.find(({ to, outage }) => to === 'closed' && isThis(outage));
   return { ongoing: false, failedProbes: (end?.outage ?? logged).failedProbes, endedAt: end?.at, endCause: end?.cause };

@@ -96,6 +96,33 @@ describe.concurrent.each(sharedStores)('on $name', (store) => {
     ]);
   });
 
+  test('a timed trip is over when it ends, if every call has a subject, and the next is another outage', async () => {
+    const { admin, gear, clock } = await setUp(store);
+    const hooks = gear.breaker('hooks', FRAGILE);
+    await call(hooks.for('eu'));
+    await gear.flush();
+    const { hold } = await admin.breakers.trip('hooks', { forMs: MINUTE });
+    clock.advance(5 * MINUTE);
+    const first = { at: hold.since, ongoing: false, durationMs: MINUTE, endCause: 'hold-expired' };
+    expect(await admin.breakers.get('hooks')).toMatchObject({ state: 'closed', outage: null });
+    expect((await admin.outages()).items).toMatchObject([first]);
+
+    await admin.breakers.trip('hooks', { forMs: MINUTE });
+    expect((await admin.outages()).items).toMatchObject([{ at: clock(), ongoing: true }, first]);
+  });
+
+  test('a timed trip of a breaker that is also called without a subject goes on until its probes succeed', async () => {
+    const { admin, gear, clock } = await setUp(store);
+    const hooks = gear.breaker('hooks', FRAGILE);
+    await call(hooks.for('eu'));
+    await call(hooks);
+    await gear.flush();
+    await admin.breakers.trip('hooks', { forMs: MINUTE });
+    clock.advance(5 * MINUTE);
+    expect((await admin.breakers.get('hooks')).state).toBe('half-open');
+    expect((await admin.outages()).items).toMatchObject([{ ongoing: true }]);
+  });
+
   test("an operator's trip is an outage, with its subjects' refused calls; shadow refusals are counted apart", async () => {
     const { admin, gear, clock } = await setUp(store);
     const [payments, trial] = [gear.breaker('payments'), gear.breaker('trial', { ...FRAGILE, shadow: true })];
