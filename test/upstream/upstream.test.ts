@@ -314,6 +314,7 @@ test.each([
   [{ breaker: { maxOpenMs: 5 } }, 'breaker.maxOpenMs'],
   [{ limiter: true }, 'limiter'],
   [{ limiter: { algorithm: 'token-bucket', limit: 5 } }, 'limiter.windowMs'],
+  [{ limiter: { algorithm: 'token-bucket', limit: 5, windowMs: 5, perMember: true } }, 'limiter.perMember'],
   [{ bulkhead: {} }, 'bulkhead.maxConcurrent'],
   [{ bulkhead: { maxConcurrent: 5, minConcurrent: 1 } }, 'bulkhead.minConcurrent'],
   [{ retry: { retries: 1 } }, 'retry.retries'],

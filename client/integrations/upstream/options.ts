@@ -65,7 +65,7 @@ export type UpstreamSettings = Readonly<ReturnType<typeof settingsOf>>;
 /** Checks options and fills in defaults. It throws `ConfigError`, and declares nothing. */
 export function settingsOf(options: UpstreamOptions) {
   // A limiter has four shapes, and its own check knows best which one was meant.
-  if (options?.limiter) checkWithin('limiter', () => limiterKind.resolve(options.limiter));
+  if (options?.limiter) checkWithin('limiter', () => checkLimiter(options.limiter as LimiterOptions));
   validate(UpstreamOptionsSchema, options);
   const { hedge, timeoutMs = 10_000, until, perHost = false, idempotencyKey = false } = options;
   const totalTimeoutMs = options.totalTimeoutMs ?? Math.min(3 * timeoutMs, MAX_TIMER_MS);
@@ -98,6 +98,13 @@ export function settingsOf(options: UpstreamOptions) {
     perHost,
     idempotencyKey,
   };
+}
+
+function checkLimiter(options: LimiterOptions): void {
+  const rule = limiterKind.resolve(options).ruleSet.rules.find(({ perMember }) => perMember);
+  if (rule === undefined) return;
+  const field = 'rules' in options ? `rules.${rule.name}.perMember` : 'perMember';
+  throw new ConfigError(field, 'cannot be used here, since a request has no member. For a limit by host, set perHost');
 }
 
 /** A field that is `undefined` keeps its default. */
