@@ -76,7 +76,7 @@ describe.each(frameworks)('rateLimit in $name', ({ rateLimit, serve, header, ans
   test('a plan is a name or a callback, and an unknown one fails the request', async () => {
     const rule = perMinute(1, { plans: { pro: { default: { limit: 2 } } } });
     expect(await statuses(3, (await limited(rule, { plan: 'pro' })).url, ann)).toEqual([200, 200, 429]);
-    const { url } = await limited(rule, { plan: async (request) => header('plan')(request) ?? undefined });
+    const { url } = await limited(rule, { plan: async (request) => header('plan')(request) ?? null });
     expect(await statuses(2, url, { user: 'bob' })).toEqual([200, 429]);
     expect(await statuses(2, url, { user: 'bob', plan: 'pro' })).toEqual([200, 429]);
     expect(await statuses(1, url, { user: 'eve', plan: 'gold' })).toEqual([500]);

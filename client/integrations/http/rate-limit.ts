@@ -24,8 +24,8 @@ export interface CommonRateLimitOptions<Request, Context, Response = Context> {
   member?: FromRequest<Request, Context, FoundSubject> | undefined;
   /** Default 1. */
   cost?: Cost | FromRequest<Request, Context, Cost | undefined> | undefined;
-  /** One of the limiter's `plans`. */
-  plan?: string | FromRequest<Request, Context, string | undefined> | undefined;
+  /** One of the limiter's `plans`. A callback gives `null` or `undefined` for none. */
+  plan?: string | FromRequest<Request, Context, string | null | undefined> | undefined;
   /** Limits for this request, by rule name. They lie on top of the plan. */
   limits?: PeekOptions['limits'] | FromRequest<Request, Context, PeekOptions['limits']>;
   /** Lets a request through uncounted. */
@@ -126,7 +126,7 @@ export function rateLimiter<Request extends object, Context, Response = Context>
       decision = await limiter.take(checkSubject(await subject(request, context)), {
         member: member && checkSubject(await member(request, context), 'member'),
         cost: typeof cost === 'function' ? await cost(request, context) : cost,
-        plan: typeof plan === 'function' ? await plan(request, context) : plan,
+        plan: typeof plan === 'function' ? ((await plan(request, context)) ?? undefined) : plan,
         limits: typeof limits === 'function' ? await limits(request, context) : limits,
       });
     } catch (error) {
