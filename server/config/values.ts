@@ -52,10 +52,18 @@ function typedFields(fields: Map<string, Tree>, shapes: TSchema[], parent: strin
       const schemas = shapes.flatMap(({ properties = {}, patternProperties = {} }) =>
         Object.hasOwn(properties, name) ? [properties[name]] : Object.values(patternProperties),
       );
+      if (isNumberInPlan(name, field, schemas)) {
+        throw new FileError(field.line, path, `must be under a rule's name, such as \`default: { ${name}: ... }\``);
+      }
       if (schemas.length === 0) throw unknownField(name, field, shapes, parent);
       return [name, typedValue(field, schemas, path)];
     });
   return Object.fromEntries(entries);
+}
+
+/** `pro: { limit: 1000 }`, where a limiter's plan needs `pro: { default: { limit: 1000 } }`. */
+function isNumberInPlan(name: string, { value }: Tree, [schema]: TSchema[]): boolean {
+  return typeof value === 'string' && 'limit' in Object(schema?.properties) && Object.hasOwn(schema?.properties, name);
 }
 
 function unknownField(typed: string, { line, value }: Tree, shapes: TSchema[], parent: string): FileError {

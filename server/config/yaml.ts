@@ -7,6 +7,8 @@ const MAX_VALUES = 500_000;
 const NULL = /^(~|null|Null|NULL|)$/;
 /** A Markdown fence, or a comment as JavaScript writes it. */
 const STRAY_LINE = /^ *(```|\/\/|\/\*)/m;
+/** `${NAME}`, as a Compose file has it. */
+const VARIABLE = /\$\{\w/;
 
 export interface Tree {
   /** The line of its key, if it has one. */
@@ -49,6 +51,9 @@ export function parseYaml(text: string): Tree {
     const stray = STRAY_LINE.exec(source);
     if (stray)
       throw new FileError(lineAt(stray.index), '', 'Remove this line, or start it with # to make it a comment');
+    if (VARIABLE.test(source.slice(Math.max(0, error.pos[0] - 1), error.pos[0] + 2))) {
+      throw new FileError(lineAt(error.pos[0]), '', 'Environment variables are not filled in: write the value itself');
+    }
     throw new FileError(lineAt(error.pos[0]), '', CAUSES[error.code] ?? error.message.replace(/: .*/s, ''));
   }
 

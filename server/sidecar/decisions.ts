@@ -228,7 +228,10 @@ function permitRoutes(app: Routes, sidecar: Sidecar): void {
 function named<Policy>(kind: string, name: string, declared: Map<string, Policy>): Policy {
   const policy = declared.get(name);
   if (policy !== undefined) return policy;
-  throw new NotFoundError(`${kind} named ${JSON.stringify(name)}`, closeNames(name, [...declared.keys()]));
+  throw new NotFoundError(
+    `${kind} named ${JSON.stringify(name)} under \`${kind}s\` in the policy file`,
+    closeNames(name, [...declared.keys()]),
+  );
 }
 
 const notHeld = (reason: PermitEnd): HttpAnswer =>

@@ -74,6 +74,11 @@ test.each([
   [CLEAN.replace('60000', 'soon'), 'line 5: limiters.api.windowMs is not a duration'],
   [CLEAN.replace('{}', '{ openMs: 10,000 }'), 'line 8: breakers.search has a comma inside a number'],
   [CLEAN.replace('{}', '{ openMs:10 }'), 'line 8: breakers.search.openMs needs a colon and a space'],
+  [CLEAN.replace('{}', `{ openMs: \${OPEN} }`), 'line 8: Environment variables are not filled in'],
+  [
+    CLEAN.replace('60000', '60000\n    plans: { pro: { limit: 5 } }'),
+    "line 6: limiters.api.plans.pro.limit must be under a rule's name",
+  ],
   [CLEAN.replace('{}', '{ classify: x }'), 'line 8: breakers.search.classify is a function'],
   [CLEAN.replace('{}', '{ openMs: 1m, maxOpenMs: 1s }'), 'line 8: breakers.search.maxOpenMs must be at least openMs'],
   [CLEAN.replace('  search', '\tsearch'), 'line 8: Indent with spaces'],
