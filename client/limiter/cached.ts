@@ -44,6 +44,9 @@ function variantOf({ member = '', ruleSet }: TakeRequest): string {
   return member === '' ? note : `${member} ${note}`;
 }
 
+/** It stands apart, since a function that holds a closure allocates its context on every call. */
+const resolveAfter = <T>(wait: Promise<void>, value: T): Promise<T> => wait.then(() => value);
+
 /** The cache of one limiter. */
 export class TakeCache {
   /** By subject, and then by variant. */
@@ -73,7 +76,8 @@ export class TakeCache {
 
   /** Hands the caller a decision made from `answer`, and lets the event loop turn if that is due. */
   deliver<T>(decision: T): Promise<T> {
-    return yieldIfDue(this.#answeredAtMs)?.then(() => decision) ?? Promise.resolve(decision);
+    const turnEnded = yieldIfDue(this.#answeredAtMs);
+    return turnEnded ? resolveAfter(turnEnded, decision) : Promise.resolve(decision);
   }
 
   /** Call this just before a take goes to Redis. Pass Redis's answer through the function that it returns. */

@@ -73,7 +73,7 @@ class SharedLimiter implements Limiter, HasRuntime {
     return this.#policy.runtime;
   }
 
-  /** It is not `async`, because a second promise would slow every take. */
+  /** It is not `async` and makes no closure: a second promise, or a closure's context, would slow every take. */
   take(subject: Subject, options = NO_OPTIONS): Promise<Decision> {
     let trace: CallTrace | undefined;
     try {
@@ -92,10 +92,10 @@ class SharedLimiter implements Limiter, HasRuntime {
       }
       const decided = waits ? this.#wait(request, options, trace) : this.#decide(request, options);
       trace?.watch(decided);
-      return decided.then((decision) => this.#count(decision, request, trace));
+      return this.#countLater(decided, request, trace);
     } catch (error) {
       trace?.failed(error);
-      return yieldIfDue()?.then(() => Promise.reject(error)) ?? Promise.reject(error);
+      return rejectInTurn(error);
     }
   }
 
@@ -248,6 +248,10 @@ class SharedLimiter implements Limiter, HasRuntime {
     return decision;
   }
 
+  #countLater(decided: Promise<Decision>, request: TakeRequest, trace: CallTrace | undefined): Promise<Decision> {
+    return decided.then((decision) => this.#count(decision, request, trace));
+  }
+
   /** Counts and traces the decision that a take ends with, and emits its refusal. */
   #count(decision: Decision, { subject, limits }: TakeRequest, trace: CallTrace | undefined): Decision {
     trace?.decided(decision.degraded, decision.reason === null ? undefined : denialOf(decision), decision.allowed);
@@ -327,6 +331,9 @@ export class Limiters {
     else this.#onFirstPlan.set(policy, watchPlans);
   }
 }
+
+const rejectInTurn = (error: unknown): Promise<never> =>
+  yieldIfDue()?.then(() => Promise.reject(error)) ?? Promise.reject(error);
 
 function checkTakeOptions(options: TakeOptions, fields: readonly string[]): void {
   checkKnownFields(options, fields);

@@ -99,7 +99,32 @@ export function makeRequest(
   if (ruleSet.hasMembers && member === undefined) throw new ConfigError('member', 'is required by a perMember rule');
   const costs = checkCosts(ruleSet, cost, 'cost', 1);
   const maxWaitMs = ruleSet.blockMs > 0 ? options.maxWaitMs : undefined;
-  return { ruleSet, plan, limits, subject, baseKey, member: ruleSet.checkMember(member), costs, peek, maxWaitMs };
+  return new CheckedRequest(
+    ruleSet,
+    plan,
+    limits,
+    subject,
+    baseKey,
+    ruleSet.checkMember(member),
+    costs,
+    peek,
+    maxWaitMs,
+  );
+}
+
+/** It is no object literal, because V8 would see a burst of these outlive a collection, and allocate all as old. */
+class CheckedRequest implements TakeRequest {
+  constructor(
+    readonly ruleSet: RuleSet,
+    readonly plan: string | undefined,
+    readonly limits: PeekOptions['limits'],
+    readonly subject: string,
+    readonly baseKey: string,
+    readonly member: string | undefined,
+    readonly costs: Costs,
+    readonly peek: boolean,
+    readonly maxWaitMs: number | undefined,
+  ) {}
 }
 
 /** A cost by rule name may leave rules out. They get theirs from `others`. */

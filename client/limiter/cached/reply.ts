@@ -69,7 +69,8 @@ export class CachedRefusal {
     if (maxAgeMs === Infinity) return undefined;
     const { status, at, blockedMs, rules: refused } = this.reply.result;
     const ageMs = this.reply.minAgeMs(now);
-    const rules = new Array<RuleResult>(refused.length);
+    // A copy, for the reason in `Block.spend`.
+    const rules = refused.slice();
     // A refusal for the limit stands only while some rule surely has no room yet.
     let stands = status !== 'limited';
     for (let i = 0; i < refused.length; i++) {
