@@ -157,7 +157,7 @@ test.concurrent('only a safe request whose body can be kept is repeated', async 
 
 test.concurrent('a stream keeps its permit through a reload on Cluster, until it ends or its reader leaves', async () => {
   const mock = await startMock(({ url }, response) =>
-    url.endsWith('events') ? response.flushHeaders() : response.end(),
+    url.endsWith('events') ? response.flushHeaders() : response.end('ok'),
   );
   const file = (base) =>
     `upstreams: { llm: { url: "${mock.url}${base}", bulkhead: { maxConcurrent: 1, maxWaitMs: 0 } } }`;
@@ -184,7 +184,8 @@ test.concurrent('a stream keeps its permit through a reload on Cluster, until it
   const broken = await until(nextStream);
   mock.seen.at(-1).response.destroy();
   await expect(text(broken)).rejects.toThrow('aborted');
-  await poll(async () => (await send('/upstreams/llm/a')).status).toBe(200);
+  // The second shows that a body that came whole has freed its permit too.
+  for (const _ of [1, 2]) await poll(async () => (await send('/upstreams/llm/a')).body).toBe('ok');
 });
 
 test.concurrent('a circuit is shared with Node, and a caller who leaves is no failure', async () => {
