@@ -1,5 +1,5 @@
 import type { Checker } from '../checker.js';
-import { type Call, clientOf, type History, slotOf } from '../history.js';
+import { type Call, clientOf, type History, runningMs, slotOf } from '../history.js';
 import { overlapMs, overlaps, TIMEOUT_MS } from '../time.js';
 
 const BOUND_MS = 5 * TIMEOUT_MS;
@@ -29,7 +29,8 @@ function excusedMs(history: History, call: Call) {
   const client = clientOf(history, call);
   const slot = slotOf(call);
   const moving = history.faults.some((fault) => fault.detail.slots?.includes(slot) && overlaps(fault, call));
-  const connecting = call.start < client.start + FIRST_CONNECTION_MS;
+  // A client that is paused as it starts has not used up its time for the first connection.
+  const connecting = runningMs(client.stalls, { start: client.start, end: call.start }) < FIRST_CONNECTION_MS;
   const stalls = client.stalls.reduce((sum, stall) => sum + overlapMs(stall, call), 0);
   // After a stall, a client gives Redis up to one more timeout, since its request may only just have left.
   const stalledMs = stalls + Math.min(stalls, TIMEOUT_MS);
