@@ -15,6 +15,8 @@ import { Pending } from './basics.js';
 
 const MINUTE_MS = 60_000;
 const TICKS_MS = [0.25, 0.5, 1, 2, 5, 60, 120, 180, 360, 720].map((minutes) => minutes * MINUTE_MS);
+/** Steps that a label can give exactly. One of 0.25 would be labelled 0.3. */
+const RATE_STEPS = Array.from({ length: 11 }, (_, n) => [1, 2, 5].map((step) => (step * 10 ** n) / 10)).flat();
 /** Where the lines are drawn, in pixels from the edges of the chart. */
 const INSET = { top: 8, right: 22, bottom: 22, left: 40 };
 const CHANGES_MARKED = 100;
@@ -87,6 +89,7 @@ function optionsFor(
         size: INSET.left,
         space: 26,
         grid: { stroke: colour('line'), width: 1 },
+        incrs: RATE_STEPS,
         values: (_, at) => at.map(rate),
       },
     ],
