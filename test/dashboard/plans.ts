@@ -70,6 +70,18 @@ export function plans(open: Open) {
     await shows(usage, /Override month.limit=300bob.*1 \/ 300.*It used 4 in the previous period/);
   });
 
+  test("a ban never replaces a colleague's unseen", async () => {
+    const { url, bob } = await startPaid();
+    const page = await open(`${url}/#/limiters?name=api&subject=acme`);
+    await panel(page, 'Subject usage').getByRole('button', { name: /^Ban/ }).click();
+    const { ban } = await bob.limiters.ban('api', 'acme', { reason: 'fraud' });
+    await submit(page, { Reason: 'noisy' });
+    await shows(page.getByRole('dialog'), /This ends the ban, set by bob.*fraud.*Nothing was changed/);
+    expect((await bob.limiters.usage('api', 'acme')).ban).toEqual(ban);
+    await submit(page, { Reason: 'bob agrees' });
+    await shows(page.getByRole('status'), 'Banned api / acme');
+  });
+
   test("a banned subject's row is marked, and turning shadow off leaves no patch", async () => {
     const { url, gear, bob } = await startFleet();
     const api = gear.limiter('api', PAID);

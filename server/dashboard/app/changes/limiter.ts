@@ -40,33 +40,45 @@ function endsText(what: string, { by, reason, expiresAt }: NonNullable<Usage['ba
 /** Bans, plans and overrides belong to a subject, whichever of its members is on screen. */
 const wholeSubject = (target: Target): Target => ({ ...target, member: undefined });
 
-export const ban = (target: Target, current?: Usage['ban']): Proposal => ({
-  target: wholeSubject(target),
+type Controls = SubjectControls & { now: number };
+type Shared = Pick<Proposal, 'target' | 'route' | 'trace' | 'body' | 'ends'>;
+
+/** What a ban shares with its lifting. */
+function onBan(target: Target, { ban: current, now }: Controls): Shared {
+  return {
+    target: wholeSubject(target),
+    route: '/ban',
+    trace: traceOf('ban'),
+    body: { expectedBan: current && { at: current.at } },
+    ends: current ? endsText('the ban', current, now) : undefined,
+  };
+}
+
+export const ban = (target: Target, controls: Controls): Proposal => ({
+  ...onBan(target, controls),
   verb: 'Ban',
   done: 'Banned',
   method: 'PUT',
-  route: '/ban',
   danger: true,
-  consequence: [
-    'Every call of this subject is refused, even in shadow mode.',
-    target.member && `That covers all of its members, not only ${target.member}.`,
-    current && `It replaces the ban by ${author(current.by)}.`,
-  ]
-    .filter(Boolean)
-    .join(' '),
-  lasts: { forever: 'Until lifted', ...(current ? { endsAt: current.expiresAt } : { defaultMs: BAN_MS }) },
-  trace: traceOf('ban'),
+  consequence: joinPresent(
+    [
+      'Every call of this subject is refused, even in shadow mode.',
+      target.member && `That covers all of its members, not only ${target.member}.`,
+    ],
+    ' ',
+  ),
+  lasts: { forever: 'Until lifted', ...(controls.ban ? { endsAt: controls.ban.expiresAt } : { defaultMs: BAN_MS }) },
+  afterConflict: (present) => ban(target, present),
 });
 
-export const liftBan = (target: Target): Proposal => ({
-  target: wholeSubject(target),
+export const liftBan = (target: Target, controls: Controls): Proposal => ({
+  ...onBan(target, controls),
   verb: 'Lift ban',
   link: 'on',
   done: 'Lifted the ban on',
   method: 'DELETE',
-  route: '/ban',
-  trace: traceOf('ban'),
   consequence: "The subject's calls are counted against its limits again.",
+  afterConflict: (present) => liftBan(target, present),
 });
 
 export const clearUsage = (target: Target): Proposal => ({
@@ -80,9 +92,6 @@ export const clearUsage = (target: Target): Proposal => ({
     ? `What this member has spent, and its lockout, is forgotten. What ${target.subject} has spent as a whole stays.`
     : 'What the subject has spent, and any lockout, is forgotten. A ban, override or assigned plan stays.',
 });
-
-type Controls = SubjectControls & { now: number };
-type Shared = Pick<Proposal, 'target' | 'route' | 'trace' | 'body' | 'ends'>;
 
 /** What a change to the assignment shares with its removal. */
 function onAssignment(target: Target, { assignment, now }: Controls, body?: object): Shared {
@@ -202,13 +211,14 @@ function adviceOn(edits: Edit[], { limits, limitsKnown, used }: Usage): Advice[]
   });
 }
 
-function stepsOf(target: Target, { lockedUntil, ban, now }: Usage): NonNullable<Proposal['steps']> {
+function stepsOf(target: Target, usage: Usage): NonNullable<Proposal['steps']> {
+  const { lockedUntil, ban, now } = usage;
   const steps = [];
   if (lockedUntil !== null) {
     const label = 'Also end the lockout, and forget its usage';
     steps.push({ why: lockoutObstacle(lockedUntil, now), label, change: clearUsage(target) });
   }
-  if (ban) steps.push({ why: BAN_OBSTACLE, label: 'Also lift the ban', change: liftBan(target) });
+  if (ban) steps.push({ why: BAN_OBSTACLE, label: 'Also lift the ban', change: liftBan(target, usage) });
   return steps;
 }
 

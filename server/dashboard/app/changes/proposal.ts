@@ -69,7 +69,7 @@ export interface Proposal {
   breakerHold?: Hold | null;
   /** It ends the holds on the breaker's subjects, so the dialog names them. */
   endsSubjectHolds?: boolean;
-  /** Names the override or assignment that the change would end. */
+  /** Names the override, assignment or ban that the change would end. */
   ends?: string | undefined;
   /** The same change to a limiter's subject, for what a colleague has set since. */
   afterConflict?(present: Usage): Proposal;

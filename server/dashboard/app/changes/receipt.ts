@@ -81,7 +81,7 @@ export async function apply(
   const notes = [...endedHolds(answer), ...(change.notesOf?.(answer as never, draft.edits) ?? [])];
   for (const step of steps) {
     try {
-      await send(fleet, step, { reason });
+      await send(fleet, step, { ...step.body, reason });
       notes.push(`${step.verb}: done.`);
     } catch (error) {
       notes.push(

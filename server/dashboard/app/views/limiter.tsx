@@ -47,7 +47,7 @@ function changesOf(target: Target, { rules }: LimiterInfo): Deferred[] {
   });
   return [
     deferred('Override', (usage) => override(target, rules, usage)),
-    deferred('Ban', (usage) => ban(target, usage.ban)),
+    deferred('Ban', (usage) => ban(target, usage)),
   ];
 }
 
@@ -140,7 +140,7 @@ function Controls({ target, controls }: { target: Target; controls: SubjectContr
   const { ban: banned, assignment, baseOverride } = controls;
   return (
     <>
-      {banned && <Control title="Ban" signed={banned} undo={liftBan(whole)} />}
+      {banned && <Control title="Ban" signed={banned} undo={liftBan(whole, seen)} />}
       {(['temporary', 'permanent'] as const).map((layer) => {
         const signed = layersOf(controls)[layer];
         if (!signed) return null;
@@ -169,7 +169,7 @@ function SubjectUsage({ target, info }: { target: Target; info: LimiterInfo }): 
             usage.stored && clearUsage(target),
             assignPlan(target, info, usage),
             override(target, info.rules, usage),
-            ban(target, usage.ban),
+            ban(target, usage),
           ]}
         />
       </div>
