@@ -50,7 +50,7 @@ async function expectHoldWorks(request) {
   expect((await hold('bypass', { expectedHold: null })).status).toBe(409);
   const saved = (await request('GET', '/v1/export')).body;
   expect((await hold('bypass')).body.replacedHold).toEqual(allSubjectsHold);
-  expect((await request('POST', '/v1/import', { body: saved })).status).toBe(200);
+  expect((await request('POST', '/v1/import?replace=true', { body: saved })).status).toBe(200);
   const unseen = await request('GET', '/v1/breakers/hooks?subject=b.example');
   expect(unseen.body).toMatchObject({ state: 'open', allSubjectsHold });
   expect((await request('GET', '/v1/limiters/api/usage?subject=scraper')).body.ban).toMatchObject({ by: 'alice' });
