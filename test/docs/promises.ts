@@ -178,6 +178,10 @@ export const otherStatements = {
   'What a replica remembers': [
     ['limiter/bounds', 'past 100,000 subjects'],
     ['limiter/bounds', 'a flood of subjects'],
+    ['limiter/bounds', 'the bans and the holds of 20,000 subjects'],
+    ['limiter/bounds', 'the latest 20,000 lockouts'],
+    ['limiter/bounds', '20,000 refunds'],
+    ['limiter/bounds', 'the latest 10,000 subjects of a bulkhead'],
     ['limiter/outage', 'the memory for outages is bounded in bytes'],
   ],
   'Lost writes': [

@@ -6,12 +6,26 @@ import { connect, recordEvents } from '../support/gear.js';
 import { ownRedis } from '../support/own.js';
 import { outageSwitch, startProxy } from '../support/proxy.js';
 
-async function setUp(options) {
-  const proxy = await startProxy((await ownRedis()).url);
-  const gear = await connect({ redis: proxy.url });
+async function setUp(options, redis?) {
+  const proxy = await startProxy((redis ?? (await ownRedis())).url);
+  const gear = await connect({ redis: proxy.url, namespace: 'sg' });
   const limiter = gear.limiter('api', options);
   await gear.ready();
   return { gear, limiter, ...outageSwitch(proxy, gear) };
+}
+
+const subjects = (count) => Array.from({ length: count }, (_, index) => String(index).padStart(5, '0'));
+
+/** Copies what an operator set on the subject `00000` to many more, which is far quicker than setting each. */
+async function copyToSubjects(redis, key: string, mark: string, count: number) {
+  const copy = `
+    local value = redis.call('GET', ARGV[1])
+    for index = 1, ARGV[3] - 1 do
+      local subject = string.format('%05d', index)
+      redis.call('SET', (ARGV[1]:gsub('00000', subject)), value)
+      redis.call('ZADD', 'sg:v1:fleet:{fleet}:marks', 0, ARGV[2] .. subject)
+    end`;
+  await redis.command('EVAL', copy, 0, key, mark, count);
 }
 
 async function takeForEach(limiter, count) {
@@ -50,4 +64,69 @@ test('a flood of subjects pushes out old usage, but no ban and no lockout', asyn
   };
   expect(await remembered(199_000)).toBeGreaterThan(995);
   expect(await remembered(0)).toBeLessThan(500);
+});
+
+test('a replica reads the bans and the holds of 20,000 subjects', async () => {
+  const redis = await ownRedis();
+  const operator = await connect({ redis: redis.url, namespace: 'sg' });
+  operator.limiter('api', yearly(10));
+  operator.breaker('hosts');
+  await createAdmin(operator).limiters.ban('api', '00000');
+  await createAdmin(operator).breakers.trip('hosts', { subject: '00000' });
+  await operator.close();
+  await copyToSubjects(redis, 'sg:v1:limiter:{api:00000}:c', 'limiter:api:subject:', 20_001);
+  await copyToSubjects(redis, 'sg:v1:breaker:{hosts:00000}', 'breaker:hosts:hold:', 20_001);
+
+  const { gear, limiter, cut } = await setUp(yearly(10), redis);
+  const hosts = gear.breaker('hosts');
+  await gear.ready();
+  await cut();
+  const passes = async (subject) => [
+    (await limiter.take(subject)).allowed,
+    await hosts
+      .for(subject)
+      .execute(() => true)
+      .catch(() => false),
+  ];
+  expect([await passes('00000'), await passes('19999'), await passes('20000')]).toEqual([
+    [false, false],
+    [false, false],
+    [true, true],
+  ]);
+});
+
+test('a replica remembers the latest 20,000 lockouts', async () => {
+  const { limiter, cut } = await setUp(yearly(1, { blockMs: 3_600_000 }));
+  for (let round = 0; round < 2; round++) await Promise.all(subjects(20_001).map((each) => limiter.take(each)));
+  await cut();
+  const reasonOf = async (subject) => (await limiter.peek(subject)).reason;
+  expect([await reasonOf('00000'), await reasonOf('00001')]).toEqual(['limit', 'blocked']);
+});
+
+test('20,000 refunds are kept through an outage', async () => {
+  const { gear, limiter, cut, mend } = await setUp(yearly(100_000));
+  const decisions = await Promise.all(subjects(20_001).map(() => limiter.take('user')));
+  await cut();
+  await Promise.all(decisions.map((decision) => limiter.settle(decision, 0)));
+  await mend();
+  await gear.flush();
+  expect((await limiter.peek('user')).remaining).toBe(100_000 - 1);
+});
+
+test('a replica remembers how full the latest 10,000 subjects of a bulkhead were', async () => {
+  const redis = await ownRedis();
+  const { gear, cut } = await setUp(yearly(1), redis);
+  const other = await connect({ redis: redis.url, namespace: 'sg' });
+  const [ours, theirs] = [gear, other].map((each) =>
+    each.bulkhead('slots', { maxConcurrent: 1, maxWaitMs: 0, leaseMs: 600_000 }),
+  );
+  const runs = (subject) =>
+    ours
+      .for(subject)
+      .execute(() => true)
+      .catch(() => false);
+  await Promise.all(subjects(10_001).map((each) => theirs.for(each).acquire()));
+  await Promise.all(subjects(10_001).map(runs));
+  await cut();
+  expect([await runs('00001'), await runs('10000'), await runs('00000')]).toEqual([false, false, true]);
 });
