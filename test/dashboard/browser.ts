@@ -6,8 +6,9 @@ import { POLL_INTERVAL_MS } from '../../server/dashboard/app/data/poller.js';
 import { operatorToken } from '../support/admin.js';
 import { nginx, startNginx } from '../support/nginx.js';
 
-const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
-const onPath = (process.env.PATH ?? '').split(delimiter).flatMap((dir) => NAMES.map((name) => join(dir, name)));
+/** The first is preferred, since it opens a tab in a third of the time. */
+const NAMES = ['chromium-headless-shell', 'chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
+const onPath = NAMES.flatMap((name) => (process.env.PATH ?? '').split(delimiter).map((dir) => join(dir, name)));
 
 export const executablePath = process.env.SWITCHGEAR_TEST_BROWSER || onPath.find((path) => existsSync(path));
 

@@ -120,7 +120,7 @@ describe.skipIf(!executablePath)('in a browser', () => {
 });
 
 test('a loss of data needs attention for as long as its banner shows', () => {
-  const list = { items: [{ lastSeenAt: 1e9, ignoredPatches: [] }], vanished: [], now: 1e9 };
+  const list = { items: [{ lastSeenAt: 1e9, ignoredPatches: [] }], vanished: [], restoredFrom: null, now: 1e9 };
   expect(fleetTrouble({ ...list, dataLostAt: 1e9 - 1000 } as never)).toBe('Redis has lost data');
   expect(fleetTrouble({ ...list, dataLostAt: 1 } as never)).toBeUndefined();
 });

@@ -17,11 +17,16 @@ export function bundle(entry: URL) {
 }
 
 async function bundleNow(entry: string) {
-  const outfile = join(runDir(), `${basename(entry, '.ts')}-${randomUUID()}.mjs`);
+  const name = `${basename(entry, '.ts')}-${randomUUID()}`;
   await build({
     entryPoints: [entry],
-    outfile,
+    outdir: runDir(),
+    entryNames: name,
+    chunkNames: `${name}-[hash]`,
+    outExtension: { '.js': '.mjs' },
     bundle: true,
+    // Most of the CLI's commands never load the server, and need not parse it.
+    splitting: true,
     platform: 'node',
     format: 'esm',
     target: 'node20',
@@ -30,7 +35,7 @@ async function bundleNow(entry: string) {
     external: ['pino', '@fastify/swagger', 'testcontainers', '@testcontainers/*', 'esbuild', 'vitest'],
     banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   });
-  return outfile;
+  return join(runDir(), `${name}.mjs`);
 }
 
 /** `forkWorker` for a TypeScript file. The process is killed when the test ends. */
