@@ -39,7 +39,7 @@ export async function checkMainJob(
   assert.deepEqual(await oneRequest(), { allowed: true, payment: 'paid' });
   await cli('trip', 'payments', '--for', '10m', '--reason', 'package check');
   assert.deepEqual(await oneRequest(), { allowed: false, payment: 'CIRCUIT_OPEN' });
-  assert.match(await cli('status'), /payments +OPEN .*package check/);
+  assert.match(await cli('status'), /payments +HELD OPEN .*package check/);
   await cli('reset', 'payments');
   assert.deepEqual(await oneRequest(), { allowed: false, payment: 'paid' });
   assert.match(await cli('--version'), /^\d+\.\d+\.\d+/);

@@ -17,12 +17,13 @@ import {
 import { createApp, type Platform, WorkController } from './app.js';
 
 const hourly = (limit: number) => ({ algorithm: 'sliding-log', limit, windowMs: 3_600_000 }) as const;
+const API = { ...hourly(3), plans: { pro: { default: { limit: 30 } } } };
 
 const optionsFor = (redis: string): SwitchgearModuleOptions => ({
   redis,
   namespace: randomUUID(),
   timeoutMs: 10_000,
-  limiters: { site: hourly(100), api: { ...hourly(3), plans: { pro: { default: { limit: 30 } } } }, user: hourly(1) },
+  limiters: { site: hourly(100), api: API, user: hourly(1) },
   breakers: { payments: { trip: { consecutiveFailures: 1 }, openMs: 600_000, consistency: 'strict' } },
   bulkheads: { reports: { maxConcurrent: 1, maxQueue: 0 } },
 });
@@ -202,7 +203,7 @@ export const CHECKS: Record<string, (start: Start, options: SwitchgearModuleOpti
     module.providers?.push({ provide: SWITCHGEAR, useFactory: () => gear });
     const { get, work } = await start(module);
     await get('/limited');
-    assert.equal((await gear.limiter('api', hourly(3)).take('127.0.0.1')).remaining, 1);
+    assert.equal((await gear.limiter('api', API).take('127.0.0.1')).remaining, 1);
     assert.equal(work.reports, gear.bulkhead('reports', { maxConcurrent: 1, maxQueue: 0 }));
   },
 
