@@ -3,11 +3,11 @@ import type { PolicyKind } from '../../client/core/events.js';
 import type { Runtime } from '../../client/fleet/runtime.js';
 import { type Profile, REPLICA_TTL_MS } from '../../client/fleet/script.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
-import { isSilent } from '../describe/replicas.js';
 import { type Roster, readPolicy, readRoster } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { readAllPages } from './indexes.js';
 import type { ReplicaInfo, ReplicaList, VanishedReplica } from './schemas.js';
+import { isSilent } from './silence.js';
 
 const MAX_DIFFERENCES = 100;
 const MAX_VANISHED = 1000;

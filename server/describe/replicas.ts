@@ -1,10 +1,8 @@
 // Whether replicas are in touch, whether a change has reached them, and whether Redis has lost data.
 import type { ReplicaInfo, ReplicaList, VanishedReplica } from '../admin/schemas.js';
+import { isSilent } from '../admin/silence.js';
 import { count, number, shortList, type TimeFormat } from './format.js';
 import type { Status, Target, Tone } from './status.js';
-
-/** Heartbeats come each second, so a replica that has missed three is cut off or stalled. */
-export const SILENT_MS = 3500;
 
 /** After this long, a loss of data is no longer news. */
 const LOSS_SHOWN_MS = 24 * 3_600_000;
@@ -31,8 +29,6 @@ export function restoredText(loss: DataLoss, time: TimeFormat): string | undefin
   const gap = `Changes made between then and the loss of data at ${time(Number(loss.dataLostAt))} may be missing.`;
   return `Restored from an export made at ${time(loss.restoredFrom)}. ${gap}`;
 }
-
-export const isSilent = ({ lastSeenAt }: { lastSeenAt: number }, now: number): boolean => now - lastSeenAt >= SILENT_MS;
 
 export const silentText = (total: number): string => `${count(total, 'replica is', 'replicas are')} silent`;
 

@@ -9,12 +9,13 @@ import type {
   PolicyInfo,
   ReplicaList,
 } from '../../admin/schemas.js';
+import { isSilent } from '../../admin/silence.js';
 import { subjectsOnlyHold } from '../../describe/breaker.js';
 import { isFull } from '../../describe/bulkhead.js';
 import { count, shortList } from '../../describe/format.js';
 import { isRecent } from '../../describe/history.js';
 import { isPatchIgnored } from '../../describe/patches.js';
-import { isSilent, silentText } from '../../describe/replicas.js';
+import { silentText } from '../../describe/replicas.js';
 import type { Kind } from '../../describe/status.js';
 import { call, Failure, list } from '../api.js';
 import { type Flags, kindArgument, parseCount, prefixOption, reading } from '../input.js';

@@ -1,9 +1,10 @@
 // Makes a change, and follows it afterwards: which replicas it has reached, and whether it still stands.
 
 import type { BreakerInfo, Hold, ReplicaList } from '../../../admin/schemas.js';
+import { SILENT_MS } from '../../../admin/silence.js';
 import { endedHolds } from '../../../describe/breaker.js';
 import { span } from '../../../describe/format.js';
-import { patchUptake, SILENT_MS, type Uptake, vanishedFrom } from '../../../describe/replicas.js';
+import { patchUptake, type Uptake, vanishedFrom } from '../../../describe/replicas.js';
 import type { Target } from '../../../describe/status.js';
 import { type ApiError, mayHaveRun } from '../data/api.js';
 import type { Fleet } from '../data/fleet.js';
