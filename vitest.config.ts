@@ -14,7 +14,8 @@ const QUICK_FOLDERS = /^test\/(breaker|bulkhead|composition|limiter|lua|policies
 /** A file that names one of these starts servers or processes, waits for outages, or tries random cases. */
 const SLOW_TOOLS = /support\/(own|process|proxy|sentinel)|startRedis|startCluster|child_process|fast-check/;
 /** A file that names one of these changes what its whole process sees, so it gets a process of its own. */
-const PROCESS_WIDE = /vi\.(mock|stub|useFakeTimers|resetModules)|globalThis|process\.(env|chdir)|switchgear\/otel/;
+const PROCESS_WIDE =
+  /vi\.(mock|stub|useFakeTimers|resetModules)|globalThis|process\.(env|chdir)|switchgear\/otel|node-server|frameworks\.js/;
 
 const files = readdirSync(join(import.meta.dirname, 'test'), { recursive: true, encoding: 'utf8' })
   .filter((file) => file.endsWith('.test.ts'))

@@ -1,4 +1,5 @@
 import { getEventListeners } from 'node:events';
+import { getRequestListener } from '@hono/node-server';
 import Fastify from 'fastify';
 import { Hono } from 'hono';
 import {
@@ -134,7 +135,9 @@ describe('web handlers', () => {
   });
 });
 
-test('a fetched response passes through the middleware, whatever its status text', async () => {
+test.each([false, true])('a fetched response passes through the middleware (under Hono: %s)', async (underHono) => {
+  // This replaces the global `Response` for good.
+  if (underHono) getRequestListener(() => new Response());
   const { url } = await serve(({ socket }) =>
     socket.end('HTTP/1.1 200 Успех\r\nconnection: close\r\ncontent-length: 1\r\n\r\na'),
   );
