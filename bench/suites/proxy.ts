@@ -13,10 +13,9 @@ import { findGateway, type Gateway, startGateway } from '../../test/support/gate
 import type { TestRedis } from '../../test/support/redis.js';
 import { until } from '../../test/support/until.js';
 import type { Bench, Suite, Worker } from '../lib/bench.js';
-import { medians, metOrMissed, printTable, range, ratioWithRange } from '../lib/figures.js';
-import { alternate } from '../lib/rounds.js';
-import { CONNECTIONS, turn } from './http.js';
+import { metOrMissed, printTable } from '../lib/figures.js';
 import type { Server } from './proxy.worker.js';
+import { race, type Site } from './sidecar.js';
 import type { Server as Sidecar } from './sidecar.worker.js';
 
 interface Setup {
@@ -26,9 +25,6 @@ interface Setup {
   service: string;
 }
 
-type Site = Parameters<typeof turn>[0] & { name: string };
-
-const [ROUND_SECONDS, SUBJECTS] = [2, 10_000];
 const MB = 1e6;
 const [BODY_MB, MAX_MEMORY_MB] = [1000, 200];
 
@@ -41,28 +37,6 @@ async function startSidecar(
 ): Promise<{ server: Worker<Sidecar>; url: string }> {
   const server = await bench.worker<Sidecar>(new URL('sidecar.worker.ts', import.meta.url), redis.url);
   return { server, url: await server.call('sidecar', policies) };
-}
-
-/** Each site is compared with the first. `server` names the process whose CPU time is shown. */
-async function race({ bench, redis }: Setup, title: string, server: string, sites: Site[]): Promise<void> {
-  const turns = await alternate(bench, sites, (site) =>
-    turn(site, redis, SUBJECTS, bench.settings.seconds ?? ROUND_SECONDS),
-  );
-  const rates = turns.map(({ rounds }) => rounds.map(({ perSecond }) => perSecond));
-  const rows = turns.map(({ entrant, rounds }, index) => {
-    const { perSecond, p50Ms, p99Ms, serverUs, redisUs } = medians(rounds);
-    return {
-      Route: entrant.name,
-      'Requests/s': perSecond,
-      Range: range(rates[index] ?? []),
-      'p50 ms': p50Ms,
-      'p99 ms': p99Ms,
-      [`${server} µs/request`]: serverUs,
-      'Redis µs/request': redisUs,
-      'Against the first': index === 0 ? '' : ratioWithRange(rates[index] ?? [], rates[0] ?? []),
-    };
-  });
-  printTable(`${title}, ${CONNECTIONS} connections`, rows);
 }
 
 /** The target is 80% of the peer's requests, with no policies. */
