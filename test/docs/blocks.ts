@@ -7,6 +7,7 @@ export const root = new URL('../../', import.meta.url);
 
 export const pages = [
   'README.md',
+  'CHANGELOG.md',
   'examples/README.md',
   ...readdirSync(new URL('docs', root), { recursive: true }).map((file) => `docs/${file}`),
 ].filter((page) => page.endsWith('.md'));
