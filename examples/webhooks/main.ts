@@ -4,7 +4,7 @@ import { standIn } from '../stand-in.js';
 import { type Webhook, webhookSender } from './app.js';
 
 const { REDIS_URL, JOBS = '100' } = process.env;
-if (!REDIS_URL) throw new Error('BullMQ needs Redis. Set REDIS_URL, for example to redis://127.0.0.1:6379');
+if (!REDIS_URL) throw new Error('BullMQ needs Redis. Set REDIS_URL, for example to redis://127.0.0.1:7421');
 
 const gear = createSwitchgear({ redis: REDIS_URL });
 const connection = { url: REDIS_URL };

@@ -151,7 +151,7 @@ export const promises = {
   ],
 };
 
-/** What the page says in tables and paragraphs. */
+/** What the page says in tables and paragraphs, and the bounds that it links to. */
 export const otherStatements = {
   'Not guaranteed': [
     ['breaker/consistency', 'with messages lost, a trip is seen within 250 ms'],
