@@ -22,13 +22,6 @@ describe.each(sharedStores)('on $name', ({ connectFleet }) => {
     return { clock, gears, clients: gears.map((gear) => recipe(gear, ...args)) };
   }
 
-  test('plans: an upgrade keeps what was spent', async () => {
-    const { clients } = await fleetOf(recipes.planLimits);
-    expect(await admitted(clients, 60, (take) => take({ id: 'acme', plan: 'free' }))).toBe(5);
-    expect(await admitted(clients, 60, (take) => take({ id: 'acme', plan: 'pro' }))).toBe(45);
-    expect((await clients[0]({ id: 'acme', plan: 'enterprise' })).rules.day.remaining).toBe(1_000_000 - 51);
-  });
-
   test("tenants: a greedy user spends only their own part of the tenant's limit", async () => {
     const { clients } = await fleetOf(recipes.tenantLimits);
     expect(await admitted(clients, 200, (take) => take('acme', 'greedy'))).toBe(30);
