@@ -79,7 +79,7 @@ export { type FallbackOptions, fallback } from './policies/fallback.js';
 export { type Dependencies, type Gathered, gather, type OptionalDependency } from './policies/gather.js';
 export { type HedgeOptions, hedge } from './policies/hedge.js';
 export { pipeline } from './policies/pipeline.js';
+export type { Backoff, Jitter } from './policies/retry.js';
 export { type RetryInfo, type RetryOptions, retry } from './policies/retry.js';
-export type { Backoff, Jitter } from './policies/retry-rules.js';
 export { type ShedLoadOptions, shedLoad } from './policies/shed-load.js';
 export { type TimeoutOptions, timeout } from './policies/timeout.js';

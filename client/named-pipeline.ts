@@ -1,20 +1,21 @@
 // `gear.pipeline`: a pipeline that logs what its policies do, and adds it to the fleet's counters.
-import type { Activity, Observer, Policy } from './core/policy.js';
+import type { Activity, NamedPipeline } from './core/context.js';
+import type { Policy } from './core/policy.js';
 import { type Kind, Registration } from './fleet/registry.js';
 import type { Runtime } from './fleet/runtime.js';
-import { observedPipeline, type Substitutes } from './policies/pipeline.js';
+import { pipelineReportingTo, type Substitutes } from './policies/pipeline.js';
 
-export const pipelineKind: Kind<undefined, Activity> = {
+const ACTIVITIES = {
+  retry: { counter: 'retries', level: 'info', message: 'Retrying a call' },
+  timeout: { counter: 'timeouts', level: 'warn', message: 'A call timed out' },
+  fallback: { counter: 'fallbacks', level: 'warn', message: 'A fallback answered a call' },
+  shed: { counter: 'sheds', level: 'warn', message: 'A call was shed' },
+} as const;
+
+export const pipelineKind: Kind<undefined, (typeof ACTIVITIES)[Activity]['counter']> = {
   name: 'pipeline',
-  counters: ['retries', 'timeouts', 'fallbacks', 'sheds'],
+  counters: Object.values(ACTIVITIES).map(({ counter }) => counter),
   resolve: () => undefined,
-};
-
-const MESSAGES: Record<Activity, string> = {
-  retries: 'Retrying a call',
-  timeouts: 'A call timed out',
-  fallbacks: 'A fallback answered a call',
-  sheds: 'A call was shed',
 };
 
 /** Several pipelines may share a name, and then share its counters. */
@@ -24,15 +25,24 @@ export function namedPipeline<Policies extends readonly Policy<unknown>[]>(
   policies: Policies,
 ): Policy<Substitutes<Policies>> {
   const registration = new Registration(pipelineKind, name, {});
-  const observer = registry.declare<Observer>(registration, () => {
-    const observe = (activity: Activity, error: unknown): void => {
-      registration.count(activity);
-      // An error's message and fields may hold URLs and headers, and so secrets. Its kind is enough to search by.
-      const { name: errorName, code } = Object(error) as NodeJS.ErrnoException;
-      const fields = { pipeline: name, activity, error: errorName, code };
-      events.logForCall(activity === 'retries' ? 'info' : 'warn', fields, MESSAGES[activity]);
-    };
-    return Object.assign(observe, { pipeline: { clientId: id, namespace, name } });
-  });
-  return observedPipeline(observer, policies);
+  const named = registry.declare<NamedPipeline>(registration, () => ({
+    identity: { clientId: id, namespace, name },
+    record(activity, cause) {
+      const { counter, level, message } = ACTIVITIES[activity];
+      registration.count(counter);
+      events.logForCall(level, { pipeline: name, activity: counter, ...errorFields(cause) }, message);
+    },
+  }));
+  return pipelineReportingTo(named, policies);
+}
+
+/** An error's message and other fields may hold URLs and headers, and so secrets. These two are enough to search by. */
+function errorFields(cause: unknown): object {
+  try {
+    const { name, code } = Object(cause);
+    return { error: name, code };
+  } catch {
+    // A getter threw, and the caller must still get its own error.
+    return {};
+  }
 }

@@ -2,7 +2,7 @@
 
 import { isRefusal, neverBegan } from '../core/errors.js';
 import { type FailureKind, kindOf, retryAfterMsOf } from '../core/failures.js';
-import { httpStatusOf, isError, responseStatusOf } from '../core/responses.js';
+import { hasErrorStatus, httpStatusOf, isError } from '../core/responses.js';
 import type { BreakerPolicy } from './options.js';
 import type { CallOutcome } from './types.js';
 
@@ -26,32 +26,30 @@ const ERROR_NAME = /^[A-Za-z][A-Za-z\d.]{0,63}$/;
 /** Such as `ERR_HTTP2_STREAM_ERROR`, `rate_limit_exceeded`, or a short one such as `53300`, `40P01` or `14`. */
 const ERROR_CODE = /^(?:[A-Z][A-Z\d_]{1,63}|[a-z][a-z_]{1,63}|[A-Z\d]{1,5})$/;
 
-/** Never throws: if the application's `classify` is at fault, it gets a warning and the default decides. */
+/** Never throws. */
 export function classify(policy: BreakerPolicy, threw: boolean, result: unknown): CallOutcome {
   if (threw && neverBegan(result)) return 'ignore';
+  return customOutcome(policy, threw, result) ?? defaultOutcome(threw, result);
+}
+
+/** If the application's `classify` is at fault, it gets a warning and the default decides. */
+function customOutcome(policy: BreakerPolicy, threw: boolean, result: unknown): CallOutcome | undefined {
   const { classify: custom } = policy.settings;
-  if (custom !== undefined) {
-    let problem = "returned something other than 'success', 'failure', 'ignore' or undefined";
-    try {
-      const outcome: unknown = custom(threw ? { error: result } : { value: result });
-      if (isOutcome(outcome)) return outcome;
-      if (outcome === undefined) problem = '';
-      else if (outcome instanceof Promise) outcome.catch(() => {});
-    } catch {
-      problem = 'threw';
-    }
-    if (problem) policy.runtime.events.warn('CLASSIFY_FAILED', `classify of ${policy.title} ${problem}`);
-  }
+  if (custom === undefined) return undefined;
+  let problem = "returned something other than 'success', 'failure', 'ignore' or undefined";
   try {
-    return defaultOutcome(threw, result);
+    const outcome: unknown = custom(threw ? { error: result } : { value: result });
+    if (outcome === undefined || isOutcome(outcome)) return outcome;
+    if (outcome instanceof Promise) outcome.catch(() => {});
   } catch {
-    // A strict proxy throws when asked for a field it does not have.
-    return threw ? 'failure' : 'success';
+    problem = 'threw';
   }
+  policy.runtime.events.warn('CLASSIFY_FAILED', `classify of ${policy.title} ${problem}`);
+  return undefined;
 }
 
 function defaultOutcome(threw: boolean, result: unknown): CallOutcome {
-  if (!threw && (responseStatusOf(result) ?? 0) < 400) return 'success';
+  if (!threw && !hasErrorStatus(result)) return 'success';
   return isRefusal(result) ? 'ignore' : OUTCOME_OF[kindOf(result)];
 }
 

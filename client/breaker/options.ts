@@ -8,7 +8,7 @@
 
 import { type TSchema, Type } from '@sinclair/typebox';
 import { ConfigError } from '../core/errors.js';
-import { Count, Duration, fieldNames, Strict, sharedProperties } from '../core/options.js';
+import { CallbackSchema, Count, Duration, fieldNames, Strict, sharedProperties } from '../core/options.js';
 import { validate } from '../core/validate.js';
 import type { SharedKind, SharedPolicy } from '../fleet/shared-policy.js';
 import type { BreakerOptions, TripRule } from './types.js';
@@ -37,7 +37,7 @@ const OPTIONS = {
   probeTimeoutMs: Type.Optional(Duration()),
   minimumReplicas: Type.Optional(Count(1, 100)),
   maxRetryAfterMs: Type.Optional(Duration()),
-  classify: Type.Optional(Type.Function([Type.Unknown()], Type.Unknown())),
+  classify: Type.Optional(CallbackSchema),
   consistency: Type.Optional(Type.Union([Type.Literal('cached'), Type.Literal('strict')])),
   ...sharedProperties,
 } satisfies Record<keyof BreakerOptions, TSchema>;

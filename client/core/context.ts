@@ -2,7 +2,7 @@
 import { channel } from 'node:diagnostics_channel';
 import { sharedByCopies } from './copies.js';
 import { ConfigError } from './errors.js';
-import type { Activity, ExecuteOptions, ExecutionContext, Observer } from './policy.js';
+import type { ExecuteOptions, ExecutionContext } from './policy.js';
 import { checkKnownFields, checkSignal, checkSubject } from './validate.js';
 
 /** Building a signal is slow. A function here builds it only when someone asks for it. */
@@ -15,7 +15,7 @@ interface ContextChanges {
   signal?: SignalSource;
   attempt?: number;
   deadline?: number;
-  observer?: Observer;
+  pipeline?: NamedPipeline;
   repeatable?: boolean;
   track?: Tracker;
   isAnswered?: () => boolean;
@@ -48,8 +48,8 @@ export class Context implements ExecutionContext {
     readonly deadline: number,
     readonly priority: number,
     readonly tenant: string | undefined,
-    /** The nearest enclosing named pipeline. */
-    readonly observer: Observer | undefined = undefined,
+    /** The nearest enclosing one. */
+    readonly pipeline: NamedPipeline | undefined = undefined,
     /** False for work that must not run twice, such as a POST: `retry` then makes one attempt. */
     readonly repeatable = true,
     /** Lets an enclosing bulkhead hold its permit for work that a timeout has given up on. */
@@ -120,7 +120,7 @@ export class Context implements ExecutionContext {
       changes.deadline ?? this.deadline,
       this.priority,
       this.tenant,
-      changes.observer ?? this.observer,
+      changes.pipeline ?? this.pipeline,
       changes.repeatable ?? this.repeatable,
       changes.track ?? this.track,
       changes.isAnswered ?? this.isAnswered,
@@ -128,6 +128,11 @@ export class Context implements ExecutionContext {
       changes.startBy ?? this.startBy,
     );
   }
+}
+
+/** Retries and fallbacks never handle a `ConfigError`, or any error once the caller has aborted or been answered. */
+export function isRecoverable(error: unknown, context: Context): boolean {
+  return !(error instanceof ConfigError || context.abortSignal?.aborted || context.isAnswered?.());
 }
 
 // Watching a signal
@@ -161,9 +166,18 @@ export function onAbort(signal: AbortSignal | undefined, callback: () => void): 
 
 // Reporting retries, timeouts, fallbacks and sheds
 
+export type Activity = 'retry' | 'timeout' | 'fallback' | 'shed';
+
+/** A `gear.pipeline`, as the policies inside it see it. */
+export interface NamedPipeline {
+  readonly identity: { clientId: string; namespace: string; name: string };
+  /** Counts and logs an activity. It never throws. */
+  record(activity: Activity, cause: unknown): void;
+}
+
 /** On `switchgear:activity`: a call is being retried, has timed out, was answered by a fallback, or was shed. */
 export interface ActivityMessage {
-  activity: 'retry' | 'timeout' | 'fallback' | 'shed';
+  activity: Activity;
   /** The error or `Response` behind it. */
   cause: unknown;
   /** For a retry, the attempt that is about to be made. */
@@ -171,19 +185,16 @@ export interface ActivityMessage {
   /** The wait before a retry. */
   delayMs: number | undefined;
   /** The nearest enclosing `gear.pipeline`. */
-  pipeline: { clientId: string; namespace: string; name: string } | undefined;
+  pipeline: NamedPipeline['identity'] | undefined;
 }
 
 export const activities = channel('switchgear:activity');
 
-const ACTIVITY_NAMES = { retries: 'retry', timeouts: 'timeout', fallbacks: 'fallback', sheds: 'shed' } as const;
-
 /** Tells the enclosing named pipeline, if there is one, and the diagnostics channel. */
 export function reportActivity(context: Context, activity: Activity, cause: unknown, delayMs?: number): void {
-  const { observer, attempt } = context;
-  observer?.(activity, cause);
+  const { pipeline, attempt } = context;
+  pipeline?.record(activity, cause);
   if (!activities.hasSubscribers) return;
-  const pipeline = observer?.pipeline;
-  const message: ActivityMessage = { activity: ACTIVITY_NAMES[activity], cause, attempt, delayMs, pipeline };
+  const message: ActivityMessage = { activity, cause, attempt, delayMs, pipeline: pipeline?.identity };
   activities.publish(message);
 }

@@ -1,8 +1,18 @@
 // What the errors of client libraries mean. Breakers and retries both read this one table. It goes by an error's
 // shape, so that no client library has to be loaded.
+//
+// Nothing exported here throws. A getter of the error may, and the caller must still get its own error.
+
 import { sharedByCopies } from './copies.js';
 import { ConfigError, MAX_CAUSES, Refusal, refusalOf, SwitchgearError, TimeoutError } from './errors.js';
-import { effectiveStatusOf, headerOf, isError, parseRetryAfter, responseHeadersOf } from './responses.js';
+import {
+  effectiveStatusOf,
+  hasErrorStatus,
+  headerOf,
+  isError,
+  parseRetryAfter,
+  responseHeadersOf,
+} from './responses.js';
 
 export type FailureKind =
   /** The dependency is well, and its answer is no: a 404, or a duplicate key. */
@@ -54,13 +64,22 @@ function table(lists: Partial<Record<FailureKind, unknown[]>>): Map<unknown, Fai
 
 /** Judges an error or a response. The first recognised error in the `cause` chain decides. */
 export function kindOf(failure: unknown): FailureKind {
-  for (const error of chainOf(failure)) {
-    for (const recognize of RECOGNIZERS) {
-      const kind = recognize(error);
-      if (kind !== undefined) return kind;
+  try {
+    for (const error of chainOf(failure)) {
+      for (const recognize of RECOGNIZERS) {
+        const kind = recognize(error);
+        if (kind !== undefined) return kind;
+      }
     }
+    return 'broken';
+  } catch {
+    return 'broken';
   }
-  return 'broken';
+}
+
+/** Whether a call that did not throw gave a response that a breaker counts as a failure, such as a 503 but no 404. */
+export function isFailedResponse(value: unknown): boolean {
+  return hasErrorStatus(value) && kindOf(value) !== 'answered';
 }
 
 function* chainOf(failure: unknown): Generator<ClientError> {
@@ -125,14 +144,18 @@ function isStripeError(error: ClientError): boolean {
 
 /** Whether an error shows that its request was a write, which the dependency would do again if it came again. */
 export function isUnsafeToRepeat(failure: unknown): boolean {
-  for (const error of chainOf(failure)) {
-    // Stripe's errors do not show their request, and repeating the wrong one charges a card twice.
-    if (isStripeError(error)) return true;
-    const request = [error.config, error.options, error.request].find((each) => typeof each?.method === 'string');
-    if (request === undefined) continue;
-    return /^(POST|PATCH)$/i.test(String(request.method)) && headerOf(request.headers, 'idempotency-key') === '';
+  try {
+    for (const error of chainOf(failure)) {
+      // Stripe's errors do not show their request, and repeating the wrong one charges a card twice.
+      if (isStripeError(error)) return true;
+      const request = [error.config, error.options, error.request].find((each) => typeof each?.method === 'string');
+      if (request === undefined) continue;
+      return /^(POST|PATCH)$/i.test(String(request.method)) && headerOf(request.headers, 'idempotency-key') === '';
+    }
+    return false;
+  } catch {
+    return true;
   }
-  return false;
 }
 
 // gRPC
@@ -250,10 +273,14 @@ export const unnamedTimeouts = sharedByCopies('unnamedTimeouts', () => new WeakS
 /** Whether an error, or the reason of an abort, is a timeout: ours, an `AbortSignal.timeout`, or a client's own. */
 export function isTimeout(reason: unknown): boolean {
   if (typeof reason !== 'object' || reason === null) return false;
-  const { name, code, message }: ClientError = reason;
-  if (name === 'TimeoutError' || TIMEOUT_CODES.includes(code) || unnamedTimeouts.has(reason)) return true;
-  // axios passes its caller's abort on to `fetch` with only the message of the reason.
-  return code === 'ERR_CANCELED' && /due to timeout|timed out/.test(String(message));
+  try {
+    const { name, code, message }: ClientError = reason;
+    if (name === 'TimeoutError' || TIMEOUT_CODES.includes(code) || unnamedTimeouts.has(reason)) return true;
+    // axios passes its caller's abort on to `fetch` with only the message of the reason.
+    return code === 'ERR_CANCELED' && /due to timeout|timed out/.test(String(message));
+  } catch {
+    return false;
+  }
 }
 
 // Waits that a failure asks for
@@ -262,7 +289,11 @@ export function isTimeout(reason: unknown): boolean {
 export function retryAfterMsOf(failure: unknown): number {
   const refusal = refusalOf(failure);
   if (refusal !== undefined) return refusal.retryAfterMs ?? 0;
-  return parseRetryAfter(responseHeadersOf(failure));
+  try {
+    return parseRetryAfter(responseHeadersOf(failure));
+  } catch {
+    return 0;
+  }
 }
 
 type PauseListener = (pauseMs: number) => void;

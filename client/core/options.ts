@@ -1,8 +1,9 @@
 // The client's options, the options that the three shared policies have in common, and the parts of their schemas.
+
 import { type TInteger, type TObject, type TProperties, type TSchema, Type } from '@sinclair/typebox';
 import { ConfigError } from './errors.js';
 import type { Logger } from './events.js';
-import { checkName, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA, validate } from './validate.js';
+import { checkName, hasMethod, MAX_COUNT, MAX_DURATION_MS, MAX_QUOTA, validate } from './validate.js';
 
 /** An object that rejects unknown fields. */
 export function Strict<Properties extends TProperties>(properties: Properties): TObject<Properties> {
@@ -25,6 +26,8 @@ export function Count(minimum = 0, maximum = MAX_COUNT): TInteger {
 export function Duration(minimum = 1, maximum = MAX_DURATION_MS): TInteger {
   return Type.Integer({ minimum, maximum });
 }
+
+export const CallbackSchema = Type.Function([], Type.Unknown());
 
 // Policies' options
 
@@ -90,8 +93,6 @@ export interface SwitchgearOptions {
   clock?: (() => number) | undefined;
 }
 
-const Method = Type.Function([], Type.Unknown());
-
 const OptionsSchema = Strict({
   redis: Type.Unknown(),
   namespace: Type.Optional(Type.String({ pattern: '^[A-Za-z0-9_.-]{1,64}$' })),
@@ -99,14 +100,14 @@ const OptionsSchema = Strict({
   whenRedisDown: Type.Optional(WhenRedisDownSchema),
   replica: Type.Optional(Type.String()),
   logger: Type.Optional(Type.Unknown()),
-  clock: Type.Optional(Method),
+  clock: Type.Optional(CallbackSchema),
 });
 
 export function checkOptions(options: SwitchgearOptions): void {
   validate(OptionsSchema, options);
   const { replica, logger } = options;
   if (replica !== undefined) checkName(replica, 'replica');
-  if (logger !== undefined && typeof logger?.warn !== 'function') {
+  if (logger !== undefined && !hasMethod(logger, 'warn')) {
     throw new ConfigError('logger', 'must have debug, info, warn and error methods, as pino does');
   }
 }

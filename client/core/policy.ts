@@ -31,15 +31,6 @@ export interface Policy<Substitute = never> {
   execute<T>(fn: Guarded<T>, options?: ExecuteOptions): Promise<T | Substitute>;
 }
 
-/** What the policies that need no Redis report to a named pipeline. */
-export type Activity = 'retries' | 'timeouts' | 'fallbacks' | 'sheds';
-
-/** Told of each retry, timeout, fallback and shed call, with the error behind it. */
-export interface Observer {
-  (activity: Activity, error: unknown): void;
-  readonly pipeline: { clientId: string; namespace: string; name: string };
-}
-
 /** An Observable does nothing until someone subscribes, so a policy that took one as a result would guard nothing. */
 export function isObservable(value: unknown): boolean {
   // `in` comes first, because a strict proxy throws when asked for a field that it does not have.
@@ -55,4 +46,13 @@ export function observableError(): ConfigError {
 export function checkResult<T>(value: T): T {
   if (isObservable(value)) throw observableError();
   return value;
+}
+
+/** Asks a user's predicate. A throw counts as `false`, so that its error never replaces the call's own. */
+export async function agrees(predicate: () => boolean | PromiseLike<boolean>): Promise<boolean> {
+  try {
+    return await predicate();
+  } catch {
+    return false;
+  }
 }

@@ -1,4 +1,4 @@
-// Reads the status and headers of an HTTP response, or of the response behind an HTTP client's error.
+// An HTTP response, or the response behind an HTTP client's error: reading its status and headers, and freeing its body.
 import type { Readable } from 'node:stream';
 import { types } from 'node:util';
 
@@ -44,16 +44,26 @@ export function isResponse(value: unknown): value is Response {
 }
 
 /** What `undici.request` resolves to, whatever the status. */
-export function isUndiciResponse(value: unknown): value is { statusCode: number; body: Readable } {
+function isUndiciResponse(value: unknown): value is { statusCode: number; body: Readable } {
   return (
     typeof value === 'object' && value !== null && 'statusCode' in value && 'trailers' in value && 'opaque' in value
   );
 }
 
-/** The status of a response from `fetch` or `undici.request`. */
-export function responseStatusOf(value: unknown): number | undefined {
-  if (isResponse(value)) return value.status;
-  return isUndiciResponse(value) ? value.statusCode : undefined;
+/** The status of a response from `fetch` or `undici.request`. It is asked of every call's value, and never throws. */
+function responseStatusOf(value: unknown): number | undefined {
+  try {
+    if (isResponse(value)) return value.status;
+    return isUndiciResponse(value) ? value.statusCode : undefined;
+  } catch {
+    // A strict proxy throws when asked for a field that it does not have.
+    return undefined;
+  }
+}
+
+/** Whether a value is a response of 400 or above. */
+export function hasErrorStatus(value: unknown): boolean {
+  return (responseStatusOf(value) ?? 0) >= 400;
 }
 
 /**
@@ -79,6 +89,47 @@ export function effectiveStatusOf(valueOrError: unknown): number | undefined {
 /** A number under 300 is a process's exit status, or belongs to a good response whose body was then cut off. */
 function explainsAnError(status: unknown): status is number {
   return typeof status === 'number' && status >= 300 && status <= 599;
+}
+
+// Bodies
+
+interface Stream {
+  cancel?: () => Promise<void>;
+  destroy?: () => void;
+}
+
+/** Frees the connection behind a response, or an HTTP client's error, that nobody will read. It never throws. */
+export function discard(valueOrError: unknown): void {
+  try {
+    const response = isError(valueOrError) ? Reflect.get(valueOrError, 'response') : valueOrError;
+    if (isResponse(response)) close(response.body);
+    // Destroying an unread body makes it emit an error.
+    else if (isUndiciResponse(response)) response.body.on('error', () => {}).destroy();
+    // With `responseType: 'stream'`, axios leaves the body unread in `data`.
+    else if (isError(valueOrError) && typeof response?.data?.pipe === 'function') close(response.data);
+  } catch {
+    // A getter threw, so this is no response of a known client.
+  }
+}
+
+function close(body: Stream | null): void {
+  // Cancelling fails only if the body has a reader or has already broken, and then it needs no freeing.
+  body?.cancel?.().catch(() => {});
+  body?.destroy?.();
+}
+
+/** What the `Response` constructor accepts. `fetch` gives whatever the server sent, such as a phrase in Russian. */
+const VALID_STATUS_TEXT = /^[\t\x20-\x7e\x80-\xff]*$/;
+
+/** A response like the given one, with another body and with headers that can be changed. */
+export function withBody({ status, statusText, headers }: Response, body: ReadableStream | null): Response {
+  // Hono's Node server replaces `Response` with one that keeps the very headers that it is given.
+  const init = {
+    status,
+    headers: new Headers(headers),
+    statusText: VALID_STATUS_TEXT.test(statusText) ? statusText : '',
+  };
+  return new Response(body, init);
 }
 
 // Headers

@@ -22,6 +22,17 @@ export function validate<Schema extends TSchema>(schema: Schema, value: unknown,
   throw new ConfigError([path, ...steps].filter(Boolean).join('.') || 'options', describe(error));
 }
 
+/** Runs the check of options that lie at `path` among others. Its `ConfigError` then names the field by its whole path. */
+export function checkWithin<Result>(path: string, check: () => Result): Result {
+  try {
+    return check();
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    const field = error.field === 'options' ? path : `${path}.${error.field}`;
+    throw new ConfigError(field, error.message.slice(error.field.length + 1));
+  }
+}
+
 /** TypeBox takes a `Map`, a `Date` or a promise for an object with no fields, and its contents would be ignored. */
 function checkObjects(schema: TSchema, value: unknown, path: string): void {
   if (typeof value !== 'object' || value === null || Array.isArray(value)) return;
@@ -137,6 +148,10 @@ export function hasFields(value: unknown): value is Record<string, unknown> {
   return !(
     Symbol.iterator in value || [isDate, isPromise, isRegExp, isBoxedPrimitive, isNativeError].some((is) => is(value))
   );
+}
+
+export function hasMethod(value: unknown, method: string): boolean {
+  return typeof Object(value)[method] === 'function';
 }
 
 /** Like `Object.entries`, and also the `known` fields that the object inherits, such as a class's getters. */

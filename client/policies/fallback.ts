@@ -1,11 +1,18 @@
 // Answers a failed call with something else.
-import { Context, reportActivity } from '../core/context.js';
-import { Strict } from '../core/options.js';
-import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
-import { checkResult } from '../core/policy.js';
+import { Context, isRecoverable, reportActivity } from '../core/context.js';
+import { isFailedResponse } from '../core/failures.js';
+import { CallbackSchema, Strict } from '../core/options.js';
+import {
+  agrees,
+  checkResult,
+  type ExecuteOptions,
+  type ExecutionContext,
+  type Guarded,
+  type Policy,
+} from '../core/policy.js';
+import { discard } from '../core/responses.js';
 import { yieldIfDue } from '../core/timers.js';
 import { validate } from '../core/validate.js';
-import { agrees, CallbackSchema, discard, isFailedResponse, isRecoverable } from './recovery.js';
 
 /** Options for `fallback`. */
 export interface FallbackOptions {
@@ -28,7 +35,7 @@ export function fallback<Substitute>(
     await yieldIfDue();
     const wanted = isRecoverable(failure, context) && (await agrees(() => when(failure)));
     if (!wanted || context.abortSignal?.aborted) return false;
-    reportActivity(context, 'fallbacks', failure);
+    reportActivity(context, 'fallback', failure);
     return true;
   }
 
@@ -60,4 +67,5 @@ export function fallback<Substitute>(
   };
 }
 
-const bodyOf = (value: unknown): unknown => (value as { body?: unknown } | null | undefined)?.body;
+/** `in` comes first, because a strict proxy throws when asked for a field that it does not have. */
+const bodyOf = (value: unknown): unknown => ('body' in Object(value) ? Object(value).body : undefined);

@@ -1,13 +1,13 @@
 // Calls several dependencies side by side, and answers without the optional ones that fail.
 import { Type } from '@sinclair/typebox';
-import { Context, reportActivity } from '../core/context.js';
+import { Context, isRecoverable, reportActivity } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
-import { Strict } from '../core/options.js';
-import type { ExecuteOptions, Guarded } from '../core/policy.js';
-import { checkResult } from '../core/policy.js';
+import { isFailedResponse } from '../core/failures.js';
+import { CallbackSchema, Strict } from '../core/options.js';
+import { checkResult, type ExecuteOptions, type Guarded } from '../core/policy.js';
+import { discard } from '../core/responses.js';
 import { yieldIfDue } from '../core/timers.js';
 import { validate } from '../core/validate.js';
-import { CallbackSchema, discard, isFailedResponse, isRecoverable } from './recovery.js';
 import { Scope } from './scope.js';
 
 /** A dependency that the answer can do without. */
@@ -96,7 +96,7 @@ export async function gather<Required extends RequiredSet = None, Optional exten
     }
     if (!isRecoverable(failure, context)) return failAll(failure);
     errors.set(name, failure);
-    reportActivity(context, 'fallbacks', failure);
+    reportActivity(context, 'fallback', failure);
     await yieldIfDue();
     return [name, dependency.default];
   }

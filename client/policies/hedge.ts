@@ -1,13 +1,12 @@
 // Starts a second attempt when the first is slow, and takes the first good answer.
 import { Type } from '@sinclair/typebox';
 import { Context } from '../core/context.js';
-import { kindOf } from '../core/failures.js';
+import { isFailedResponse, kindOf } from '../core/failures.js';
 import { Strict } from '../core/options.js';
-import type { ExecuteOptions, Guarded, Policy } from '../core/policy.js';
-import { checkResult } from '../core/policy.js';
+import { checkResult, type ExecuteOptions, type Guarded, type Policy } from '../core/policy.js';
+import { discard } from '../core/responses.js';
 import { validate } from '../core/validate.js';
 import { checkPolicy, NO_POLICY, pipeline } from './pipeline.js';
-import { discard, isFailedResponse } from './recovery.js';
 import { Scope } from './scope.js';
 import { TimeoutMsSchema } from './timeout.js';
 
@@ -69,7 +68,8 @@ export function hedgeAround(admission: Policy, afterMs: number, budget: Policy):
         };
         attempt.then(
           (value) => end(value, !isFailedResponse(value)),
-          (error) => end(error, isAnswer(error)),
+          // An error may be the dependency's own answer, such as a 404 from axios. Another attempt would get the same.
+          (error) => end(error, kindOf(error) === 'answered'),
         );
         return attempt;
       }
@@ -96,14 +96,4 @@ export function hedgeAround(admission: Policy, afterMs: number, budget: Policy):
       return checkResult(await (context.repeatable ? race(fn, context) : admission.execute(fn, context)));
     },
   };
-}
-
-/** Whether an error is the dependency's own answer, such as a 404 from axios. Another attempt would get the same. */
-function isAnswer(error: unknown): boolean {
-  try {
-    return kindOf(error) === 'answered';
-  } catch {
-    // A getter of the error threw.
-    return false;
-  }
 }

@@ -1,14 +1,8 @@
 // Nests policies, which may be Switchgear's or anyone else's.
-import { Context, contextOf } from '../core/context.js';
+import { Context, contextOf, type NamedPipeline } from '../core/context.js';
 import { ConfigError } from '../core/errors.js';
-import {
-  checkResult,
-  type ExecuteOptions,
-  type ExecutionContext,
-  type Guarded,
-  type Observer,
-  type Policy,
-} from '../core/policy.js';
+import { checkResult, type ExecuteOptions, type ExecutionContext, type Guarded, type Policy } from '../core/policy.js';
+import { hasMethod } from '../core/validate.js';
 
 // A handle that extends `Policy`, such as a breaker, substitutes nothing, but inference alone gives it `unknown`.
 type SubstituteOf<Member> =
@@ -24,12 +18,12 @@ export const NO_POLICY: Policy = { execute: async (fn, context) => fn(context as
 export function pipeline<Policies extends readonly Policy<unknown>[]>(
   ...policies: Policies
 ): Policy<Substitutes<Policies>> {
-  return observedPipeline(undefined, policies);
+  return pipelineReportingTo(undefined, policies);
 }
 
-/** A pipeline whose policies report to `observer`, in place of any enclosing pipeline's. */
-export function observedPipeline<Policies extends readonly Policy<unknown>[]>(
-  observer: Observer | undefined,
+/** A pipeline whose policies report to `named`, in place of any enclosing pipeline's. */
+export function pipelineReportingTo<Policies extends readonly Policy<unknown>[]>(
+  named: NamedPipeline | undefined,
   policies: Policies,
 ): Policy<Substitutes<Policies>> {
   for (const [index, policy] of policies.entries()) checkPolicy(policy, `policies.${index}`);
@@ -49,16 +43,14 @@ export function observedPipeline<Policies extends readonly Policy<unknown>[]>(
     async execute<T>(fn: Guarded<T>, options?: ExecuteOptions): Promise<T | Substitutes<Policies>> {
       const context = Context.of(fn, options);
       context.abortSignal?.throwIfAborted();
-      const value = await enter(0, fn, observer ? context.with({ observer }) : context);
+      const value = await enter(0, fn, named ? context.with({ pipeline: named }) : context);
       return checkResult(value as T | Substitutes<Policies>);
     },
   };
 }
 
 export function checkPolicy(policy: unknown, field: string): void {
-  if (typeof (policy as Partial<Policy> | null | undefined)?.execute !== 'function') {
-    throw new ConfigError(field, 'must be a policy: an object with an execute method');
-  }
+  if (!hasMethod(policy, 'execute')) throw new ConfigError(field, 'must be a policy: an object with an execute method');
 }
 
 /** A third-party policy may hand on a context of its own making. What that leaves out is kept from `outer`. */

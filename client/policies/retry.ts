@@ -1,16 +1,21 @@
-// Runs a failed call again. retry-rules.ts says which failures are retried by default, and how long the waits are.
+// Runs a failed call again: the policy, then which failures it retries by default, and how long it waits.
+
 import { Type } from '@sinclair/typebox';
-import { Context, onAbort, reportActivity } from '../core/context.js';
+import { Context, isRecoverable, onAbort, reportActivity } from '../core/context.js';
 import { neverBegan, TimeoutError } from '../core/errors.js';
-import { retryAfterMsOf } from '../core/failures.js';
-import { Count, Strict } from '../core/options.js';
-import type { ExecuteOptions, ExecutionContext, Guarded, Policy } from '../core/policy.js';
-import { checkResult } from '../core/policy.js';
-import { responseStatusOf } from '../core/responses.js';
+import { type FailureKind, isUnsafeToRepeat, kindOf, retryAfterMsOf } from '../core/failures.js';
+import { CallbackSchema, Count, Strict } from '../core/options.js';
+import {
+  agrees,
+  checkResult,
+  type ExecuteOptions,
+  type ExecutionContext,
+  type Guarded,
+  type Policy,
+} from '../core/policy.js';
+import { discard, hasErrorStatus } from '../core/responses.js';
 import { MAX_TIMER_MS, validate } from '../core/validate.js';
 import { adopt, checkPolicy, NO_POLICY } from './pipeline.js';
-import { agrees, CallbackSchema, discard, isRecoverable } from './recovery.js';
-import { type Backoff, delaysMs, type Jitter, type RetryRule, retryRuleFor } from './retry-rules.js';
 
 /** What `retryIf` is told besides the failure. */
 export interface RetryInfo {
@@ -127,7 +132,7 @@ async function retryWithin<T>(
     context.abortSignal?.throwIfAborted();
     if (delayMs >= inner.remainingMs()) return undefined as T;
     isGranted = true;
-    reportActivity(inner, 'retries', failure, Math.ceil(delayMs));
+    reportActivity(inner, 'retry', failure, Math.ceil(delayMs));
     discard(failure);
     await sleep(Math.ceil(delayMs), inner.abortSignal);
     // A third-party budget may have given a signal that does not follow the caller's.
@@ -152,7 +157,7 @@ async function runAttempt<T>(fn: Guarded<T>, context: Context): Promise<AttemptR
 }
 
 function hasFailed({ threw, result }: AttemptResult<unknown>): boolean {
-  return threw || (responseStatusOf(result) ?? 0) >= 400;
+  return threw || hasErrorStatus(result);
 }
 
 /** Waits, keeping the process alive. Rejects with the signal's own reason, and leaves no timer or listener behind. */
@@ -168,4 +173,78 @@ function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
       reject(signal?.reason);
     });
   });
+}
+
+// Which failures are retried by default
+
+/** How one kind of failure is retried. */
+interface RetryRule {
+  /** Retries for this kind in one call, within the policy's own limit. */
+  readonly maxRetries: number;
+  readonly maxDelayMs: number;
+}
+
+const TRANSIENT: RetryRule = { maxRetries: Infinity, maxDelayMs: Infinity };
+const NEVER: RetryRule = { maxRetries: 0, maxDelayMs: Infinity };
+
+const RULES: Record<FailureKind, RetryRule> = {
+  'turned-away': TRANSIENT,
+  interrupted: TRANSIENT,
+  conflict: TRANSIENT,
+  // A 500 is often a bug, which more retries would not cure.
+  'server-error': { maxRetries: 2, maxDelayMs: Infinity },
+  // One quick retry cures a lost packet, and no number of retries cures a wrong name.
+  dns: { maxRetries: 1, maxDelayMs: 250 },
+  answered: NEVER,
+  local: NEVER,
+  broken: NEVER,
+};
+
+/** How to retry an error or a response by default. */
+function retryRuleFor(failure: unknown): RetryRule {
+  const kind = kindOf(failure);
+  const mayHaveRun = kind === 'interrupted' || kind === 'server-error';
+  return mayHaveRun && isUnsafeToRepeat(failure) ? NEVER : RULES[kind];
+}
+
+// How long the waits are
+
+/** How the wait grows from one retry to the next. */
+export type Backoff = 'immediate' | 'fixed' | 'linear' | 'exponential';
+
+/** How the wait is randomised, so that callers who failed together do not return together. */
+export type Jitter = 'none' | 'full' | 'proportional' | 'decorrelated';
+
+interface Schedule {
+  backoff: Backoff;
+  jitter: Jitter;
+  baseDelayMs: number;
+  maxDelayMs: number;
+}
+
+/** Multiples of the base delay. */
+const GROWTH: Record<Backoff, (retry: number) => number> = {
+  immediate: () => 0,
+  fixed: () => 1,
+  linear: (retry) => retry,
+  // Without a bound the power would reach Infinity, and a base of 0 times that is NaN.
+  exponential: (retry) => 2 ** Math.min(retry - 1, 64),
+};
+
+/** The waits before one call's first, second and later retries. None exceeds `maxDelayMs`. */
+export function* delaysMs({ backoff, jitter, baseDelayMs, maxDelayMs }: Schedule): Generator<number, never> {
+  let delayMs = baseDelayMs;
+  for (let retry = 1; ; retry++) {
+    const plainMs = Math.min(maxDelayMs, baseDelayMs * GROWTH[backoff](retry));
+    if (jitter === 'none' || plainMs === 0) delayMs = plainMs;
+    else if (jitter === 'full') delayMs = between(0, plainMs);
+    else if (jitter === 'proportional') delayMs = between(plainMs * 0.5, plainMs * 1.5);
+    else delayMs = between(baseDelayMs, delayMs * 3);
+    delayMs = Math.min(maxDelayMs, delayMs);
+    yield delayMs;
+  }
+}
+
+function between(low: number, high: number): number {
+  return low + Math.random() * (high - low);
 }

@@ -1,8 +1,7 @@
-// Runs work that can be aborted, for `timeout` and `gather`. On an abort the caller is answered at once, even if the
-// work ignores its signal.
-import type { Context } from '../core/context.js';
-import { onAbort } from '../core/context.js';
-import { discard } from './recovery.js';
+// Runs work that can be aborted, for `timeout`, `hedge` and `gather`. On an abort the caller is answered at once,
+// even if the work ignores its signal.
+import { type Context, onAbort } from '../core/context.js';
+import { discard } from '../core/responses.js';
 
 export class Scope {
   readonly #controller = new AbortController();

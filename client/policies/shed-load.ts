@@ -57,7 +57,7 @@ export function shedLoad(options: ShedLoadOptions): Policy {
       context.abortSignal?.throwIfAborted();
       if (!hasRoom(shareFor(context.priority))) {
         const error = new OverloadedError('shedLoad');
-        reportActivity(context, 'sheds', error);
+        reportActivity(context, 'shed', error);
         await yieldIfDue();
         throw error;
       }

@@ -31,7 +31,7 @@ export function timeout(ms: number, options: TimeoutOptions = {}): Policy {
       const allowedMs = Math.min(ms, context.deadline - reserveMs - now);
       if (allowedMs <= 0) {
         const error = new TimeoutError(0);
-        reportActivity(context, 'timeouts', error);
+        reportActivity(context, 'timeout', error);
         await yieldIfDue();
         throw error;
       }
@@ -49,5 +49,5 @@ export function timeout(ms: number, options: TimeoutOptions = {}): Policy {
 
 function expire(scope: Scope, timeoutMs: number, context: Context): void {
   const error = new TimeoutError(timeoutMs);
-  if (scope.abort(error)) reportActivity(context, 'timeouts', error);
+  if (scope.abort(error)) reportActivity(context, 'timeout', error);
 }

@@ -11,7 +11,7 @@ import {
   timeout,
 } from 'switchgear';
 import { expect, test, vi } from 'vitest';
-import { observedPipeline } from '../../client/policies/pipeline.js';
+import { pipelineReportingTo } from '../../client/policies/pipeline.js';
 import { always, failWith, finish, hang, httpError, useFakeClock } from './support.js';
 
 useFakeClock();
@@ -40,17 +40,17 @@ test('deadline and priority pass through a third-party policy', async () => {
 
 test('a named pipeline hears of each retry, timeout, fallback and shed', async () => {
   const heard: string[] = [];
-  const observer = (activity, error) => heard.push(`${activity} ${error.code}`);
-  await finish(observedPipeline(observer, [fallback(() => 0, always), foreign(), twice, timeout(5)]).execute(hang));
-  await observedPipeline(observer, []).execute((context) =>
+  const named = { record: (activity, error) => heard.push(`${activity} ${error.code}`) };
+  await finish(pipelineReportingTo(named, [fallback(() => 0, always), foreign(), twice, timeout(5)]).execute(hang));
+  await pipelineReportingTo(named, []).execute((context) =>
     gather(
       { optional: { a: { run: (inner) => shedLoad({ maxInFlight: 0 }).execute(hang, inner), default: 0 } } },
       context,
     ),
   );
   expect(heard).toEqual([
-    ...['timeouts TIMEOUT', 'retries TIMEOUT', 'timeouts TIMEOUT', 'fallbacks TIMEOUT'],
-    ...['sheds OVERLOADED', 'fallbacks OVERLOADED'],
+    ...['timeout TIMEOUT', 'retry TIMEOUT', 'timeout TIMEOUT', 'fallback TIMEOUT'],
+    ...['shed OVERLOADED', 'fallback OVERLOADED'],
   ]);
 });
 

@@ -1,6 +1,6 @@
 import { type Backoff, type Jitter, RateLimitedError } from 'switchgear';
 import { describe, expect, test, vi } from 'vitest';
-import { delaysMs } from '../../client/policies/retry-rules.js';
+import { delaysMs } from '../../client/policies/retry.js';
 import { httpError, useFakeClock, waits } from './support.js';
 
 useFakeClock();

@@ -54,17 +54,3 @@ export function rejectionFor(error: unknown): HttpAnswer {
   if (answer === undefined) throw error;
   return answer;
 }
-
-/** What the `Response` constructor accepts. `fetch` gives whatever the server sent, such as a phrase in Russian. */
-const VALID_STATUS_TEXT = /^[\t\x20-\x7e\x80-\xff]*$/;
-
-/** A response like the given one, with another body and with headers that can be changed. */
-export function withBody({ status, statusText, headers }: Response, body: ReadableStream | null): Response {
-  // Hono's Node server replaces `Response` with one that keeps the very headers that it is given.
-  const init = {
-    status,
-    headers: new Headers(headers),
-    statusText: VALID_STATUS_TEXT.test(statusText) ? statusText : '',
-  };
-  return new Response(body, init);
-}

@@ -3,11 +3,10 @@
 import { Type } from '@sinclair/typebox';
 import type { AcquireOptions, SubjectBulkhead } from '../../bulkhead/types.js';
 import { ConfigError } from '../../core/errors.js';
-import { Strict } from '../../core/options.js';
-import { validate } from '../../core/validate.js';
-import { CallbackSchema } from '../../policies/recovery.js';
+import { CallbackSchema, Strict } from '../../core/options.js';
+import { hasMethod, validate } from '../../core/validate.js';
 import { type HttpAnswer, rejectionFor } from './answers.js';
-import { type FromRequest, hasMethod, PassedRequests } from './requests.js';
+import { type FromRequest, PassedRequests } from './requests.js';
 
 /** The part of a bulkhead that `concurrencyLimit` uses. */
 export type PermitSource = Pick<SubjectBulkhead, 'acquire' | 'execute'>;

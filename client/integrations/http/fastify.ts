@@ -3,8 +3,8 @@
 import { subscribe } from 'node:diagnostics_channel';
 import type { ServerResponse } from 'node:http';
 import type { FastifyError, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
+import { CallbackSchema } from '../../core/options.js';
 import { validate } from '../../core/validate.js';
-import { CallbackSchema } from '../../policies/recovery.js';
 import type { Addressing } from './address.js';
 import { errorAnswer, type HttpAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';

@@ -2,11 +2,10 @@
 
 import { Type } from '@sinclair/typebox';
 import { ConfigError, TimeoutError } from '../../core/errors.js';
-import { Duration, Strict } from '../../core/options.js';
+import { CallbackSchema, Duration, Strict } from '../../core/options.js';
 import type { Guarded, Policy } from '../../core/policy.js';
-import { isResponse } from '../../core/responses.js';
+import { discard, isResponse } from '../../core/responses.js';
 import { MAX_TIMER_MS, validate } from '../../core/validate.js';
-import { CallbackSchema, discard } from '../../policies/recovery.js';
 import { timeout } from '../../policies/timeout.js';
 import type { HttpAnswer } from './answers.js';
 

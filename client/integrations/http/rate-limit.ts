@@ -2,15 +2,14 @@
 
 import { Type } from '@sinclair/typebox';
 import { ConfigError } from '../../core/errors.js';
-import { Strict } from '../../core/options.js';
-import { checkSubject, validate } from '../../core/validate.js';
+import { CallbackSchema, Strict } from '../../core/options.js';
+import { checkSubject, hasMethod, validate } from '../../core/validate.js';
 import { receiptOf } from '../../limiter/decision.js';
 import type { Cost, Decision, Limiter, PeekOptions, Subject } from '../../limiter/types.js';
-import { CallbackSchema } from '../../policies/recovery.js';
 import { type Addressing, byAddress } from './address.js';
 import { type HeaderFields, type HttpAnswer, refusalAnswer, rejectionFor } from './answers.js';
 import { type Charge, DIALECTS, type HeaderDialect, rateLimitHeaders } from './headers.js';
-import { type FromRequest, hasMethod, PassedRequests } from './requests.js';
+import { type FromRequest, PassedRequests } from './requests.js';
 
 /** What a header or query field may turn out to be. Anything but one valid subject is answered with a 400. */
 export type FoundSubject = Subject | readonly string[] | null | undefined;

@@ -3,10 +3,6 @@
 /** Computes an option from a request. `context` is Fastify's reply, Express's response, or Hono's context. */
 export type FromRequest<Request, Context, Value> = (request: Request, context: Context) => Value | PromiseLike<Value>;
 
-export function hasMethod(value: unknown, method: string): boolean {
-  return typeof Object(value)[method] === 'function';
-}
-
 /**
  * The requests that one middleware has let through, so that it counts a request once however often it is mounted on
  * the request's way. The mark is kept on the request: a WeakSet slows garbage collection.

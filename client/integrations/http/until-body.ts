@@ -2,8 +2,8 @@
 
 import type { Context } from '../../core/context.js';
 import type { Guarded, Policy } from '../../core/policy.js';
+import { discard } from '../../core/responses.js';
 import { adopt } from '../../policies/pipeline.js';
-import { discard } from '../../policies/recovery.js';
 
 /**
  * Gives the response for the caller, and a promise that rejects if its body breaks. `call` resolves once the policies

@@ -1,24 +1,16 @@
 // `switchgear/web`: the middleware for Hono, Next.js, and any other function from a `Request` to a `Response`.
 
 import type { ServerResponse } from 'node:http';
-import { isResponse } from '../../core/responses.js';
+import { CallbackSchema } from '../../core/options.js';
+import { isResponse, withBody } from '../../core/responses.js';
 import { validate } from '../../core/validate.js';
 import type { Decision } from '../../limiter/types.js';
-import { CallbackSchema } from '../../policies/recovery.js';
-import {
-  CLIENT_CLOSED_REQUEST,
-  errorAnswer,
-  type HeaderFields,
-  type HttpAnswer,
-  JSON_TYPE,
-  withBody,
-} from './answers.js';
+import { CLIENT_CLOSED_REQUEST, errorAnswer, type HeaderFields, type HttpAnswer, JSON_TYPE } from './answers.js';
 import { type CommonConcurrencyLimitOptions, concurrencyLimiter } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
 import { isGivenUp } from './node.js';
 import { type CommonRateLimitOptions, type FoundSubject, headersOf, type Review, rateLimiter } from './rate-limit.js';
-import type { FromRequest } from './requests.js';
-import { PassedRequests } from './requests.js';
+import { type FromRequest, PassedRequests } from './requests.js';
 
 export { addressSubject } from './address.js';
 export type { HeaderDialect } from './headers.js';

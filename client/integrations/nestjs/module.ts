@@ -7,12 +7,10 @@ import { Type } from '@sinclair/typebox';
 import type { BreakerOptions } from '../../breaker/types.js';
 import type { BulkheadOptions } from '../../bulkhead/types.js';
 import { ConfigError } from '../../core/errors.js';
-import type { SwitchgearOptions } from '../../core/options.js';
-import { Strict } from '../../core/options.js';
-import { checkName, validate } from '../../core/validate.js';
+import { CallbackSchema, Strict, type SwitchgearOptions } from '../../core/options.js';
+import { checkName, checkWithin, validate } from '../../core/validate.js';
 import { createSwitchgear, type Switchgear } from '../../gear.js';
 import type { LimiterOptions } from '../../limiter/types.js';
-import { CallbackSchema } from '../../policies/recovery.js';
 import { RefusalFilter } from './exceptions.js';
 
 type Injection = PropertyDecorator & ParameterDecorator;
@@ -59,12 +57,8 @@ function declareEach<Options, Handle>(
 ): Map<string, Handle> {
   const handles = new Map<string, Handle>();
   for (const [name, options] of Object.entries(byName ?? {})) {
-    try {
-      handles.set(name, declare(name, options));
-    } catch (error) {
-      if (!(error instanceof ConfigError)) throw error;
-      throw new ConfigError(`${kind}.${name}.${error.field}`, error.message.slice(error.field.length + 1));
-    }
+    const handle = checkWithin(`${kind}.${name}`, () => declare(name, options));
+    handles.set(name, handle);
   }
   return handles;
 }

@@ -11,15 +11,13 @@ import {
   trace,
 } from '@opentelemetry/api';
 import { Type } from '@sinclair/typebox';
-import type { ActivityMessage } from '../../core/context.js';
-import { activities } from '../../core/context.js';
+import { type ActivityMessage, activities } from '../../core/context.js';
 import { sharedByCopies } from '../../core/copies.js';
 import { ConfigError } from '../../core/errors.js';
 import { Strict } from '../../core/options.js';
 import { detachFrom } from '../../core/timers.js';
-import { validate } from '../../core/validate.js';
-import type { CallMessage, DecisionMessage } from '../../fleet/channels.js';
-import { calls, decisions } from '../../fleet/channels.js';
+import { hasMethod, validate } from '../../core/validate.js';
+import { type CallMessage, calls, type DecisionMessage, decisions } from '../../fleet/channels.js';
 import { runtimeOf } from '../../fleet/runtime.js';
 import type { Switchgear } from '../../gear.js';
 import { addActivityEvent, addDecisionSpan, Metrics } from './telemetry.js';
@@ -46,10 +44,10 @@ const OptionsSchema = Strict({
 function checkOptions(options: InstrumentOptions): void {
   validate(OptionsSchema, options);
   const { tracerProvider, meterProvider } = options;
-  if (tracerProvider !== undefined && typeof tracerProvider?.getTracer !== 'function') {
+  if (tracerProvider !== undefined && !hasMethod(tracerProvider, 'getTracer')) {
     throw new ConfigError('tracerProvider', 'must be a TracerProvider, with a getTracer method');
   }
-  if (meterProvider !== undefined && typeof meterProvider?.getMeter !== 'function') {
+  if (meterProvider !== undefined && !hasMethod(meterProvider, 'getMeter')) {
     throw new ConfigError('meterProvider', 'must be a MeterProvider, with a getMeter method');
   }
 }
@@ -68,7 +66,7 @@ const stops = sharedByCopies('otel.stops', () => new WeakMap<object, () => void>
  */
 export function instrument(gear: Switchgear, options: InstrumentOptions = {}): () => void {
   const runtime = runtimeOf(gear);
-  if (!runtime || typeof gear.close !== 'function') {
+  if (!runtime || !hasMethod(gear, 'close')) {
     throw new ConfigError('gear', 'must be a client from createSwitchgear');
   }
   checkOptions(options);

@@ -2,7 +2,7 @@
 // share have few values each, so none holds a subject or an error's message.
 
 import type { Attributes, Counter, Histogram, Meter, Span, Tracer } from '@opentelemetry/api';
-import type { ActivityMessage } from '../../core/context.js';
+import type { Activity, ActivityMessage } from '../../core/context.js';
 import type { CallMessage, DecisionMessage } from '../../fleet/channels.js';
 
 function decisionAttributes(decision: DecisionMessage): Attributes {
@@ -66,7 +66,7 @@ const DECISION_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0
 export class Metrics {
   readonly #decisions: Counter;
   readonly #calls: Counter;
-  readonly #activities: Record<ActivityMessage['activity'], Counter>;
+  readonly #activities: Record<Activity, Counter>;
   readonly #decisionDuration: Histogram;
   readonly #queueDuration: Histogram;
   readonly #callDuration: Histogram;

@@ -16,12 +16,12 @@ import {
 } from '../../core/errors.js';
 import { retryAfterMsOf } from '../../core/failures.js';
 import type { Guarded, Policy } from '../../core/policy.js';
+import { discard } from '../../core/responses.js';
 import type { Switchgear } from '../../gear.js';
 import { denialOf } from '../../limiter/decision.js';
 import type { Limiter } from '../../limiter/types.js';
 import { hedgeAround } from '../../policies/hedge.js';
 import { NO_POLICY, pipeline } from '../../policies/pipeline.js';
-import { discard } from '../../policies/recovery.js';
 import { type RetryOptions, uncheckedRetry } from '../../policies/retry.js';
 import { timeout } from '../../policies/timeout.js';
 import type { UpstreamSettings } from './options.js';

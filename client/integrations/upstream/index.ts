@@ -1,6 +1,7 @@
 // `switchgear/upstream`: a `fetch` with every policy that a call to another service needs.
 
 import { ConfigError } from '../../core/errors.js';
+import { hasMethod } from '../../core/validate.js';
 import type { Switchgear } from '../../gear.js';
 import { fetchThrough, type ResilientFetch } from '../http/fetch/resilient-fetch.js';
 import { compose } from './compose.js';
@@ -13,7 +14,7 @@ export type { UpstreamOptions };
  * under `name`. A bad option throws `ConfigError`.
  */
 export function upstream(gear: Switchgear, name: string, options: UpstreamOptions = {}): ResilientFetch {
-  if (typeof gear?.breaker !== 'function') throw new ConfigError('gear', 'must be a client from createSwitchgear');
+  if (!hasMethod(gear, 'breaker')) throw new ConfigError('gear', 'must be a client from createSwitchgear');
   const settings = settingsOf(options);
   const policyFor = compose(gear, name, settings);
   return fetchThrough((request) => policyFor(settings.perHost ? request.host : undefined), settings);

@@ -7,7 +7,7 @@ import { BulkheadOptionsSchema, bulkheadKind } from '../../bulkhead/options.js';
 import type { BulkheadOptions } from '../../bulkhead/types.js';
 import { ConfigError } from '../../core/errors.js';
 import { fieldNames, Strict } from '../../core/options.js';
-import { fieldsOf, MAX_TIMER_MS, validate } from '../../core/validate.js';
+import { checkWithin, fieldsOf, MAX_TIMER_MS, validate } from '../../core/validate.js';
 import { LimiterOptionsSchema, limiterKind } from '../../limiter/options.js';
 import type { LimiterOptions } from '../../limiter/types.js';
 import { checkPolicy } from '../../policies/pipeline.js';
@@ -111,15 +111,4 @@ function checkLimiter(options: LimiterOptions): void {
 function withDefaults<Options extends object>(defaults: Options, given: Options | undefined): Options {
   const fields = fieldsOf(given ?? {}, OPTION_NAMES).filter(([, value]) => value !== undefined);
   return { ...defaults, ...Object.fromEntries(fields) };
-}
-
-/** Runs a policy's own check, and names the field at fault from the upstream's options down. */
-function checkWithin(policy: string, check: () => unknown): void {
-  try {
-    check();
-  } catch (error) {
-    if (!(error instanceof ConfigError)) throw error;
-    const field = error.field === 'options' ? policy : `${policy}.${error.field}`;
-    throw new ConfigError(field, error.message.slice(error.field.length + 1));
-  }
 }

@@ -1,9 +1,8 @@
 // Watches a response's body for `resilientFetch` with `until: 'body'`, whose call lasts until the body ends.
 
-import type { Context } from '../../../core/context.js';
-import { onAbort, reportActivity } from '../../../core/context.js';
+import { type Context, onAbort, reportActivity } from '../../../core/context.js';
 import { TimeoutError } from '../../../core/errors.js';
-import { withBody } from '../answers.js';
+import { withBody } from '../../../core/responses.js';
 
 /** Passes a body on as the caller reads it, and says how it ended. */
 export class WatchedBody {
@@ -66,7 +65,7 @@ export class WatchedBody {
     this.#whenIdle(() => {
       const error = new TimeoutError(this.idleMs);
       this.#fail(error);
-      reportActivity(this.context, 'timeouts', error);
+      reportActivity(this.context, 'timeout', error);
     });
     try {
       const { done, value } = await this.#reader.read();
