@@ -147,6 +147,15 @@ describe('timeouts', () => {
     await expect(api((await answering(503)).url)).rejects.toThrow(TimeoutError);
   });
 
+  test.each([{ timeoutMs: 2 ** 31 - 1 }, { totalTimeoutMs: 2 ** 31 - 1 }])(
+    'the longest timeout does not overflow a timer: %o',
+    async (options) => {
+      const api = upstream(await connect(), 'api', { ...options, limiter: hourly(1), bulkhead: { maxConcurrent: 1 } });
+      const { url } = await serve((response) => setTimeout(() => response.end('late'), 20));
+      expect(await (await api(url)).text()).toBe('late');
+    },
+  );
+
   test('a body outlasts the default total, but not one that was asked for', async () => {
     const gear = await connect({ redis: 'memory' });
     const { url } = await serve((response) => {

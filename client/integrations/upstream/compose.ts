@@ -4,16 +4,10 @@
 //
 // Nothing is kept here for a host: its policy is made for each call, over subjects whose memory is already bounded.
 
+import { MAX_TIMER_MS } from '../../core/validate.js';
 import type { QueueingCircuit } from '../../breaker/policy.js';
 import { Context } from '../../core/context.js';
-import {
-  isRefusal,
-  neverBegan,
-  OverloadedError,
-  RateLimitedError,
-  StoreUnavailableError,
-  TimeoutError,
-} from '../../core/errors.js';
+import { isRefusal, neverBegan, OverloadedError, RateLimitedError, StoreUnavailableError, TimeoutError } from '../../core/errors.js';
 import { retryAfterMsOf } from '../../core/failures.js';
 import type { Guarded, Policy } from '../../core/policy.js';
 import { discard } from '../../core/responses.js';
@@ -70,9 +64,13 @@ function nest(outer: Policy, inner: Policy): Policy {
 
 // The total timeout
 
+/** Lets an attempt's own timeout, which has the same deadline, fire first. It aborts the request, and is counted. */
+const LATE_MS = 5;
+
 /** Also sets the time by which an attempt must have left its queues. */
 function totalTimeout({ totalTimeoutMs, totalCoversBody, maxWaitMs }: UpstreamSettings): Policy {
   const withSignal = timeout(totalTimeoutMs);
+  const timerMs = Math.min(Math.ceil(totalTimeoutMs) + LATE_MS, MAX_TIMER_MS);
   return {
     execute<T>(fn: Guarded<T>, outer: Context): Promise<T> {
       const now = performance.now();
@@ -90,7 +88,7 @@ function totalTimeout({ totalTimeoutMs, totalCoversBody, maxWaitMs }: UpstreamSe
           if (outer.isAnswered?.()) return;
           reject(new TimeoutError(Math.ceil(totalTimeoutMs)));
           work.then(discard, discard);
-        }, Math.ceil(totalTimeoutMs) + LATE_MS);
+        }, timerMs);
         const end = (): void => {
           clearTimeout(timer);
           resolve(work);
@@ -100,9 +98,6 @@ function totalTimeout({ totalTimeoutMs, totalCoversBody, maxWaitMs }: UpstreamSe
     },
   };
 }
-
-/** Lets an attempt's own timeout, which has the same deadline, fire first. It aborts the request, and is counted. */
-const LATE_MS = 5;
 
 // One attempt's way in
 
