@@ -247,7 +247,7 @@ export class Registry extends EventEmitter<RegistryEvents> {
       if (patch) this.#patches.set(id, patch);
       else this.events.warn('PATCH_IGNORED', `The patch stored for ${JSON.stringify(id)} cannot be read: clear it`);
     }
-    for (const registration of this.registrations) this.#applyPatch(registration);
+    for (const { registration } of this.#declared.values()) this.#applyPatch(registration);
   }
 
   /** Lets the fields whose time is up lapse. It needs no Redis, so they lapse during an outage too. */

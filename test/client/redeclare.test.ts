@@ -1,7 +1,7 @@
 import { createAdmin } from 'switchgear/admin';
 import { describe, expect, test } from 'vitest';
 import { poll } from '../support/concurrent.js';
-import { connect, stores, testClock, uniqueNamespace } from '../support/gear.js';
+import { connect, connectFleet, stores, testClock, uniqueNamespace } from '../support/gear.js';
 import { outageSwitch, startProxy } from '../support/proxy.js';
 
 const hourly = (limit) => ({ algorithm: 'fixed-window', limit, windowMs: 3_600_000 });
@@ -87,6 +87,21 @@ test('operators see a change, a withdrawal, a return and a failure, and their pa
   expect(declare(9)).toBe(api);
   await gear.ready();
   expect(await admin.limiters.get('api')).toMatchObject({ replicas: 1, options: { limit: 9 } });
+});
+
+test('a withdrawn policy that is still called follows a patch, and its clearing', async () => {
+  const [gear, other] = await connectFleet(2);
+  const admin = createAdmin(gear);
+  const api = gear.redeclare(() => gear.limiter('api', hourly(5)));
+  other.limiter('api', hourly(5));
+  await other.ready();
+  await admin.limiters.patch('api', { options: { limit: 1 } });
+  gear.redeclare(() => {});
+  await gear.ready();
+  expect((await api.peek('ada')).limit).toBe(1);
+  await admin.limiters.clearPatch('api');
+  await gear.ready();
+  expect((await api.peek('ada')).limit).toBe(5);
 });
 
 test('it replaces only what it made, and each name once', async () => {
