@@ -55,7 +55,7 @@ export {
   type ResilientFetch,
   type ResilientFetchOptions,
   resilientFetch,
-} from './integrations/http/fetch/resilient-fetch.js';
+} from './integrations/fetch/resilient-fetch.js';
 export type {
   Algorithm,
   CalendarRule,

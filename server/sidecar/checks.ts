@@ -2,8 +2,8 @@
 // Gateways pass on their client's method, path, query and headers, so nothing but the subject is taken from those.
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import ipaddr from 'ipaddr.js';
-import { byAddress } from '../../client/integrations/http/address.js';
 import { headersOf, rateLimiter } from '../../client/integrations/http/rate-limit.js';
+import { byAddress } from '../../client/integrations/http/requests.js';
 import type { AddressRange, Check } from '../config/sections.js';
 import { suggestion } from '../config/values.js';
 import { errorOf, refusalHeaders, refuse } from './answers.js';

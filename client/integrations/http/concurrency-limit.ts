@@ -4,6 +4,7 @@ import { Type } from '@sinclair/typebox';
 import type { AcquireOptions, SubjectBulkhead } from '../../bulkhead/types.js';
 import { ConfigError } from '../../core/errors.js';
 import { CallbackSchema, Strict } from '../../core/options.js';
+import type { CallResult } from '../../core/policy.js';
 import { hasMethod, validate } from '../../core/validate.js';
 import { type HttpAnswer, rejectionFor } from './answers.js';
 import { type FromRequest, PassedRequests } from './requests.js';
@@ -24,7 +25,7 @@ export interface CommonConcurrencyLimitOptions<Request, Context> {
 }
 
 /** Ends a permit. An adaptive cap judges the handler's result as it does any guarded function's. */
-type Release = (result: { value: unknown } | { error: unknown }) => void;
+type Release = (result: CallResult) => void;
 
 type RequestAdmission =
   | { outcome: 'admitted'; release: Release }

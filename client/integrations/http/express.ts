@@ -1,17 +1,17 @@
 // `switchgear/express`: the middleware for Express.
 
 import type { ErrorRequestHandler, NextFunction, Request, RequestHandler, Response } from 'express';
-import type { Addressing } from './address.js';
 import { errorAnswer, type HttpAnswer, JSON_TYPE } from './answers.js';
 import type { CommonConcurrencyLimitOptions } from './concurrency-limit.js';
 import { type HealthOptions, healthProbes, probeFor } from './health.js';
 import { concurrencyStep, isForwarded, isGivenUp, step, whenAnswered } from './node.js';
 import { type CommonRateLimitOptions, headersOf, rateLimiter } from './rate-limit.js';
+import type { Addressing } from './requests.js';
 
-export { addressSubject } from './address.js';
 export type { HeaderDialect } from './headers.js';
 export type { HealthCheck, HealthOptions, Readiness } from './health.js';
 export { decisionOf } from './rate-limit.js';
+export { addressSubject } from './requests.js';
 
 /** The options of `rateLimit`. `subject` defaults to `request.ip`. */
 export type RateLimitOptions = CommonRateLimitOptions<Request, Response>;

@@ -48,9 +48,9 @@ interface Handler {
 }
 
 const HANDLER = Symbol.for('switchgear.handler');
-type Handled = ServerResponse & { [HANDLER]?: Handler };
+type WithHandler = ServerResponse & { [HANDLER]?: Handler };
 
-export function handlerOf(response: Handled): Handler | undefined {
+export function handlerOf(response: WithHandler): Handler | undefined {
   return response[HANDLER];
 }
 
@@ -90,7 +90,7 @@ export function concurrencyStep<Request extends object, Response>(
 ): (request: Request, response: Response) => Promise<boolean> {
   const admit = concurrencyLimiter(options);
   return async (request, response) => {
-    const raw: Handled = rawOf(response);
+    const raw: WithHandler = rawOf(response);
     const gone = new AbortController();
     let onClose = (): void => gone.abort();
     if (isGivenUp(raw)) return false;

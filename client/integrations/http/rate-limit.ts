@@ -6,10 +6,9 @@ import { CallbackSchema, Strict } from '../../core/options.js';
 import { checkSubject, hasMethod, validate } from '../../core/validate.js';
 import { receiptOf } from '../../limiter/decision.js';
 import type { Cost, Decision, Limiter, PeekOptions, Subject } from '../../limiter/types.js';
-import { type Addressing, byAddress } from './address.js';
 import { type HeaderFields, type HttpAnswer, refusalAnswer, rejectionFor } from './answers.js';
 import { type Charge, DIALECTS, type HeaderDialect, rateLimitHeaders } from './headers.js';
-import { type FromRequest, PassedRequests } from './requests.js';
+import { type Addressing, byAddress, type FromRequest, PassedRequests } from './requests.js';
 
 /** What a header or query field may turn out to be. Anything but one valid subject is answered with a 400. */
 export type FoundSubject = Subject | readonly string[] | null | undefined;
@@ -38,13 +37,23 @@ export interface CommonRateLimitOptions<Request, Context, Response = Context> {
 }
 
 /** Why a request goes no further. There is no decision when the limiter could not be asked. */
-export interface Rejection {
+interface Rejection {
   answer: HttpAnswer;
   decision?: Decision;
 }
 
 /** Puts a response to `countIf`, and refunds the request if it does not count. It never rejects. */
 export type Review<Response> = (response: Response) => Promise<void>;
+
+/**
+ * Charges a request, and resolves to nothing if it may go on.
+ * With `countIf`, `onCharged` is handed a review, to call when the request has been answered.
+ */
+export type RequestCharger<Request, Context, Response> = (
+  request: Request,
+  context: Context,
+  onCharged: (review: Review<Response>) => void,
+) => Promise<Rejection | undefined>;
 
 const OptionsSchema = Strict({
   limiter: Type.Unknown(),
@@ -96,20 +105,12 @@ async function refundUnless(isCounted: () => unknown, limiter: Limiter, decision
   }
 }
 
-/**
- * Gives a function that charges a request, and resolves to nothing if the request may go on.
- * With `passed` as `null`, it charges the same request each time it is called.
- * With `countIf`, `onCharged` is handed a review, to call when the request has been answered.
- */
+/** With `passed` as `null`, the same request is charged each time that it comes. */
 export function rateLimiter<Request extends object, Context, Response = Context>(
   options: CommonRateLimitOptions<Request, Context, Response>,
   addressing?: Addressing<Request>,
   passed: PassedRequests | null = new PassedRequests(),
-): (
-  request: Request,
-  context: Context,
-  onCharged: (review: Review<Response>) => void,
-) => Promise<Rejection | undefined> {
+): RequestCharger<Request, Context, Response> {
   validate(OptionsSchema, options);
   const { limiter, member, cost, plan, limits, skip, countIf, headers = true } = options;
   if (!hasMethod(limiter, 'take')) throw new ConfigError('limiter', 'must be a limiter from gear.limiter()');

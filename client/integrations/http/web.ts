@@ -12,10 +12,10 @@ import { isGivenUp } from './node.js';
 import { type CommonRateLimitOptions, type FoundSubject, headersOf, type Review, rateLimiter } from './rate-limit.js';
 import { type FromRequest, PassedRequests } from './requests.js';
 
-export { addressSubject } from './address.js';
 export type { HeaderDialect } from './headers.js';
 export type { HealthCheck, HealthOptions, Readiness } from './health.js';
 export { decisionOf } from './rate-limit.js';
+export { addressSubject } from './requests.js';
 
 /** The part of Hono's context that the middleware uses. */
 interface HonoContext {

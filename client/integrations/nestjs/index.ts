@@ -1,8 +1,8 @@
 // `switchgear/nestjs`: the module, decorators and guards for NestJS.
 
-export { addressSubject } from '../http/address.js';
 export type { HeaderDialect } from '../http/headers.js';
 export { decisionOf } from '../http/rate-limit.js';
+export { addressSubject } from '../http/requests.js';
 export { toHttpException } from './exceptions.js';
 export {
   breakerToken,

@@ -44,8 +44,8 @@ export interface SwitchgearModuleOptions extends SwitchgearOptions {
 const KINDS = ['limiters', 'breakers', 'bulkheads'] as const;
 type Kind = (typeof KINDS)[number];
 
-/** The injection token of the application's `Declarations`. */
-export const DECLARATIONS = 'SwitchgearModule';
+/** The injection token of the application's `DeclaredPolicies`. */
+export const POLICIES = 'SwitchgearModule';
 
 const ByName = Type.Optional(Type.Object({}));
 const ModuleOptionsSchema = Type.Object({ limiters: ByName, breakers: ByName, bulkheads: ByName });
@@ -70,7 +70,7 @@ function createClient(options: SwitchgearModuleOptions): Switchgear {
 }
 
 /** The policies that the module's options declare on an application's client. It closes that client at shutdown. */
-export class Declarations implements OnApplicationShutdown {
+export class DeclaredPolicies implements OnApplicationShutdown {
   readonly #gear: Switchgear;
   readonly #policies: Record<Kind, Map<string, unknown>>;
 
@@ -88,7 +88,7 @@ export class Declarations implements OnApplicationShutdown {
     }
   }
 
-  policy(kind: Kind, name: string): unknown {
+  get(kind: Kind, name: string): unknown {
     const declared = this.#policies[kind];
     if (declared.has(name)) return declared.get(name);
     const names = [...declared.keys()].join(', ') || 'none';
@@ -122,10 +122,6 @@ const AsyncOptionsSchema = Strict({
   names: Type.Optional(Strict({ limiters: Names, breakers: Names, bulkheads: Names })),
 });
 
-function fromDeclarations(provide: string, useFactory: (declarations: Declarations) => unknown): FactoryProvider {
-  return { provide, useFactory, inject: [DECLARATIONS] };
-}
-
 /** Gives every module of an application one client and its policies. Import it once, in the root module. */
 // biome-ignore lint/complexity/noStaticOnlyClass: Nest knows a module by its class.
 export class SwitchgearModule {
@@ -141,14 +137,16 @@ export class SwitchgearModule {
     const exported: FactoryProvider[] = [
       { provide: SWITCHGEAR, inject: [OPTIONS], useFactory: createClient },
       {
-        provide: DECLARATIONS,
+        provide: POLICIES,
         inject: [SWITCHGEAR, OPTIONS],
-        useFactory: (gear, declared) => new Declarations(gear, declared),
+        useFactory: (gear, declared) => new DeclaredPolicies(gear, declared),
       },
       ...KINDS.flatMap((kind) =>
-        (names[kind] ?? []).map((name) =>
-          fromDeclarations(TOKEN_OF[kind](name), (declarations) => declarations.policy(kind, name)),
-        ),
+        (names[kind] ?? []).map((name) => ({
+          provide: TOKEN_OF[kind](name),
+          inject: [POLICIES],
+          useFactory: (policies: DeclaredPolicies) => policies.get(kind, name),
+        })),
       ),
     ];
     // Nest tries the filter that was added last first. This one is added before any `APP_FILTER`, so it is tried last.

@@ -17,12 +17,18 @@ import { APP_GUARD } from '@nestjs/core';
 import { ConfigError } from '../../core/errors.js';
 import { checkName } from '../../core/validate.js';
 import type { Decision, Limiter } from '../../limiter/types.js';
-import type { Addressing } from '../http/address.js';
 import { CLIENT_CLOSED_REQUEST } from '../http/answers.js';
 import { isForwarded, isGivenUp, whenAnswered } from '../http/node.js';
-import { type CommonRateLimitOptions, headersOf, type Review, rateLimiter } from '../http/rate-limit.js';
+import {
+  type CommonRateLimitOptions,
+  headersOf,
+  type RequestCharger,
+  type Review,
+  rateLimiter,
+} from '../http/rate-limit.js';
+import type { Addressing } from '../http/requests.js';
 import { exceptionFor, isGraphql, isNestedField, rawResponse, requestOf, setHeaders } from './exceptions.js';
-import { DECLARATIONS, type Declarations } from './module.js';
+import { type DeclaredPolicies, POLICIES } from './module.js';
 
 /** What the requests of Express and Fastify have in common. */
 export interface HttpRequest {
@@ -96,18 +102,14 @@ function guardFor<Request extends HttpRequest>(
 ): Type<CanActivate> {
   checkName(name);
   class RateLimitGuard implements CanActivate {
-    readonly #chargeRoute: ReturnType<typeof rateLimiter<Request, ExecutionContext, HttpResponse>>;
+    readonly #chargeRoute: RequestCharger<Request, ExecutionContext, HttpResponse>;
     /** One GraphQL request can call a resolver many times by aliases, and each call is charged. */
-    readonly #chargeField: ReturnType<typeof rateLimiter<Request, ExecutionContext, HttpResponse>>;
+    readonly #chargeField: RequestCharger<Request, ExecutionContext, HttpResponse>;
 
-    constructor(declarations: Declarations) {
-      const limiter = declarations.policy('limiters', name) as Limiter;
-      this.#chargeRoute = rateLimiter<Request, ExecutionContext, HttpResponse>({ ...options, limiter }, addressing);
-      this.#chargeField = rateLimiter<Request, ExecutionContext, HttpResponse>(
-        { ...options, limiter },
-        addressing,
-        null,
-      );
+    constructor(policies: DeclaredPolicies) {
+      const limiter = policies.get('limiters', name) as Limiter;
+      this.#chargeRoute = rateLimiter({ ...options, limiter }, addressing);
+      this.#chargeField = rateLimiter({ ...options, limiter }, addressing, null);
     }
 
     async canActivate(context: ExecutionContext): Promise<boolean> {
@@ -134,7 +136,7 @@ function guardFor<Request extends HttpRequest>(
       throw exception;
     }
   }
-  Inject(DECLARATIONS)(RateLimitGuard, undefined, 0);
+  Inject(POLICIES)(RateLimitGuard, undefined, 0);
   // `mixin` gives it a unique but random name, which Nest would show when SwitchgearModule is missing.
   const guard = mixin(RateLimitGuard);
   return Object.defineProperty(guard, 'name', { value: `@RateLimit('${name}') guard ${guard.name}` });

@@ -4,15 +4,15 @@
 //
 // Nothing is kept here for a host: its policy is made for each call, over subjects whose memory is already bounded.
 
-import { MAX_TIMER_MS } from '../../core/validate.js';
 import type { QueueingCircuit } from '../../breaker/policy.js';
 import { Context } from '../../core/context.js';
-import { isRefusal, neverBegan, OverloadedError, RateLimitedError, StoreUnavailableError, TimeoutError } from '../../core/errors.js';
+import { isRefusal, neverBegan, RateLimitedError, TimeoutError } from '../../core/errors.js';
 import { retryAfterMsOf } from '../../core/failures.js';
 import type { Guarded, Policy } from '../../core/policy.js';
 import { discard } from '../../core/responses.js';
+import { MAX_TIMER_MS } from '../../core/validate.js';
 import type { Switchgear } from '../../gear.js';
-import { denialOf } from '../../limiter/decision.js';
+import { denialOf, type Receipt, receiptOf } from '../../limiter/decision.js';
 import type { Limiter } from '../../limiter/types.js';
 import { hedgeAround } from '../../policies/hedge.js';
 import { NO_POLICY, pipeline } from '../../policies/pipeline.js';
@@ -106,18 +106,13 @@ function admissionOf(circuit: QueueingCircuit | undefined, queue: Policy | undef
   return { execute: (fn, context) => circuit.executeAfter(queue, fn, Context.from(context)) };
 }
 
-const REFUSALS = { STORE_UNAVAILABLE: StoreUnavailableError, OVERLOADED: OverloadedError };
-
 /** Waits for a token while the call's time allows, and gives it back if the attempt is not made after all. */
 function charge(limiter: Limiter, subject: string): Policy {
   return {
     async execute<T>(fn: Guarded<T>, context: Context): Promise<T> {
       const maxWaitMs = Math.max(0, Math.floor(context.startBy - performance.now()));
       const decision = await limiter.take(subject, { maxWaitMs, signal: context.abortSignal });
-      if (!decision.allowed) {
-        const { code, retryAfterMs } = denialOf(decision);
-        throw new (REFUSALS[code as keyof typeof REFUSALS] ?? RateLimitedError)(limiter.name, retryAfterMs);
-      }
+      if (!decision.allowed) throw (receiptOf(decision) as Receipt).policy.errorFor(denialOf(decision));
       try {
         return await fn(context);
       } catch (error) {

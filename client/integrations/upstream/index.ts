@@ -3,7 +3,7 @@
 import { ConfigError } from '../../core/errors.js';
 import { hasMethod } from '../../core/validate.js';
 import type { Switchgear } from '../../gear.js';
-import { fetchThrough, type ResilientFetch } from '../http/fetch/resilient-fetch.js';
+import { fetchThrough, type ResilientFetch } from '../fetch/resilient-fetch.js';
 import { compose } from './compose.js';
 import { settingsOf, type UpstreamOptions } from './options.js';
 

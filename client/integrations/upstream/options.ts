@@ -13,7 +13,7 @@ import type { LimiterOptions } from '../../limiter/types.js';
 import { checkPolicy } from '../../policies/pipeline.js';
 import { type RetryOptions, RetrySchema } from '../../policies/retry.js';
 import { TimeoutMsSchema } from '../../policies/timeout.js';
-import { ResilientFetchSchema } from '../http/fetch/resilient-fetch.js';
+import { ResilientFetchSchema } from '../fetch/resilient-fetch.js';
 
 /** Options of `upstream`. A policy's options go on top of the defaults given here, and `false` leaves it out. */
 export interface UpstreamOptions {

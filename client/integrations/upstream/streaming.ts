@@ -6,8 +6,8 @@ import { Context, onAbort } from '../../core/context.js';
 import type { ExecuteOptions, Guarded } from '../../core/policy.js';
 import type { Switchgear } from '../../gear.js';
 import { timeout } from '../../policies/timeout.js';
-import { isSafeToRepeat, takesKey } from '../http/fetch/request.js';
-import { type BodyWatcher, executeUntilBody } from '../http/until-body.js';
+import { type BodyWatcher, executeUntilBody } from '../fetch/body.js';
+import { isSafeToRepeat, takesKey } from '../fetch/request.js';
 import { compose } from './compose.js';
 import { settingsOf, type UpstreamOptions, type UpstreamSettings } from './options.js';
 

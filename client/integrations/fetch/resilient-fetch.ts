@@ -1,15 +1,14 @@
 // `resilientFetch`: how its policy, its timeout and its attempts fit together. Sending an attempt is request.ts's job.
 
 import { Type } from '@sinclair/typebox';
-import { Context } from '../../../core/context.js';
-import { Strict } from '../../../core/options.js';
-import type { ExecuteOptions, Guarded, Policy } from '../../../core/policy.js';
-import { checkKnownFields, validate } from '../../../core/validate.js';
-import { checkPolicy, pipeline } from '../../../policies/pipeline.js';
-import { retry } from '../../../policies/retry.js';
-import { TimeoutMsSchema, timeout } from '../../../policies/timeout.js';
-import { type BodyWatcher, executeUntilBody } from '../until-body.js';
-import { WatchedBody } from './body.js';
+import { Context } from '../../core/context.js';
+import { Strict } from '../../core/options.js';
+import type { ExecuteOptions, Guarded, Policy } from '../../core/policy.js';
+import { checkKnownFields, validate } from '../../core/validate.js';
+import { checkPolicy, pipeline } from '../../policies/pipeline.js';
+import { retry } from '../../policies/retry.js';
+import { TimeoutMsSchema, timeout } from '../../policies/timeout.js';
+import { executeUntilBody, responseWatcher } from './body.js';
 import { OutgoingRequest } from './request.js';
 
 /** Options for `resilientFetch`. */
@@ -66,13 +65,8 @@ export function fetchThrough(
   { timeoutMs, until, idempotencyKey }: FetchSettings,
 ): ResilientFetch {
   const headersTimeout = timeout(timeoutMs);
+  const watch = responseWatcher(timeoutMs);
   const original = fetch;
-
-  const watch: BodyWatcher<Response> = (response, context, call) => {
-    if (response.status >= 400 || !(response.body instanceof ReadableStream)) return undefined;
-    const body = new WatchedBody(response, context, timeoutMs);
-    return { response: body.response(call), ended: body.ended };
-  };
 
   return async function resilient(input, init, given = {}): Promise<Response> {
     // `urls.map(resilient)` passes the array, which is not options.

@@ -1,11 +1,64 @@
-// Watches a response's body for `resilientFetch` with `until: 'body'`, whose call lasts until the body ends.
+// `until: 'body'`: the caller is answered at the response's headers, while the policies go on until the body ends.
 
-import { type Context, onAbort, reportActivity } from '../../../core/context.js';
-import { TimeoutError } from '../../../core/errors.js';
-import { withBody } from '../../../core/responses.js';
+import { type Context, onAbort, reportActivity } from '../../core/context.js';
+import { TimeoutError } from '../../core/errors.js';
+import type { Guarded, Policy } from '../../core/policy.js';
+import { discard, withBody } from '../../core/responses.js';
+import { adopt } from '../../policies/pipeline.js';
+
+/**
+ * Gives the response for the caller, and a promise that rejects if its body breaks. `call` resolves once the policies
+ * have ended. It gives nothing for a response that ends the call at once: one with no body, or a bad status, which a
+ * retry or fallback must judge before the caller does.
+ */
+export type BodyWatcher<T> = (
+  response: T,
+  context: Context,
+  call: Promise<unknown>,
+) => { response: T; ended: Promise<unknown> } | undefined;
+
+/** Runs `attempt` through `policy`, and resolves at the headers of a good response. */
+export function executeUntilBody<T>(
+  policy: Policy<T>,
+  attempt: Guarded<T>,
+  outer: Context,
+  watch: BodyWatcher<T>,
+): Promise<T> {
+  return new Promise((resolve, reject) => {
+    let handedOver: Promise<T> | undefined;
+    const context = outer.with({ isAnswered: () => handedOver !== undefined });
+
+    const guarded: Guarded<T> = async (given) => {
+      // A third-party policy cannot know that the caller has been answered, and gets the same outcome again.
+      if (handedOver) return handedOver;
+      const inner = adopt(given, context);
+      const response = await attempt(inner);
+      // Of attempts that run side by side, the first to get this far is the caller's.
+      if (handedOver || inner.abortSignal?.aborted) discard(response);
+      inner.abortSignal?.throwIfAborted();
+      if (handedOver) return handedOver;
+      const watched = watch(response, inner, call);
+      if (watched === undefined) return response;
+      handedOver = watched.ended.then(() => response);
+      inner.onAnswer?.();
+      resolve(watched.response);
+      return handedOver;
+    };
+    const call = policy.execute(guarded, context).then(resolve, reject);
+  });
+}
+
+/** The watcher for a `Response`. `idleMs` limits each pause in its body: the server's, and the reader's. */
+export function responseWatcher(idleMs: number): BodyWatcher<Response> {
+  return (response, context, call) => {
+    if (response.status >= 400 || !(response.body instanceof ReadableStream)) return undefined;
+    const body = new WatchedBody(response, context, idleMs);
+    return { response: body.response(call), ended: body.ended };
+  };
+}
 
 /** Passes a body on as the caller reads it, and says how it ended. */
-export class WatchedBody {
+class WatchedBody {
   /** Rejects if the body broke, stalled or was aborted. A caller who stops reading is no fault of the dependency. */
   readonly ended: Promise<void>;
   readonly #reader: ReadableStreamDefaultReader<Uint8Array>;

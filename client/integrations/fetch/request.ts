@@ -2,10 +2,10 @@
 
 import { randomUUID } from 'node:crypto';
 import { finished } from 'node:stream';
-import { contextOf, onAbort } from '../../../core/context.js';
-import { unnamedTimeouts } from '../../../core/failures.js';
-import type { ExecutionContext } from '../../../core/policy.js';
-import { isError } from '../../../core/responses.js';
+import { contextOf, onAbort } from '../../core/context.js';
+import { unnamedTimeouts } from '../../core/failures.js';
+import type { ExecutionContext } from '../../core/policy.js';
+import { isError } from '../../core/responses.js';
 import { isBuiltIn, sendIfReturned, sendThrough } from './global.js';
 
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE']);

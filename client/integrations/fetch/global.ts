@@ -2,8 +2,8 @@
 // have replaced the global with a function that calls `resilientFetch`, and then each request comes back to it.
 
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { sharedByCopies } from '../../../core/copies.js';
-import { ConfigError } from '../../../core/errors.js';
+import { sharedByCopies } from '../../core/copies.js';
+import { ConfigError } from '../../core/errors.js';
 
 type Fetch = typeof fetch;
 type Target = Pick<Request, 'method' | 'url'>;
