@@ -38,7 +38,7 @@ export class AllSubjects {
     this.#breakerKey = client.runtime.keys.of('breaker', name);
   }
 
-  /** The hold in force. It is kept through an outage, and lapses on time. */
+  /** The hold in force. It is kept while Redis is down, and lapses on time. */
   get hold(): Hold | undefined {
     // Every call of a subject comes here, so the clock is read only if there is a hold.
     if (this.#record?.hold === undefined && this.#breaker?.hold === undefined) return undefined;

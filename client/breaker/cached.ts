@@ -1,5 +1,5 @@
 // What this replica knows of a circuit in Redis: the last view of it, and the probes that are running here.
-// A fresh view answers calls with no round trip. An old one is still kept, because an outage starts from it.
+// A fresh view answers calls with no round trip. An old one is still kept, because local.ts starts from it.
 
 import { performance } from '../core/timers.js';
 import { admission, answerOf, type CircuitAdmission, type CircuitAnswer } from './answer.js';
@@ -49,7 +49,7 @@ export class CachedCircuit {
     return this.#admission ?? answerOf(view, view.at + ageMs);
   }
 
-  /** For an outage. If the clock has stepped back, each wait keeps the length it had left, as it does in Redis. */
+  /** For local.ts. If the clock has stepped back, each wait keeps the length it had left, as it does in Redis. */
   viewAt(now: number): CircuitView | undefined {
     if (this.#view && now < this.#view.at) this.#replace(recordAt(this.#view, now));
     return this.#view;
@@ -67,7 +67,7 @@ export class CachedCircuit {
     this.#freshUntil = sentAt + (this.clock ? VIEW_TTL_MS : this.#goodForMs);
   }
 
-  /** Takes a message. It makes the next call ask Redis, and what it says is kept for an outage. */
+  /** Takes a message. It makes the next call ask Redis, and what it says is kept in case Redis goes down. */
   hear(change: CircuitChange): void {
     if (change.generation === this.#view?.generation) return;
     const isNewer = change.revision > (this.#view?.revision ?? 0);
@@ -76,10 +76,10 @@ export class CachedCircuit {
   }
 
   /**
-   * Takes a record that no call asked for, if it would matter in an outage.
+   * Takes a record that no call asked for, if it would matter with Redis down.
    * `viewBefore` is the view when the read was sent: one that has come since may be newer than the record.
    */
-  keepForOutage(record: CircuitRecord | undefined, viewBefore: CircuitView | undefined): void {
+  preload(record: CircuitRecord | undefined, viewBefore: CircuitView | undefined): void {
     const view = this.#view;
     if (record?.generation === view?.generation) return;
     if (view !== viewBefore && (record?.revision ?? 0) <= (view?.revision ?? 0)) return;

@@ -64,11 +64,11 @@ export class Circuit implements CircuitState {
     return reading ? Promise.all([answer, reading]).then(([answered]) => answered) : answer;
   }
 
-  /** What becomes of a subject's answer under its breaker's hold. A hold of the subject's own beats that one. */
+  /** What becomes of a subject's answer under its breaker's hold. */
   answerUnderHold(hold: Hold, answer: CircuitAnswer): CircuitAnswer {
     const now = this.policy.runtime.now();
-    if (resolveHold(this.cached.view?.hold, hold, now) !== hold) return answer;
-    if (isAdmission(answer) && answer.probe !== undefined) void this.releaseProbe(answer.probe);
+    if (!this.#obeys(hold, now)) return answer;
+    this.giveBack(answer);
     if (hold.type === 'trip') return answerOf(heldView(hold, now), now, answer.degraded);
     if (isAdmission(answer)) return uncountedAdmission(answer.degraded);
     return answer.code === 'CIRCUIT_OPEN' ? uncountedAdmission(this.#syncIfUp() === undefined) : answer;
@@ -81,7 +81,7 @@ export class Circuit implements CircuitState {
   countRefusal(isShadowed: boolean): void {
     const { circuits, policy } = this;
     const hold = this.allSubjects?.hold;
-    const isByBreaker = hold && resolveHold(this.cached.view?.hold, hold, policy.runtime.now()) === hold;
+    const isByBreaker = hold && this.#obeys(hold, policy.runtime.now());
     const { subject, cached } = isByBreaker ? circuits.get(policy, undefined) : this;
     const { view } = cached;
     if (view?.outage === undefined || view.state === 'closed') return;
@@ -99,7 +99,12 @@ export class Circuit implements CircuitState {
     return undefined;
   }
 
-  /** Frees the place of a probe that has nothing to report. In an outage, Redis is told when it is back. */
+  /** For an answer whose call will not start after all. */
+  giveBack(answer: CircuitAnswer): void {
+    if (isAdmission(answer) && answer.probe !== undefined) void this.releaseProbe(answer.probe);
+  }
+
+  /** Frees the place of a probe that has nothing to report. If Redis is down, it is told when it is back. */
   releaseProbe(probe: string): Promise<unknown> | undefined {
     if (!this.#endProbe(probe)) return undefined;
     this.#sync?.release([probe]);
@@ -128,7 +133,7 @@ export class Circuit implements CircuitState {
     return this.#sync?.flush();
   }
 
-  /** Reads Redis though no call is asking, so that an idle replica knows of a hold when an outage comes. */
+  /** Reads Redis though no call is asking, so that an idle replica knows of a hold if Redis goes down. */
   catchUp(): void {
     const isInUse = this.events.revision !== undefined || this.#sync?.isBusy;
     if (isInUse) {
@@ -137,24 +142,29 @@ export class Circuit implements CircuitState {
     }
     // A subject that is here only for its hold is read with the other held subjects, a page at a time.
     if (this.subject !== undefined) return;
-    this.readForOutage().catch(() => {
+    this.preload().catch(() => {
       // Redis is down, and this runs again when it is back.
     });
   }
 
   /** Reads the circuit without a write. Rejects if Redis is down. */
-  async readForOutage(): Promise<void> {
+  async preload(): Promise<void> {
     const { store } = this.policy.runtime;
     if (store === undefined) return;
     const viewBefore = this.cached.view;
     const { record } = await script.read(store, this.key);
-    this.cached.keepForOutage(record, viewBefore);
+    this.cached.preload(record, viewBefore);
     this.circuits.retainIfNeeded(this);
   }
 
   /** Whether evicting this circuit at `now` would lose something. */
   isNeededAt(now: number): boolean {
     return this.subject === undefined || this.#sync?.isBusy === true || now < this.cached.neededUntil;
+  }
+
+  /** Whether the breaker's hold decides this subject's calls. A hold of the subject's own beats it. */
+  #obeys(breakerHold: Hold, now: number): boolean {
+    return resolveHold(this.cached.view?.hold, breakerHold, now) === breakerHold;
   }
 
   /** Gives whether Redis granted the probe, and so has to be told. */

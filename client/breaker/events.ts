@@ -78,7 +78,7 @@ export class CircuitEvents {
     this.resync(record?.state ?? 'closed', false, record?.generation);
   }
 
-  /** The state in force may differ with no transition: Redis lost it, or an outage began or ended. */
+  /** The state in force may differ with no transition: Redis lost it, went down, or came back. */
   resync(state: BreakerState, degraded: boolean, generation?: string): void {
     const from = this.#state ?? state;
     this.#state = state;

@@ -1,4 +1,4 @@
-// Deciding without Redis: in an outage, or under `redis: 'memory'`. The local circuit starts from the last view of the
+// Deciding without Redis: while it is down, or under `redis: 'memory'`. The local circuit starts from the last view of the
 // shared one, and runs the same state machine on this replica's own calls.
 
 import { type Denial, denial } from '../fleet/shared-policy.js';
@@ -9,7 +9,7 @@ import type { BreakerPolicy, CircuitRules } from './options.js';
 import { type CircuitRecord, type CircuitView, inForce, type OutcomeRun, type Transition } from './record.js';
 import { localId, recordAt, StateMachine } from './state-machine.js';
 
-/** What was counted in one outage still counts in the next, if that comes within this time. */
+/** What was counted while Redis was down still counts if it goes down again within this time. */
 const MEMORY_MS = 60_000;
 
 /** The record that a view stands for, with nothing counted. */
@@ -91,7 +91,7 @@ export class LocalCircuit {
     const { cached, policy } = this;
     const { probeTimeoutMs, windowMs } = policy.settings.rules;
     const now = policy.runtime.now();
-    // However short the outage, the first call after it reads Redis, and listeners learn where the two differed.
+    // However soon Redis is back, the next call reads it, and listeners learn where the two differed.
     cached.invalidate();
     const view = cached.viewAt(now);
     if (this.#machine === undefined || view?.generation !== this.#startedFrom) {

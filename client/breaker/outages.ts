@@ -1,16 +1,17 @@
 // Tells the fleet's log of outages (lua/breaker/log-outage.lua) what this replica has seen: the changes that its calls
 // brought about, and the calls that it refused. On Cluster a circuit is in another slot than the log, so the log is
-// written afterwards. Each report holds the whole outage, so any one of them makes up for others that were lost.
+// written afterwards. An outage here is a circuit's, from its opening to its closing, and not Redis's.
+// Each report holds the whole outage, so any one of them makes up for others that were lost.
 
 import type { Reporter } from '../fleet/heartbeat.js';
 import { policyId } from '../fleet/keys.js';
-import { PolicyQueue } from '../fleet/policy-queue.js';
+import { PacedQueue } from '../fleet/paced-queue.js';
 import type { Connected, Runtime } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
 import { isForeignValue } from '../redis/errors.js';
 import { encode } from '../redis/keys.js';
 import { scripts } from '../redis/scripts.generated.js';
-import type { CircuitChange, Outage } from './record.js';
+import type { CircuitChange, CircuitOutage } from './record.js';
 import type { Target } from './script.js';
 
 const LOG_BOUNDS = { kept: 10_000, keptOfGroup: 1000, ttlMs: 7 * 24 * 3_600_000 };
@@ -22,7 +23,7 @@ const REPORTERS_A_SECOND = 100;
 const ID_CEILING = 10 ** 14 - 1;
 
 /** An outage as the log stores it. In a report, the refused calls are those since the client's last report. */
-export interface LoggedOutage extends Outage, Target {
+export interface LoggedOutage extends CircuitOutage, Target {
   group: string;
   endedAt?: number | undefined;
   endCause?: string | undefined;
@@ -37,12 +38,12 @@ export const outageGroup = (name: string, ofSubjects: boolean): string =>
   `${policyId('breaker', name)}:${ofSubjects ? 'subjects' : 'own'}`;
 
 /** Newer outages sort first. */
-export function outageId({ name, subject }: Target, { at, revision = 0 }: Outage): string {
+export function outageId({ name, subject }: Target, { at, revision = 0 }: CircuitOutage): string {
   const descending = (value: number): string => String(ID_CEILING - Math.floor(value)).padStart(14, '0');
   return [descending(at), descending(revision), encode(name), encode(subject ?? '')].join(':');
 }
 
-function emptyReport({ name, subject }: Target, outage: Outage): LoggedOutage {
+function emptyReport({ name, subject }: Target, outage: CircuitOutage): LoggedOutage {
   return { ...outage, name, subject, group: outageGroup(name, subject !== undefined), refused: 0, shadowRefused: 0 };
 }
 
@@ -51,9 +52,9 @@ export class OutageLog implements Reporter {
   readonly #unsent = new Map<string, LoggedOutage>();
   /** The ids of those with only refused calls to report, which wait for this replica's turn. */
   readonly #waiting = new Set<string>();
-  readonly #queue = new PolicyQueue<string>((ids) => Promise.all(ids.map((id) => this.#send(id))));
+  readonly #queue = new PacedQueue<string>((ids) => Promise.all(ids.map((id) => this.#send(id))));
   /** Saves a refused call the making of an id. */
-  readonly #ids = new WeakMap<Outage, string>();
+  readonly #ids = new WeakMap<CircuitOutage, string>();
   /** Starts at random, so that replicas which started together do not report together. */
   #seconds = Math.floor(Math.random() * 1000);
 
@@ -71,7 +72,7 @@ export class OutageLog implements Reporter {
     else this.#queue.add(id);
   }
 
-  countRefusal(target: Target, outage: Outage, isShadowed: boolean): void {
+  countRefusal(target: Target, outage: CircuitOutage, isShadowed: boolean): void {
     let id = this.#ids.get(outage);
     if (id === undefined) {
       id = outageId(target, outage);
@@ -100,7 +101,7 @@ export class OutageLog implements Reporter {
     return this.#queue.run(fleetSize);
   }
 
-  #reportOf(id: string, target: Target, outage: Outage): LoggedOutage | undefined {
+  #reportOf(id: string, target: Target, outage: CircuitOutage): LoggedOutage | undefined {
     let report = this.#unsent.get(id);
     if (report === undefined && (this.#unsent.size < MAX_UNSENT || target.subject === undefined)) {
       report = emptyReport(target, outage);

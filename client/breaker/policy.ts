@@ -106,7 +106,7 @@ class CircuitHandle implements QueueingCircuit {
         return runAsAnswered(Context.from(inner));
       }, context);
     } finally {
-      if (holdsProbe) this.#giveBack(answer);
+      if (holdsProbe) this.#circuit().giveBack(answer);
     }
   }
 
@@ -137,16 +137,12 @@ class CircuitHandle implements QueueingCircuit {
       const stopWatching = onAbort(signal, () => {
         reject(signal.reason);
         asking.then(
-          (answer) => this.#giveBack(answer),
+          (answer) => this.#circuit().giveBack(answer),
           () => {},
         );
       });
       void asking.then(resolve, reject).then(stopWatching);
     });
-  }
-
-  #giveBack(answer: CircuitAnswer): void {
-    if (isAdmission(answer) && answer.probe !== undefined) void this.#circuit().releaseProbe(answer.probe);
   }
 
   #underHold(ownAnswer: CircuitAnswer): CircuitAnswer {
@@ -165,7 +161,7 @@ class CircuitHandle implements QueueingCircuit {
       if (!isShadowed) throw this.#policy.errorFor(refusal);
     }
     if (signal?.aborted) {
-      this.#giveBack(answer);
+      this.#circuit().giveBack(answer);
       throw signal.reason;
     }
     // The circuit does not hear how a shadow call ends, as if it had not run.
@@ -277,7 +273,7 @@ export class Breakers {
     return Promise.all(this.#circuits.retained.map((circuit) => circuit.flush()));
   }
 
-  /** Reads operators' holds before any call needs them, so that they are obeyed in an outage too. */
+  /** Reads operators' holds before any call needs them, so that they are obeyed while Redis is down too. */
   #followHolds(policy: BreakerPolicy): void {
     const { runtime } = this;
     if (runtime.store === undefined) return;
@@ -289,8 +285,8 @@ export class Breakers {
     ownCircuit.catchUp();
 
     const readHold = (subject: string): Promise<unknown> => {
-      if (subject === THE_BREAKER) return Promise.all([ownCircuit.readForOutage(), allSubjects.read()]);
-      return circuits.get(policy, subject).readForOutage();
+      if (subject === THE_BREAKER) return Promise.all([ownCircuit.preload(), allSubjects.read()]);
+      return circuits.get(policy, subject).preload();
     };
     const knownHolds = (): string[] => {
       const held = circuits.retained.filter((circuit) => circuit.policy === policy && circuit.cached.view?.hold);

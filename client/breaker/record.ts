@@ -29,7 +29,7 @@ export interface CircuitView {
   openUntil?: number | undefined;
   hold?: Hold | undefined;
   /** Absent while the circuit is closed, except on the change that closes it. */
-  outage?: Outage | undefined;
+  outage?: CircuitOutage | undefined;
 }
 
 /** The calls of one tenth of the trip rule's window. */
@@ -49,7 +49,7 @@ export interface Trip {
 }
 
 /** The time from a circuit's opening to its closing, told by the trip that began it. */
-export interface Outage extends Trip {
+export interface CircuitOutage extends Trip {
   /** Of that trip. */
   revision?: number | undefined;
   by?: string | undefined;

@@ -4,7 +4,7 @@
 // subjects that it has calls for, and an operator's read asks Redis about those.
 
 import type { Reporter } from '../fleet/heartbeat.js';
-import { PolicyQueue } from '../fleet/policy-queue.js';
+import { PacedQueue } from '../fleet/paced-queue.js';
 import type { Connected } from '../fleet/runtime.js';
 import { readHashes } from '../fleet/script.js';
 import { scripts } from '../redis/scripts.generated.js';
@@ -39,7 +39,7 @@ interface Report {
 
 /** Tells Redis which subjects of each bulkhead this replica has calls for. With none, it sends nothing. */
 export class BusyReporter implements Reporter {
-  readonly #queue = new PolicyQueue<BulkheadPolicy>((page) => Promise.all(page.map((policy) => this.#send(policy))));
+  readonly #queue = new PacedQueue<BulkheadPolicy>((page) => Promise.all(page.map((policy) => this.#send(policy))));
   /** The bulkheads that have a report of this replica's in Redis, or are about to. */
   readonly #reported = new Set<BulkheadPolicy>();
   #subjects = new Map<BulkheadPolicy, Report['subjects']>();

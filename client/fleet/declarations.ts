@@ -3,7 +3,7 @@
 import { performance } from '../core/timers.js';
 import { RedisFailure } from '../redis/call.js';
 import { isForeignValue } from '../redis/errors.js';
-import { PolicyQueue } from './policy-queue.js';
+import { PacedQueue } from './paced-queue.js';
 import type { Registration } from './registry.js';
 import {
   countReplicas,
@@ -26,9 +26,9 @@ export class Declarations {
   fleetSize = 1;
 
   /** Policies whose declaration or counters are to be sent. */
-  readonly #toRegister = new PolicyQueue<Registration>((page) => Promise.all(page.map((each) => this.#register(each))));
+  readonly #toRegister = new PacedQueue<Registration>((page) => Promise.all(page.map((each) => this.#register(each))));
   /** Policies whose replicas are to be counted. */
-  readonly #toCount = new PolicyQueue<Registration>((page) => this.#count(page));
+  readonly #toCount = new PacedQueue<Registration>((page) => this.#count(page));
   /** Starts at random, so that replicas which started together do not renew together. */
   #seconds = Math.floor(Math.random() * LARGE_FLEET_RENEWAL_SECONDS);
   #lastRenewed = 0;

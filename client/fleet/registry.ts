@@ -158,10 +158,7 @@ export class Registry extends EventEmitter<RegistryEvents> {
   /** Returns what `build` makes. Declaring the same name with the same options again gives the first handle. */
   declare<Handle>(registration: Registration, build: () => Handle): Handle {
     const earlier = this.#declared.get(registration.id);
-    if (
-      earlier &&
-      (earlier.registration.isWithdrawn || (this.#redeclared && this.#replaceable.has(earlier.registration)))
-    ) {
+    if (earlier && this.#mayReplace(earlier.registration)) {
       this.#replace(earlier.registration, registration);
       return earlier.handle as Handle;
     }
@@ -214,6 +211,10 @@ export class Registry extends EventEmitter<RegistryEvents> {
       for (const registration of redeclared) this.#replaceable.add(registration);
       this.#redeclared = undefined;
     }
+  }
+
+  #mayReplace(registration: Registration): boolean {
+    return registration.isWithdrawn || (this.#redeclared !== undefined && this.#replaceable.has(registration));
   }
 
   #replace(registration: Registration, next: Registration): void {

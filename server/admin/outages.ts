@@ -1,6 +1,6 @@
 // Reads the fleet's log of outages, which client/breaker/outages.ts writes.
 import { type LoggedOutage, outageGroup, outageId, outageKeys } from '../../client/breaker/outages.js';
-import { describeTrip, type Outage as StoredOutage, statusOf } from '../../client/breaker/record.js';
+import { type CircuitOutage, describeTrip, statusOf } from '../../client/breaker/record.js';
 import * as script from '../../client/breaker/script.js';
 import { recordAt } from '../../client/breaker/state-machine.js';
 import { ConfigError } from '../../client/core/errors.js';
@@ -67,7 +67,7 @@ async function readProgress(
   const { name, subject } = logged;
   const key = runtime.keys.of('breaker', name, subject);
   const { now, record, history } = await script.read(store, key, CHANGES_SEARCHED);
-  const isThis = (outage: StoredOutage | undefined): outage is StoredOutage =>
+  const isThis = (outage: CircuitOutage | undefined): outage is CircuitOutage =>
     outage?.at === logged.at && outage.revision === logged.revision;
 
   if (record && record.state !== 'closed' && isThis(record.outage)) {

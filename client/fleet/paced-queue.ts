@@ -1,34 +1,34 @@
-// Paces the background calls that a replica makes for its policies, so that they do not hold up applications' calls.
+// Paces the background calls that a replica makes, so that they do not hold up applications' calls.
 
-/** How many policies the whole fleet serves from such queues at once, and in one second. */
+/** How many items the whole fleet serves from such queues at once, and in one second. */
 const FLEET_PAGE_SIZE = 4096;
 /** The bounds on one replica's part of that. */
 const MIN_PAGE_SIZE = 32;
 const MAX_PAGE_SIZE = 512;
 
-/** Policies that wait for a call to Redis. They are served a page at a time. */
-export class PolicyQueue<Policy> {
-  readonly #urgent = new Set<Policy>();
+/** Items that each wait for a call to Redis, such as policies with counters to send. They are served a page at a time. */
+export class PacedQueue<Item> {
+  readonly #urgent = new Set<Item>();
   /** Served oldest first, and at most a page in a second. */
-  readonly #routine = new Set<Policy>();
+  readonly #routine = new Set<Item>();
   #servedThisSecond = 0;
 
   /** If `serve` throws, its page is served again later. */
-  constructor(private readonly serve: (page: Policy[]) => Promise<unknown>) {}
+  constructor(private readonly serve: (page: Item[]) => Promise<unknown>) {}
 
-  addUrgent(policy: Policy): void {
-    this.#urgent.add(policy);
+  addUrgent(item: Item): void {
+    this.#urgent.add(item);
   }
 
-  add(policy: Policy): void {
-    this.#routine.add(policy);
+  add(item: Item): void {
+    this.#routine.add(item);
   }
 
   startSecond(): void {
     this.#servedThisSecond = 0;
   }
 
-  /** Serves every urgent policy, and as many of the others as this second still allows. */
+  /** Serves every urgent item, and as many of the others as this second still allows. */
   async run(fleetSize: number): Promise<void> {
     const pageSize = Math.max(MIN_PAGE_SIZE, Math.min(MAX_PAGE_SIZE, Math.floor(FLEET_PAGE_SIZE / fleetSize)));
     while (this.#urgent.size > 0) await this.#servePage(this.#urgent, pageSize);
@@ -38,16 +38,16 @@ export class PolicyQueue<Policy> {
     await this.#servePage(this.#routine, allowed);
   }
 
-  async #servePage(queue: Set<Policy>, size: number): Promise<void> {
+  async #servePage(queue: Set<Item>, size: number): Promise<void> {
     const page = [...queue].slice(0, size);
-    for (const policy of page) {
-      this.#urgent.delete(policy);
-      this.#routine.delete(policy);
+    for (const item of page) {
+      this.#urgent.delete(item);
+      this.#routine.delete(item);
     }
     try {
       await this.serve(page);
     } catch (error) {
-      for (const policy of page) queue.add(policy);
+      for (const item of page) queue.add(item);
       throw error;
     }
   }
