@@ -1,5 +1,5 @@
-// Deciding without Redis: while it is down, or under `redis: 'memory'`. The local circuit starts from the last view of the
-// shared one, and runs the same state machine on this replica's own calls.
+// Deciding without Redis: while it is down, or under `redis: 'memory'`. The local circuit starts from the last view of
+// the shared one, and runs the same state machine on this replica's own calls.
 
 import { type Denial, denial } from '../fleet/shared-policy.js';
 import { admission, answerOf, type CircuitAnswer, uncountedAdmission } from './answer.js';

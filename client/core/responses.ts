@@ -1,4 +1,4 @@
-// An HTTP response, or the response behind an HTTP client's error: reading its status and headers, and freeing its body.
+// An HTTP response, or the response behind an HTTP client's error: its status, its body and its headers.
 import type { Readable } from 'node:stream';
 import { types } from 'node:util';
 

@@ -22,7 +22,7 @@ export function validate<Schema extends TSchema>(schema: Schema, value: unknown,
   throw new ConfigError([path, ...steps].filter(Boolean).join('.') || 'options', describe(error));
 }
 
-/** Runs the check of options that lie at `path` among others. Its `ConfigError` then names the field by its whole path. */
+/** Checks options that lie at `path` among others, so that a `ConfigError` names the field by its whole path. */
 export function checkWithin<Result>(path: string, check: () => Result): Result {
   try {
     return check();

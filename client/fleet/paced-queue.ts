@@ -6,7 +6,7 @@ const FLEET_PAGE_SIZE = 4096;
 const MIN_PAGE_SIZE = 32;
 const MAX_PAGE_SIZE = 512;
 
-/** Items that each wait for a call to Redis, such as policies with counters to send. They are served a page at a time. */
+/** Items that wait for a call to Redis, such as policies with counters. They are served a page at a time. */
 export class PacedQueue<Item> {
   readonly #urgent = new Set<Item>();
   /** Served oldest first, and at most a page in a second. */
