@@ -11,8 +11,8 @@
 
 local batch = require('lib.batch')
 local algorithms = require('limiter.algorithms')
+local charge_ids = require('limiter.charge-id')
 local members = require('limiter.members')
-local reserved_bucket = require('limiter.reserved-bucket')
 local resolve_rules = require('limiter.rules').resolve
 local string_buffer = require('limiter.string-buffer')
 local strings = require('limiter.strings')
@@ -21,7 +21,7 @@ local threshold = require('limiter.threshold')
 -- A quota keeps the true count. A bucket forgives what is above twice its capacity, and a log entry holds three bytes.
 local function most_used(rule, charge)
   if rule.calendar then return math.huge end
-  if rule.algorithm == 'fixed-window' or charge.reserved then return reserved_bucket.MAX_USED end
+  if rule.algorithm == 'fixed-window' or charge.reserved then return strings.MAX_USED end
   return 2 * rule.capacity
 end
 
@@ -52,7 +52,7 @@ local function charge_late(keys, spec, args, now)
     local amount = math.min(charge.amount, most_used(rule, charge) - state.used)
     local used, reset_ms, charge_id = 0, 0, 0
     if now < charge.endsAt and amount > 0 then
-      if charge.reserved then state.charge_id = reserved_bucket.new_id() end
+      if charge.reserved then state.charge_id = charge_ids.new(charge_ids.RESERVED) end
       state.algorithm.charge(state, rule, amount, backdate(state, rule, charge, now))
       used, reset_ms, charge_id = state.used, state.algorithm.reset_ms(state, rule, now), state.charge_id
       if rule.perMember then members.add(members_key, args.member, reset_ms) end

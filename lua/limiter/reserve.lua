@@ -1,7 +1,8 @@
 -- Reservations on token buckets. A reservation is charged at once, into debt, and its slot is the time when every
 -- bucket has room for it. Later callers wait for that debt too, which is what keeps the order.
 
-local reserved_bucket = require('limiter.reserved-bucket')
+local charge_ids = require('limiter.charge-id')
+local strings = require('limiter.strings')
 local token_bucket = require('limiter.token-bucket')
 
 -- The `used` and `credit` to add a reservation's cost to. A bucket that would be full before the slot must not earn
@@ -21,7 +22,7 @@ local function prepare(states, rules, costs, waits, max_delay_ms, now)
   if delay_ms > max_delay_ms then return end
   for i, rule in ipairs(rules) do
     local used = costs[i] > 0 and usage_before_slot(states[i], rule, delay_ms, now) + costs[i] or 0
-    if used > reserved_bucket.MAX_USED then return end
+    if used > strings.MAX_USED then return end
   end
 
   local replaced_ids, paddings = {}, {}
@@ -32,7 +33,7 @@ local function prepare(states, rules, costs, waits, max_delay_ms, now)
       local used, credit = usage_before_slot(state, rule, delay_ms, now)
       paddings[i] = (used - state.used) * rule.windowMs - (credit - state.credit)
       state.used, state.credit = used, credit
-      state.charge_id = reserved_bucket.new_id()
+      state.charge_id = charge_ids.new(charge_ids.RESERVED)
     end
   end
   return replaced_ids, paddings

@@ -24,8 +24,7 @@ local threshold = require('limiter.threshold')
 local function room_for_debt(state, rule)
   local room = 2 * rule.capacity - state.used
   if state.charge_id < charge_ids.FIRST_RESERVED then return room end
-  local storable = require('limiter.reserved-bucket').MAX_USED - state.used
-  return math.max(room, math.min(rule.capacity, storable))
+  return math.max(room, math.min(rule.capacity, strings.MAX_USED - state.used))
 end
 
 local function settle(keys, spec, args, now)

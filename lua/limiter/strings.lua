@@ -6,6 +6,9 @@ local string_buffer = require('limiter.string-buffer')
 local KEYS, fetched, unsaved = KEYS, string_buffer.fetched, string_buffer.unsaved
 local redis_now, min_ttl_ms = clock.redis_now, clock.min_ttl_ms
 
+-- The most usage that a bucket or a fixed window can store.
+local MAX_USED = 2 ^ 32 - 1
+
 local fetched_by_key = {}
 for i = 1, #KEYS do
   if fetched[i] then fetched_by_key[KEYS[i]] = fetched[i] end
@@ -43,4 +46,4 @@ local function delete(key)
   unsaved[key], fetched_by_key[key] = nil, nil
 end
 
-return { get = get, set = set, delete = delete, keep = keep, extend_expiry = extend_expiry }
+return { get = get, set = set, delete = delete, keep = keep, extend_expiry = extend_expiry, MAX_USED = MAX_USED }

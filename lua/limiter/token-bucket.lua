@@ -12,6 +12,9 @@ local pack, unpack_struct = struct.pack, struct.unpack
 
 -- expiry, at, used, credit, the window_ms that the credit was earned under, charge id
 local FORMAT, SIZE = '<I4i6I4I5I5I4', 28
+-- Follows the value of a bucket that has reservations: its charge id again, and the limit and capacity that its slots
+-- were worked out with.
+local PACE, PACE_SIZE = '<I4I4I4', 12
 -- Two capacities at the slowest refill allowed. Only an override that no longer fits its rule reaches it.
 local MAX_REFILL_MS = 2 * 366 * 86400000
 
@@ -34,8 +37,7 @@ local function refill_ms(tokens, at, credit, limit, window_ms, now)
   return at - now + (ms < MAX_REFILL_MS and ms or MAX_REFILL_MS)
 end
 
--- The extra bytes are a reserved bucket's pace.
-local bucket = { size = SIZE, extra_size = 12, keep = strings.keep, refilled = refilled }
+local bucket = { size = SIZE, extra_size = PACE_SIZE, keep = strings.keep, refilled = refilled }
 
 function bucket.load(key, rule, now, keeps_debt)
   local limit, window_ms, capacity = rule.limit, rule.windowMs, rule.capacity
@@ -46,13 +48,13 @@ function bucket.load(key, rule, now, keeps_debt)
 
   if charge_id >= charge_ids.FIRST_RESERVED and limit > 0 then
     -- Slots that were given keep their times under new limits: the bucket is still empty at the last of them.
-    local reserved = require('limiter.reserved-bucket')
-    local old_limit, old_capacity = reserved.read_pace(packed, SIZE, charge_id)
+    local pace_id, old_limit, old_capacity
+    if #packed >= SIZE + PACE_SIZE then pace_id, old_limit, old_capacity = unpack_struct(PACE, packed, SIZE + 1) end
     local changed = old_limit ~= limit or old_capacity ~= capacity or old_window_ms ~= window_ms
-    if changed and old_limit > 0 and used > old_capacity then
+    if pace_id == charge_id and changed and old_limit > 0 and used > old_capacity then
       local last_slot_ms = refill_ms(used - old_capacity, at, old_credit, old_limit, old_window_ms, at)
       local tokens, rest = refilled(last_slot_ms, window_ms - 1, limit, window_ms)
-      used, credit = math.min(capacity + tokens, reserved.MAX_USED), window_ms - 1 - rest
+      used, credit = math.min(capacity + tokens, strings.MAX_USED), window_ms - 1 - rest
     end
   elseif used > 2 * capacity and not keeps_debt then
     -- After a limit is lowered, usage above twice the new capacity is forgiven.
@@ -93,7 +95,7 @@ function bucket.charge(state, rule, cost, now)
   local expiry = strings.extend_expiry(state.key, state.expiry, reset_ms)
   local value = pack(FORMAT, expiry, state.at, state.used, state.credit, rule.windowMs, state.charge_id)
   if state.charge_id >= charge_ids.FIRST_RESERVED then
-    value = value .. require('limiter.reserved-bucket').pack_pace(state.charge_id, rule)
+    value = value .. pack(PACE, state.charge_id, rule.limit, rule.capacity)
   end
   strings.set(state.key, value, rule.note)
   return reset_ms

@@ -1,4 +1,4 @@
--- Expiry for the keys that are not strings: logs, members and gaps. string-buffer.lua has that of the strings.
+-- Expiry for the keys that are not strings: logs, members and gaps. strings.lua has that of the strings.
 
 local clock = require('lib.clock')
 
