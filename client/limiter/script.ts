@@ -92,11 +92,12 @@ export interface LateCharge {
   readonly index: number;
   readonly amount: number;
   readonly endsAt: number;
+  readonly windowMs: number;
   readonly reserved: boolean;
 }
 
 /** What a refund needs to find a charge. */
-export type Charged = Pick<Correction, 'at' | 'used' | 'resetMs' | 'chargeId'>;
+export type Charged = Pick<Correction, 'at' | 'used' | 'resetMs' | 'windowMs' | 'chargeId'>;
 
 /** `charged` has nothing for a charge that came too late to count. */
 export async function chargeLate(
@@ -105,19 +106,16 @@ export async function chargeLate(
   debts: readonly LateCharge[],
   now: number,
 ): Promise<{ charged: (Charged | undefined)[]; crossings: Crossing[] | undefined }> {
-  const charges = debts.map(({ index, amount, endsAt, reserved }) => ({ index, amount, endsAt, reserved }));
+  // A debt has more fields than the script reads.
+  const charges = debts.map(({ index, amount, endsAt, windowMs, reserved }) => {
+    return { index, amount, endsAt, windowMs, reserved };
+  });
   const keys = ruleSet.keys(baseKey, member);
-  const { values, at } = await callWithPeriods(
-    store,
-    scripts.limiterChargeLate,
-    keys,
-    ruleSet,
-    { member, charges },
-    now,
-  );
+  const args = { member, charges };
+  const { values, at } = await callWithPeriods(store, scripts.limiterChargeLate, keys, ruleSet, args, now);
   const charged = charges.map((_, index) => {
-    const [used, resetMs, chargeId] = values.slice(3 * index) as [number, number, number];
-    return used > 0 ? { at, used, resetMs, chargeId } : undefined;
+    const [used, resetMs, windowMs, chargeId] = values.slice(4 * index) as [number, number, number, number];
+    return used > 0 ? { at, used, resetMs, windowMs, chargeId } : undefined;
   });
   return { charged, crossings: parseCrossings(values.at(-1)) };
 }

@@ -34,7 +34,7 @@ export interface Debt extends script.LateCharge {
   /** Of a bucket: this replica's part of the refill, which pays the debt off by itself. */
   refillPerMs: number;
   /** Set once it has been sent: where Redis put it, or nothing if Redis dropped it or may not have run it. */
-  charged: Promise<script.Charged | undefined> | undefined;
+  charged?: Promise<script.Charged | undefined> | undefined;
 }
 
 interface Account {
@@ -103,7 +103,8 @@ export class Debts {
     const usageName = request.ruleSet.usageName(index);
     let debt = account.debts.findLast((each) => each.usageName === usageName);
     if (debt === undefined || Math.floor(debt.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
-      debt = { usageName, index, amount: 0, endsAt, reserved: false, refillPerMs: Infinity, charged: undefined };
+      const { windowMs } = rule;
+      debt = { usageName, index, amount: 0, endsAt, windowMs, reserved: false, refillPerMs: Infinity };
       account.debts = [...account.debts.filter((each) => each.endsAt > at), debt];
     }
     debt.amount = outstanding(debt, at) + amount;
@@ -121,14 +122,10 @@ export class Debts {
       debt.amount = Math.max(0, debt.amount - amount);
       return;
     }
-    const corrections = request.ruleSet.rules.map(
-      ({ windowMs }, index): Correction => ({
-        ...charged,
-        change: request.ruleSet.usageName(index) === debt.usageName ? -amount : 0,
-        windowMs,
-        replacedId: undefined,
-      }),
-    );
+    const corrections = request.ruleSet.rules.map((_, index): Correction => {
+      const change = request.ruleSet.usageName(index) === debt.usageName ? -amount : 0;
+      return { ...charged, change, replacedId: undefined };
+    });
     await this.#sendRefund({ request, corrections });
   }
 

@@ -13,6 +13,7 @@
 --   keep(state, ms)                               makes sure that the key lives for `ms` more
 --   refund(state, rule, amount, correction, now)  gives back what is still owed for that charge
 --   detail(state, rule, now)                      optional: one more number for the reply
+--   insert(state, rule, charges, now)             optional: adds late charges at their own times
 --   size                                          the bytes of a stored value, without a note
 --   extra_size                                    optional: the bytes that may follow it, before the note
 --

@@ -1,11 +1,15 @@
--- Charges what a replica admitted while Redis was down, past the limit if need be. A charge that would have stopped
--- counting by now is dropped, so none reaches a later window.
+-- Charges what a replica admitted while Redis was down, past the limit if need be. A charge is dated back to when its
+-- calls were admitted, and is dropped if it would have stopped counting by now. So none reaches a later window.
 --
 -- Keys   as for take
 -- Spec   as for take
--- Args   member?; periods?; charges, oldest first: index (of the rule, from 0), amount,
---        endsAt (when it stops counting), reserved (it includes reservations)
--- Reply  for each charge: used, reset (ms) and charge id, all 0 if it was dropped.
+-- Args   member?; periods?; charges, oldest first:
+--          index     of its rule, from 0
+--          amount
+--          endsAt    when it stops counting
+--          windowMs  the rule's, as the replica knew it
+--          reserved  it includes reservations
+-- Reply  for each charge: used, reset (ms), windowMs and charge id, as a refund needs them. All 0 if it was dropped.
 --        Then the crossings of threshold.lua.
 --        Nothing, if `periods` does not include the present
 
@@ -25,42 +29,62 @@ local function most_used(rule, charge)
   return 2 * rule.capacity
 end
 
--- Moves the state to when the calls were admitted, as far as it can be, and returns the time to charge at.
-local function backdate(state, rule, charge, now)
-  local admitted_at = math.min(charge.endsAt - rule.windowMs, now)
-  if rule.algorithm == 'sliding-log' then
-    state.newest = state.used > 0 and math.max(state.newest, admitted_at) or admitted_at
-    return state.newest
+-- The charges that still count against a rule, cut to what it can hold. Each has its `place` among `charges`, and `at`:
+-- when its window began, or in a log when its last call was admitted.
+local function due_charges(charges, index, state, rule, now)
+  local has_window = rule.algorithm ~= 'token-bucket' and not rule.calendar
+  local due, used = {}, state.used
+  for place, charge in ipairs(charges) do
+    local at = math.min(charge.endsAt - charge.windowMs, now)
+    -- The window may have been shortened since.
+    local ends_at = has_window and math.min(charge.endsAt, at + rule.windowMs) or charge.endsAt
+    local amount = math.min(charge.amount, most_used(rule, charge) - used)
+    if charge.index == index and now < ends_at and amount > 0 then
+      table.insert(due, { place = place, at = at, amount = amount, reserved = charge.reserved })
+      used = used + amount
+    end
   end
-  if rule.algorithm == 'fixed-window' and not rule.calendar and not rule.aligned and state.used == 0 then
-    state.start = admitted_at
+  return due
+end
+
+-- Charges a bucket, window or quota. Like a log's `insert`, it sets each charge's `used`, `reset_ms` and `charge_id`.
+local function add(state, rule, charges, now)
+  local starts_at_first_call = rule.algorithm == 'fixed-window' and not rule.calendar and not rule.aligned
+  for _, charge in ipairs(charges) do
+    -- With Redis up, these calls would have begun the window, and not the later ones that reached it first.
+    if starts_at_first_call then state.start = math.min(state.start, charge.at) end
+    if charge.reserved then state.charge_id = charge_ids.new(charge_ids.RESERVED) end
+    charge.reset_ms = state.algorithm.charge(state, rule, charge.amount, now)
+    charge.used, charge.charge_id = state.used, state.charge_id
   end
-  return now
 end
 
 local function charge_late(keys, spec, args, now)
   local control_key, _, members_key = unpack(keys, #spec.rules + 1)
   local rules = resolve_rules(spec, strings.get(control_key), args.periods, now)
   if not rules then return {} end
-  -- A key that cannot be read must fail the call before anything is written.
-  for i, rule in ipairs(rules) do algorithms.load(keys[i], rule, now) end
+
+  local states = {}
+  for i, rule in ipairs(rules) do states[i] = algorithms.load(keys[i], rule, now, algorithms.KEEP_DEBT) end
 
   local values, crossings = {}, {}
-  for i, charge in ipairs(args.charges) do
-    local rule = rules[charge.index + 1]
-    local state = algorithms.load(keys[charge.index + 1], rule, now, algorithms.KEEP_DEBT)
-    local amount = math.min(charge.amount, most_used(rule, charge) - state.used)
-    local used, reset_ms, charge_id = 0, 0, 0
-    if now < charge.endsAt and amount > 0 then
-      if charge.reserved then state.charge_id = charge_ids.new(charge_ids.RESERVED) end
-      state.algorithm.charge(state, rule, amount, backdate(state, rule, charge, now))
-      used, reset_ms, charge_id = state.used, state.algorithm.reset_ms(state, rule, now), state.charge_id
-      if rule.perMember then members.add(members_key, args.member, reset_ms) end
+  for i = 1, 4 * #args.charges do values[i] = 0 end
+  for i, rule in ipairs(rules) do
+    local state = states[i]
+    local due = due_charges(args.charges, i - 1, state, rule, now)
+    if #due > 0 then
+      local charge_all = state.algorithm.insert or add
+      charge_all(state, rule, due, now)
+      if rule.perMember then members.add(members_key, args.member, state.algorithm.reset_ms(state, rule, now)) end
       threshold.check(crossings, state, rule, now)
     end
-    values[3 * i - 2], values[3 * i - 1], values[3 * i] = used, reset_ms, charge_id
+    for _, charge in ipairs(due) do
+      local last = 4 * charge.place
+      values[last - 3], values[last - 2] = charge.used, charge.reset_ms
+      values[last - 1], values[last] = rule.windowMs, charge.charge_id
+    end
   end
-  values[#values + 1] = threshold.encode(crossings)
+  table.insert(values, threshold.encode(crossings))
   return values
 end
 

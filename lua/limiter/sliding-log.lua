@@ -19,7 +19,7 @@ local ENTRY = '<i6I4I3I2'
 local TOTALS = 2 ^ 32
 local CHARGE_IDS = 2 ^ 16
 
--- A refund rewrites every later entry, so one further back than this would hold Redis up, and is dropped.
+-- A change to an entry rewrites every later one, so one further back than this would hold Redis up.
 local MAX_REWRITE = 1000
 
 local log = { size = 15 }
@@ -119,7 +119,55 @@ function log.charge(state, rule, cost, now)
   return reset_ms
 end
 
+-- Puts `entries` in the place of those from index `from` on.
+local function rewrite(key, from, entries, ttl_ms)
+  if from == 0 then redis.call('DEL', key) else redis.call('LTRIM', key, 0, from - 1) end
+  if #entries > 0 then redis.call('RPUSH', key, unpack(entries)) end
+  redis.call('PEXPIRE', key, clock.ttl_ms(ttl_ms))
+end
+
+-- Adds the charges of charge-late.lua, oldest first, each at its own time. One that belongs more than MAX_REWRITE
+-- entries back takes the time of the entry there, and so counts for longer.
+function log.insert(state, rule, charges, now)
+  local key, newest, total = state.key, charges[1].at, state.base
+  if state.rebased then
+    log.charge(state, rule, 0, now)
+  elseif state.stale then
+    redis.call('DEL', key)
+  elseif state.first > 0 then
+    redis.call('LTRIM', key, state.first, -1)
+  end
+  local from = search(key, math.max(0, redis.call('LLEN', key) - MAX_REWRITE), function(time) return time > newest end)
+  if from > 0 then newest, total = entry_at(key, from - 1) end
+
+  local later, next_index, entries = redis.call('LRANGE', key, from, -1), 1, {}
+  local function append(at, cost, charge_id, note)
+    newest, total = math.max(newest, at), (total + cost) % TOTALS
+    entries[#entries + 1] = pack(ENTRY, newest, total, cost, charge_id) .. note
+  end
+  local function copy_until(time)
+    while later[next_index] do
+      local at, _, cost, charge_id = unpack_struct(ENTRY, later[next_index])
+      if at > time then return end
+      append(at, cost, charge_id, later[next_index]:sub(log.size + 1))
+      next_index = next_index + 1
+    end
+  end
+
+  for _, charge in ipairs(charges) do
+    copy_until(charge.at)
+    charge.charge_id = charge_ids.new() % CHARGE_IDS
+    append(charge.at, charge.amount, charge.charge_id, rule.note and rule.note .. '\0' or '')
+    state.used = state.used + charge.amount
+    charge.used, charge.reset_ms = state.used, newest + rule.windowMs - now
+  end
+  copy_until(math.huge)
+  state.newest = newest
+  rewrite(key, from, entries, log.reset_ms(state, rule, now))
+end
+
 -- Lowers the cost of the charge's own entry, if it still counts, and with it the total of every later one.
+-- A refund that is more than MAX_REWRITE entries back is dropped.
 function log.refund(state, _, amount, correction)
   if state.stale or state.used == 0 then return end
   local charged_at = correction.at + correction.resetMs - correction.windowMs
@@ -140,11 +188,7 @@ function log.refund(state, _, amount, correction)
   end
   if not refunded then return end
   state.used = state.used - refunded
-
-  local ttl = redis.call('PTTL', state.key)
-  if from == 0 then redis.call('DEL', state.key) else redis.call('LTRIM', state.key, 0, from - 1) end
-  if #rewritten > 0 then redis.call('RPUSH', state.key, unpack(rewritten)) end
-  redis.call('PEXPIRE', state.key, clock.ttl_ms(ttl))
+  rewrite(state.key, from, rewritten, redis.call('PTTL', state.key))
 end
 
 return log

@@ -142,6 +142,93 @@ test.each(['fixed-window', 'sliding-log'])('a late charge to a %s ends when it w
   expect(await limiter.take('user')).toMatchObject({ degraded: false, allowed: false, retryAfterMs: HOUR / 2 });
 });
 
+/** A replica that has been cut off, and a second that joins afterwards and reaches Redis. */
+async function splitFleet(options) {
+  const fleet = await fleetOf(1, options);
+  await fleet.cut();
+  const other = await connect({ namespace: fleet.namespace, clock: fleet.clock });
+  return { ...fleet, connected: other.limiter('api', options), admin: createAdmin(other) };
+}
+
+test.each([
+  ['fixed-window', 10],
+  ['sliding-log', 6],
+])('a late charge to a %s ends on time, although Redis has later calls', async (algorithm, remaining) => {
+  const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm });
+  await inTurn([limiter], 6);
+  clock.advance(HOUR / 2);
+  await inTurn([connected], 4);
+  await mend();
+  expect(await limiter.take('user')).toMatchObject({ degraded: false, allowed: false, retryAfterMs: HOUR / 2 });
+  clock.advance(HOUR / 2);
+  expect((await limiter.peek('user')).remaining).toBe(remaining);
+});
+
+test("the late charges of a fleet leave a sliding log in the calls' own order, and can still be refunded", async () => {
+  const { limiters, limiter, clock, cut, mend } = await fleetOf(3, { ...hourly, algorithm: 'sliding-log', limit: 900 });
+  const taken = [];
+  for (let call = 0; call < 10; call++, clock.advance(HOUR / 10)) {
+    if (call === 2) await cut();
+    taken.push(await limiters[call % 3].take('user', { cost: 2 }));
+  }
+  await mend();
+  for (const call of [1, 3, 4, 5]) await limiters[call % 3].settle(taken[call], 1);
+  const used = [];
+  for (let step = 0; step < 10; step++, clock.advance(HOUR / 10))
+    used.push(900 - (await limiter.peek('user')).remaining);
+  expect(used).toEqual([14, 13, 11, 10, 9, 8, 6, 4, 2, 0]);
+});
+
+test.each([
+  ['have all left the window', 2 * HOUR, 0],
+  ['are from before the clock stepped back', -2 * HOUR, 3],
+])('a late charge joins a sliding log whose entries %s', async (_, stepMs, kept) => {
+  const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm: 'sliding-log' });
+  await inTurn([connected], 3);
+  clock.advance(stepMs);
+  await inTurn([limiter], 2);
+  await mend();
+  expect(await limiter.peek('user', { cost: 0 })).toMatchObject({ remaining: 8 - kept, resetAfterMs: HOUR });
+});
+
+test('a late charge goes back no further than 1,000 entries of a sliding log', async () => {
+  const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm: 'sliding-log', limit: 2000 });
+  await limiter.take('user');
+  for (const count of [1, 1000]) {
+    clock.advance(HOUR / 4);
+    await admitted([connected], count);
+  }
+  await mend();
+  clock.advance(HOUR / 2);
+  expect((await limiter.peek('user')).remaining).toBe(2000 - 1002);
+  clock.advance(HOUR / 4);
+  expect((await limiter.peek('user')).remaining).toBe(2000 - 1000);
+});
+
+test.each([{ algorithm: 'sliding-log' }, { algorithm: 'fixed-window' }, { align: 'clock' }])(
+  'a late charge to %o is dropped if its window was shortened meanwhile, and has ended',
+  async (rule) => {
+    const { limiter, admin, clock, mend } = await splitFleet({ ...hourly, ...rule });
+    clock.advance(HOUR - (clock() % HOUR));
+    await inTurn([limiter], 6);
+    await admin.limiters.override('api', 'user', { limits: { default: { windowMs: 1000 } } });
+    clock.advance(1000);
+    await mend();
+    expect((await limiter.peek('user')).remaining).toBe(10);
+  },
+);
+
+test('a late charge to a sliding log can be refunded under an override of its window', async () => {
+  const { gears, limiter, cut, mend } = await fleetOf(1, { ...hourly, algorithm: 'sliding-log' });
+  await createAdmin(gears[0]).limiters.override('api', 'user', { limits: { default: { windowMs: 2 * HOUR } } });
+  await limiter.peek('user');
+  await cut();
+  const decision = await limiter.take('user', { cost: 5 });
+  await mend();
+  await limiter.settle(decision, 1);
+  expect((await limiter.peek('user')).remaining).toBe(9);
+});
+
 test('a bucket keeps to its burst and its rate, however often Redis comes and goes', async () => {
   const { limiters, clock, cut, mend } = await fleetOf(4, { algorithm: 'token-bucket', limit: 100, windowMs: 1000 });
   let total = await inTurn(limiters, 120);
