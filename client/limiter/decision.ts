@@ -24,7 +24,7 @@ export interface Receipt {
   /** Where the charge is, until it has been settled. */
   chargedIn: 'redis' | 'local' | undefined;
   /** Of a local charge: what each rule owes Redis for it. */
-  debts?: readonly (Debt | undefined)[];
+  debts?: readonly (Debt | undefined)[] | undefined;
   /** Its costs less any refund. A take that timed out can be settled before it is known that Redis did not run it. */
   costsOwed?: readonly number[];
 }

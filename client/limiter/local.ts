@@ -19,10 +19,12 @@ import {
   type TakeResult,
   type TakeStatus,
 } from './request.js';
-import type { ResolvedRule } from './rules.js';
-import { inForce, rulesInForce } from './rules.js';
-import { type Debt, Debts } from './sync.js';
+import { inForce, type ResolvedRule, rulesInForce } from './rules.js';
+import { Debts, type LocalResult } from './sync.js';
 import { emitCrossings } from './threshold.js';
+
+/** How a call is to be answered. A shadow limiter's is `overloaded` while too many calls are pending. */
+type Mode = WhenRedisDown | 'overloaded';
 
 /** It serves every limiter of a client, so that its memory has one bound. */
 export class LocalLimiter {
@@ -36,61 +38,40 @@ export class LocalLimiter {
     this.debts = store && new Debts({ runtime, store });
   }
 
-  take(policy: LimiterPolicy, request: TakeRequest, mode: WhenRedisDown | 'overloaded'): TakeResult {
+  take(policy: LimiterPolicy, request: TakeRequest, mode: Mode): LocalResult {
     const now = this.runtime.now();
     const control = this.known.control(request.baseKey);
     const rules = rulesInForce(request.ruleSet, control, now);
     const ban = inForce(control?.ban, now);
-    if (ban || mode === 'local') {
-      this.#catchUp(policy, request, rules);
-      const result = this.#usage.take(request, rules, ban, now, (index, cost) => {
-        const units = cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost);
-        return this.known.round(policy, request, index, units);
-      });
-      if (result.status === 'allowed' && !request.peek) this.#warn(policy, request, result, request.costs);
-      return result;
-    }
-    if (mode === 'allow') return uncounted('allowed', request, rules, now);
-    const tooCostly = rules.some(({ capacity }, index) => costAt(request.costs, index) > capacity);
-    if (tooCostly) return uncounted('too-costly', request, rules, now);
-    return uncounted(mode === 'deny' ? 'unavailable' : 'overloaded', request, rules, now);
-  }
+    if (!ban && mode !== 'local') return uncounted(request, rules, mode, now);
 
-  /** Notes that Redis is to be charged `costs`, which the local meters have counted. Gives each rule's debt. */
-  owe(policy: LimiterPolicy, request: TakeRequest, { rules, at }: TakeResult, costs: Costs): (Debt | undefined)[] {
-    if (this.runtime.store?.isDown(request.baseKey) === false) this.debts?.paySoon();
-    return rules.map((result, index) => {
-      const amount = costAt(costs, index);
-      if (amount <= 0) return undefined;
-      const weight = this.#weight(policy, request, result.rule, index, amount);
-      return this.debts?.add(policy.name, request, { index, amount, result, weight, at });
+    this.#catchUp(policy, request, rules);
+    const weights: number[] = [];
+    const result = this.#usage.take(request, rules, ban, now, (index, cost) => {
+      const weight = weightOf(cost, rules[index] as ResolvedRule, this.#fleetWeight(policy, request, index));
+      weights[index] = weight;
+      return this.known.round(policy, request, index, cost * weight);
     });
+    if (result.status === 'allowed' && !request.peek) this.#warn(policy, request, result, request.costs);
+    return { ...result, weights };
   }
 
   /** Corrects the local meters, and gives their state afterwards. */
-  settle(policy: LimiterPolicy, request: TakeRequest, corrections: readonly Correction[]): TakeResult {
+  settle(policy: LimiterPolicy, request: TakeRequest, corrections: readonly Correction[]): LocalResult {
     const now = this.runtime.now();
     const rules = rulesInForce(request.ruleSet, this.known.control(request.baseKey), now);
     this.#catchUp(policy, request, rules);
+    const weights: number[] = [];
     const weighted = corrections.map((correction, index) => {
-      const weigh = (cost: number): number =>
-        Math.round(cost * this.#weight(policy, request, rules[index] as ResolvedRule, index, cost));
-      const estimate = costAt(request.costs, index);
-      const change = weigh(estimate + correction.change) - weigh(estimate);
-      const { limit, windowMs } = rules[index] as ResolvedRule;
-      const refundMs =
-        correction.refundMs && correction.refundMs + ((correction.change - change) * windowMs) / (limit || 1);
-      return { ...correction, change, refundMs };
+      const rule = rules[index] as ResolvedRule;
+      const fleetWeight = this.#fleetWeight(policy, request, index);
+      weights[index] = weightOf(correction.change, rule, fleetWeight);
+      return weighCorrection(correction, costAt(request.costs, index), rule, fleetWeight);
     });
-    this.#usage.settle(request, rules, weighted, now);
-    const result = this.#usage.take({ ...request, peek: true }, rules, undefined, now, (_, cost) => cost);
-    this.#warn(
-      policy,
-      request,
-      result,
-      corrections.map(({ change }) => change),
-    );
-    return result;
+    const result = this.#usage.settle(request, rules, weighted, now);
+    const changes = corrections.map(({ change }) => change);
+    this.#warn(policy, request, result, changes);
+    return { ...result, weights };
   }
 
   /** `at` is when Redis did it, if a message said so. */
@@ -108,22 +89,17 @@ export class LocalLimiter {
     emitCrossings(this.runtime.events, policy.name, request, this.#usage.crossings(request, result, costs));
   }
 
-  /**
-   * The units that the meters count for each one admitted. One call never counts as more than a whole limit, or a large
-   * fleet would refuse a subject that calls once a window.
-   */
-  #weight(policy: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number, cost: number): number {
-    if (policy.replicas === 1 || cost === 0) return 1;
-    return Math.max(1, Math.min(this.known.weight(policy, request, index), rule.capacity / cost));
+  #fleetWeight(policy: LimiterPolicy, request: TakeRequest, index: number): number {
+    return policy.replicas === 1 ? 1 : this.known.weight(policy, request, index);
   }
 
   /** Sets the local meters from Redis's last reply, if they have not been set from it yet. */
   #catchUp(policy: LimiterPolicy, request: TakeRequest, rules: readonly ResolvedRule[]): void {
     const hasLockouts = request.ruleSet.blockMs > 0;
     for (const [index, rule] of rules.entries()) {
-      const charges = this.known.newCharges(policy, request, rule, index);
-      if (charges === undefined) continue;
-      this.#usage.setUsage(request, rule, index, charges);
+      const usage = this.known.newUsage(policy, request, rule, index);
+      if (usage === undefined) continue;
+      this.#usage.restore(request, rule, index, usage);
       // The reply also ends a lockout that this rule began here, in an earlier outage.
       if (hasLockouts) this.#usage.forgetLockout(request, rule.perMember ? request.member : undefined);
     }
@@ -136,13 +112,39 @@ export class LocalLimiter {
   }
 }
 
+/**
+ * The units that the meters count for each one of a cost. One call never counts as more than a whole limit, or a large
+ * fleet would refuse a subject that calls once a window.
+ */
+function weightOf(cost: number, { capacity }: ResolvedRule, fleetWeight: number): number {
+  return cost > 0 ? Math.max(1, Math.min(fleetWeight, capacity / cost)) : 1;
+}
+
+/** The correction in the meters' units. `estimate` is the take's cost. */
+function weighCorrection(
+  correction: Correction,
+  estimate: number,
+  rule: ResolvedRule,
+  fleetWeight: number,
+): Correction {
+  const weigh = (cost: number): number => Math.round(cost * weightOf(cost, rule, fleetWeight));
+  const change = weigh(estimate + correction.change) - weigh(estimate);
+  const addedMs = ((correction.change - change) * rule.windowMs) / (rule.limit || 1);
+  return { ...correction, change, refundMs: correction.refundMs && correction.refundMs + addedMs };
+}
+
 /** An answer given without counting. Every rule is shown as unused if the call is allowed, and as spent if not. */
-function uncounted(status: TakeStatus, request: TakeRequest, rules: readonly ResolvedRule[], now: number): TakeResult {
+function uncounted({ costs }: TakeRequest, rules: readonly ResolvedRule[], mode: Mode, now: number): LocalResult {
+  const isTooCostly = ({ capacity }: ResolvedRule, index: number): boolean => costAt(costs, index) > capacity;
+  let status: TakeStatus = mode === 'deny' ? 'unavailable' : 'overloaded';
+  if (mode === 'allow') status = 'allowed';
+  else if (rules.some(isTooCostly)) status = 'too-costly';
+
   const results = rules.map((rule, index) => {
-    const refuses = status === 'too-costly' ? costAt(request.costs, index) > rule.capacity : status !== 'allowed';
+    const refuses = status === 'too-costly' ? isTooCostly(rule, index) : status !== 'allowed';
     const used = status === 'allowed' ? 0 : rule.capacity;
     const detailMs = rule.calendar && periodLengthMs(rule.calendar, now);
     return { rule, used, waitMs: refuses ? NEVER : 0, resetMs: 0, chargeId: 0, detailMs };
   });
-  return { status, at: now, rules: results, blockedMs: 0 };
+  return { status, at: now, rules: results, blockedMs: 0, weights: [] };
 }

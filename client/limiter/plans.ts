@@ -27,18 +27,18 @@ export function rulesFor(declared: RuleSet, { plan, limits }: Terms): RuleSet {
 
   let ofPlan = known.byPlan.get(plan);
   if (ofPlan === undefined) {
-    ofPlan = resolve(declared, plan, {});
+    ofPlan = makeRuleSet(declared, plan, {});
     known.byPlan.set(plan, ofPlan);
   }
   if (limits === undefined) return ofPlan;
 
   const ofLimits = keyOf(limits, declared);
-  if (ofLimits === undefined) return resolve(declared, plan, limits);
+  if (ofLimits === undefined) return makeRuleSet(declared, plan, limits);
   const key = `${ofLimits}\n${plan ?? ''}`;
   known.byLimits ??= new LRUCache({ max: MAX_KEPT_LIMITS });
   let ruleSet = known.byLimits.get(key);
   if (ruleSet === undefined) {
-    ruleSet = resolve(declared, plan, limits);
+    ruleSet = makeRuleSet(declared, plan, limits);
     known.byLimits.set(key, ruleSet);
   }
   return ruleSet;
@@ -52,7 +52,7 @@ export function rulesOfPlan({ plans }: RuleSet, plan: unknown): readonly Resolve
   throw new ConfigError('plan', `is not a plan of this limiter (${known})`);
 }
 
-function resolve(declared: RuleSet, plan: string | undefined, given: unknown): RuleSet {
+function makeRuleSet(declared: RuleSet, plan: string | undefined, given: unknown): RuleSet {
   const ofPlan = plan === undefined ? declared.rules : rulesOfPlan(declared, plan);
   const limits = checkLimits(ofPlan, given);
   const note = encodeNote(declared, plan, limits);
@@ -64,7 +64,7 @@ function resolve(declared: RuleSet, plan: string | undefined, given: unknown): R
   return declared.withRules(rules, new Map(plans));
 }
 
-const isPlain = (value: unknown): value is Record<string, unknown> =>
+const isPlainObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 
 const FIELD_LETTERS = new Map([
@@ -80,12 +80,12 @@ const FIELD_LETTERS = new Map([
  * since the application may have changed them. `undefined` for anything but plain objects with known fields.
  */
 function keyOf(limits: unknown, { ruleNames }: RuleSet): string | undefined {
-  if (!isPlain(limits)) return undefined;
+  if (!isPlainObject(limits)) return undefined;
   let key = '';
   for (const rule in limits) {
     const numbers = limits[rule];
     const index = ruleNames.indexOf(rule);
-    if (index < 0 || !isPlain(numbers)) return undefined;
+    if (index < 0 || !isPlainObject(numbers)) return undefined;
     key += `;${index}`;
     for (const field in numbers) {
       const value = numbers[field];

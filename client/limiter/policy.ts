@@ -241,7 +241,7 @@ class SharedLimiter implements Limiter, HasRuntime {
     const receipt = receiptOf(decision) as Receipt;
     if (receipt.chargedIn === undefined || !policy.isLocalDegraded) return decision;
     const owe = (): void => {
-      receipt.debts = this.#local.owe(policy, request, result, receipt.costsOwed ?? request.costs);
+      receipt.debts = this.#local.debts?.add(policy.name, request, result, receipt.costsOwed ?? request.costs);
     };
     if (failure) failure.ifNotRun(owe);
     else owe();

@@ -80,7 +80,7 @@ async function settleInRedis(
   if (!failure) return;
   const result = local.settle(policy, request, corrections);
   failure.ifNotRun(() => {
-    local.owe(policy, request, result, changesOf(corrections));
+    local.debts?.add(policy.name, request, result, changesOf(corrections));
     local.debts?.refundLater(request, corrections);
   });
 }
@@ -95,7 +95,7 @@ async function settleLocally(
   const { policy } = receipt;
   const changes = changesOf(corrections);
   const result = local.settle(policy, request, corrections);
-  local.owe(policy, request, result, changes);
+  local.debts?.add(policy.name, request, result, changes);
   receipt.costsOwed = changes.map((change, index) => costAt(request.costs, index) + Math.min(change, 0));
   const refunds = changes.map((change, index) => {
     const debt = receipt.debts?.[index];

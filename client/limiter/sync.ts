@@ -5,7 +5,7 @@
 import { setTimeout } from '../core/timers.js';
 import type { Connected } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
-import type { Correction, RuleResult, TakeRequest } from './request.js';
+import { type Correction, type Costs, costAt, type RuleResult, type TakeRequest, type TakeResult } from './request.js';
 import { ownerKey, type ResolvedRule } from './rules.js';
 import * as script from './script.js';
 import { emitCrossings } from './threshold.js';
@@ -17,7 +17,7 @@ const SWEEP_MS = 1000;
 const MAX_REFUNDS = 20_000;
 /** Charges in flight. A backlog takes turns with live calls, and never puts more than this ahead of one. */
 const PAGE_SIZE = 32;
-/** Calls to a sliding log are summed within each such part of its window. */
+/** Calls to a sliding log are summed within each such part of its window, and count until the last of them ends. */
 const LOG_PARTS = 16;
 /** A charge that Redis turns down while it is up, as when a slot is moving, is tried this often and this far apart. */
 const MAX_TRIES = 20;
@@ -51,15 +51,10 @@ interface Refund {
   readonly corrections: Correction[];
 }
 
-/** What a local take or overrun added to one rule. */
-interface Admitted {
-  readonly index: number;
-  readonly amount: number;
-  /** The rule's local state afterwards. */
-  readonly result: RuleResult;
-  /** How many units of that state each admitted unit became. */
-  readonly weight: number;
-  readonly at: number;
+/** The result of a take or settle that was decided without Redis. */
+export interface LocalResult extends TakeResult {
+  /** For each rule that it charged: how many units the local meter counted for each one admitted. */
+  readonly weights: readonly number[];
 }
 
 const sizeOf = (key: string): number => 1 + (key.length >> 8);
@@ -73,6 +68,29 @@ function partMsOf({ algorithm, windowMs }: ResolvedRule): number {
 /** How much of a debt still counts. */
 function outstanding({ amount, endsAt, refillPerMs }: Debt, now: number): number {
   return now < endsAt ? Math.min(amount, Math.ceil((endsAt - now) * refillPerMs)) : 0;
+}
+
+/** Adds to the rule's latest debt, or to a new one if these units stop counting later. */
+function addDebt(account: Account, { rules, weights, at }: LocalResult, index: number, amount: number): Debt {
+  const { ruleSet, maxDelayMs } = account.request;
+  const { rule, resetMs } = rules[index] as RuleResult;
+  const { limit, windowMs } = rule;
+  const partMs = partMsOf(rule);
+  const endsAt = at + resetMs;
+  const usageName = ruleSet.usageName(index);
+  let debt = account.debts.findLast((each) => each.usageName === usageName);
+  if (debt === undefined || Math.floor(debt.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
+    debt = { usageName, index, amount: 0, endsAt, windowMs, reserved: false, refillPerMs: Infinity };
+    account.debts = [...account.debts.filter((each) => each.endsAt > at), debt];
+  }
+  debt.amount = outstanding(debt, at) + amount;
+  debt.endsAt = Math.max(debt.endsAt, endsAt);
+  debt.reserved ||= maxDelayMs !== undefined;
+  if (rule.algorithm === 'token-bucket') {
+    // Earlier calls may have weighed less than this one. None of what is owed now may count as refilled already.
+    debt.refillPerMs = Math.max(limit / windowMs / (weights[index] as number), debt.amount / resetMs);
+  }
+  return debt;
 }
 
 /** A charge is sent again only if it cannot have run, so nothing is charged twice. */
@@ -89,30 +107,17 @@ export class Debts {
     client.store.on('up', () => void this.payAll());
   }
 
-  add(name: string, request: TakeRequest, { index, amount, result, weight, at }: Admitted): Debt {
-    const { rule, resetMs } = result;
-    const account = this.#account(
-      ownerKey(request.baseKey, rule.perMember ? request.member : undefined),
-      name,
-      request,
-    );
-    account.request = request;
-    const isBucket = rule.algorithm === 'token-bucket';
-    const partMs = partMsOf(rule);
-    const endsAt = at + resetMs;
-    const usageName = request.ruleSet.usageName(index);
-    let debt = account.debts.findLast((each) => each.usageName === usageName);
-    if (debt === undefined || Math.floor(debt.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
-      const { windowMs } = rule;
-      debt = { usageName, index, amount: 0, endsAt, windowMs, reserved: false, refillPerMs: Infinity };
-      account.debts = [...account.debts.filter((each) => each.endsAt > at), debt];
-    }
-    debt.amount = outstanding(debt, at) + amount;
-    debt.endsAt = Math.max(debt.endsAt, endsAt);
-    debt.reserved ||= request.maxDelayMs !== undefined;
-    // Earlier calls may have weighed less than this one. None of what is owed now may count as refilled already.
-    if (isBucket) debt.refillPerMs = Math.max(rule.limit / rule.windowMs / weight, debt.amount / resetMs);
-    return debt;
+  /** Notes that Redis is to be charged `costs`, which the local meters have counted. Gives each rule's debt. */
+  add(name: string, request: TakeRequest, result: LocalResult, costs: Costs): (Debt | undefined)[] {
+    if (!this.client.store.isDown(request.baseKey)) this.#paySoon();
+    return result.rules.map(({ rule }, index) => {
+      const amount = costAt(costs, index);
+      if (amount <= 0) return undefined;
+      const key = ownerKey(request.baseKey, rule.perMember ? request.member : undefined);
+      const account = this.#accounts.get(key) ?? this.#open(key, name, request);
+      account.request = request;
+      return addDebt(account, result, index, amount);
+    });
   }
 
   /** Takes back part of a debt, from Redis if it has been charged. Never rejects. */
@@ -164,7 +169,7 @@ export class Debts {
   }
 
   /** For debts made while Redis is up, which no recovery would send. */
-  paySoon(): void {
+  #paySoon(): void {
     if (this.#isScheduled) return;
     this.#isScheduled = true;
     setTimeout(() => {
@@ -230,16 +235,16 @@ export class Debts {
   #putBack(key: string, { name, request, debts, tries }: Account): void {
     const isUp = !this.client.store.isDown(key);
     if (isUp && tries >= MAX_TRIES) return;
-    const account = this.#account(key, name, request);
+    const account = this.#accounts.get(key) ?? this.#open(key, name, request);
     for (const debt of debts) debt.charged = undefined;
     account.debts = [...debts, ...account.debts];
     account.tries = tries + Number(isUp);
-    if (isUp) this.paySoon();
+    if (isUp) this.#paySoon();
   }
 
-  #account(key: string, name: string, request: TakeRequest): Account {
-    const account = this.#accounts.get(key) ?? { name, request, debts: [], tries: 0 };
-    if (this.#accounts.has(key)) return account;
+  /** If there is no room, the account that it gives is not kept, and so is never paid. */
+  #open(key: string, name: string, request: TakeRequest): Account {
+    const account = { name, request, debts: [], tries: 0 };
     if (this.#size >= MAX_ACCOUNTS) this.#sweep();
     if (this.#size >= MAX_ACCOUNTS) {
       const message = `More than ${MAX_ACCOUNTS} subjects were admitted in this outage. The others will not be charged`;

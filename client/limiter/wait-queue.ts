@@ -7,6 +7,7 @@ import type { Timers } from '../core/timers.js';
 import type { CallTrace } from '../fleet/channels.js';
 import type { LimiterPolicy } from './options.js';
 import { costAt, type TakeRequest } from './request.js';
+import { ownerKey } from './rules.js';
 import type { Decision, Subject, TakeOptions } from './types.js';
 
 /** A call on its way to Redis holds more memory than a waiter does. */
@@ -84,7 +85,8 @@ export class WaitQueues {
     options: TakeOptions,
     trace: CallTrace | undefined,
   ): Promise<Decision> {
-    const name = queueName(request);
+    // A member that has spent its own allowance must not hold the others up.
+    const name = ownerKey(request.baseKey, request.member);
     const queue = this.#queues.get(name) ?? new WaitQueue();
     this.#queues.set(name, queue);
     this.#waiting++;
@@ -189,7 +191,7 @@ export class WaitQueues {
     this.#waiting--;
     queue.waiters.delete(waiter);
     if (queue.waiters.size > 0) this.#wakeNext(queue, passed);
-    else this.#queues.delete(queueName(waiter.request));
+    else this.#queues.delete(ownerKey(waiter.request.baseKey, waiter.request.member));
   }
 
   /** Wakes the first waiter, or as many as `passed` left room for. While some are asking, the last of them does this. */
@@ -228,10 +230,6 @@ export class WaitQueues {
     }
   }
 }
-
-/** A member that has spent its own allowance must not hold the others up. */
-const queueName = ({ baseKey, member }: TakeRequest): string =>
-  member === undefined ? baseKey : `${baseKey} ${member}`;
 
 /** When to ask again: never, if the take has passed or cannot pass. */
 function nextTry({ allowed, retryAfterMs }: Decision, now: number): number {

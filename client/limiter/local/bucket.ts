@@ -2,6 +2,7 @@
 import { type Correction, costAt, type TakeRequest, type TakeResult } from '../request.js';
 import { MAX_REFILL_MS, muldiv, type ResolvedRule, refillMs } from '../rules.js';
 import { type Cell, type Meter, newChargeId, steppedFarBack } from './meters.js';
+import type { KnownUsage } from './usage-table.js';
 
 /** The most that a bucket in Redis can store. */
 const MAX_USED = 2 ** 32 - 1;
@@ -38,13 +39,13 @@ export class BucketMeter implements Meter {
     private readonly cell: Cell<Bucket>,
     private readonly rule: ResolvedRule,
     private readonly now: number,
-    settling: boolean,
+    keepsDebt: boolean,
   ) {
     this.#at = now;
     if (cell.state === undefined) return;
     const state = atPaceOf(rule, cell.state);
-    const keepsDebt = settling || (isReserved(state.chargeId) && rule.limit > 0);
-    const used = keepsDebt ? state.used : Math.min(state.used, 2 * rule.capacity);
+    const hasReservedDebt = isReserved(state.chargeId) && rule.limit > 0;
+    const used = keepsDebt || hasReservedDebt ? state.used : Math.min(state.used, 2 * rule.capacity);
     const [tokens, credit] = this.#refilledSince(state.at, state.windowMs === rule.windowMs ? state.credit : 0);
     if (tokens >= used) return;
     this.rebased = steppedFarBack(state.at, rule, now);
@@ -53,6 +54,22 @@ export class BucketMeter implements Meter {
     this.used = used - tokens;
     this.chargeId = state.chargeId;
     this.#gaps = state.gaps;
+  }
+
+  static restore(cell: Cell<Bucket>, rule: ResolvedRule, known: KnownUsage): void {
+    const tokenMs = rule.windowMs / Math.max(rule.limit, 1);
+    let { used } = known;
+    let refilledMs = Math.min(Math.max(used * tokenMs - known.resetMs, 0), tokenMs);
+    if (known.firstReturnMs > 0 && rule.limit > 0) {
+      // Whatever the limits are now, the bucket is empty at the last slot that was reserved.
+      const tokens = Math.ceil(known.firstReturnMs / tokenMs);
+      used = rule.capacity + tokens;
+      refilledMs = tokens * tokenMs - known.firstReturnMs;
+    }
+    const meter = new BucketMeter(cell, rule, known.at - Math.floor(refilledMs), false);
+    // Only reservations leave a bucket so far in debt, and their debt is not forgiven.
+    if (used > 2 * rule.capacity) meter.reserve(0);
+    meter.charge(used);
   }
 
   waitMs(tokens: number): number {
@@ -68,7 +85,7 @@ export class BucketMeter implements Meter {
     const { used, chargeId } = this;
     const { limit, windowMs, capacity } = this.rule;
     const state = { at: this.#at, used, credit: this.#credit, windowMs, chargeId, limit, capacity, gaps: this.#gaps };
-    this.cell.save(state, this.#weight());
+    this.cell.save(state, this.#size());
   }
 
   refund(amount: number, correction: Correction): void {
@@ -109,7 +126,7 @@ export class BucketMeter implements Meter {
     this.#gaps.join(gap, this.now);
     if (gap.lastId !== this.chargeId) {
       this.#gaps.add(gap);
-      this.cell.save({ ...(this.cell.state as Bucket), gaps: this.#gaps }, this.#weight());
+      this.cell.save({ ...(this.cell.state as Bucket), gaps: this.#gaps }, this.#size());
       return;
     }
     const { limit, windowMs } = this.rule;
@@ -119,7 +136,7 @@ export class BucketMeter implements Meter {
     this.charge(-Math.min(Math.round((credit - this.#credit) / windowMs), this.used));
   }
 
-  #weight(): number {
+  #size(): number {
     return this.#gaps ? 5 + 2 * this.#gaps.size : 1;
   }
 

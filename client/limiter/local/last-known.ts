@@ -14,8 +14,6 @@ import type { Control } from '../rules.js';
 import { ownerKey, type ResolvedRule } from '../rules.js';
 import { type KnownUsage, UsageTable, usageKey } from './usage-table.js';
 
-/** A sliding log's usage is taken to be spread evenly, over this many entries. */
-const LOG_ENTRIES = 16;
 /** As in lua/limiter/charge-id.lua. */
 const FIRST_RESERVED_ID = 4_100_000_000;
 
@@ -139,14 +137,14 @@ export class LastKnown {
     return lockout && !this.#wasResetAfter(lockout, baseKey, member) ? lockout : undefined;
   }
 
-  /** Charges, oldest first, that bring an empty meter to a rule's usage. It gives them once for each reply. */
-  newCharges(policy: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number): PastCharge[] | undefined {
+  /** The usage to set a rule's local meter to. It is given once for each reply. */
+  newUsage(policy: LimiterPolicy, request: TakeRequest, rule: ResolvedRule, index: number): KnownUsage | undefined {
     const key = keyOf(policy, request, index);
     const usage = this.#usage?.get(key);
     if (!usage?.isNew) return undefined;
     this.#usage?.set(key, { ...usage, isNew: false });
     if (this.#wasResetAfter(usage, request.baseKey, rule.perMember ? request.member : undefined)) return undefined;
-    return chargesFor(usage, rule);
+    return usage;
   }
 
   /** How many units the fleet is taken to spend for each one that this replica admits: from 1 to the replicas. */
@@ -157,6 +155,7 @@ export class LastKnown {
 
   /** Rounds a weighted cost, so that the errors of many calls do not add up. */
   round(policy: LimiterPolicy, request: TakeRequest, index: number, units: number): number {
+    if (Number.isInteger(units)) return units;
     let whole = Math.round(units);
     this.#update(keyOf(policy, request, index), (usage) => {
       whole = Math.floor(units + usage.remainder);
@@ -243,35 +242,4 @@ function usageLeft({ at, used, resetMs, firstReturnMs }: KnownUsage, rule: Resol
   if (rule.algorithm === 'token-bucket') return Math.max(0, used - (elapsedMs * rule.limit) / rule.windowMs);
   if (rule.algorithm !== 'sliding-log' || elapsedMs < firstReturnMs) return used;
   return ((used - 1) * (resetMs - elapsedMs)) / (resetMs - firstReturnMs);
-}
-
-/** A charge that sets a local meter to the usage that Redis last showed. */
-export interface PastCharge {
-  readonly at: number;
-  readonly cost: number;
-  /** Of a quota: its period, which after a change of zone or anchor day is not the calendar's. */
-  readonly period?: [start: number, end: number];
-}
-
-function chargesFor({ at, used, resetMs, firstReturnMs }: KnownUsage, rule: ResolvedRule): PastCharge[] {
-  if (used === 0) return [];
-  if (rule.calendar) return [{ at, cost: used, period: [at + resetMs - firstReturnMs, at + resetMs] }];
-  if (rule.algorithm === 'token-bucket') {
-    const tokenMs = rule.windowMs / Math.max(rule.limit, 1);
-    if (firstReturnMs > 0 && rule.limit > 0) {
-      // Whatever the limits are now, the bucket is empty at the last slot that was reserved.
-      const tokens = Math.ceil(firstReturnMs / tokenMs);
-      return [{ at: at - Math.floor(tokens * tokenMs - firstReturnMs), cost: rule.capacity + tokens }];
-    }
-    const refilledMs = Math.min(Math.max(used * tokenMs - resetMs, 0), tokenMs);
-    return [{ at: at - Math.floor(refilledMs), cost: used }];
-  }
-  const newestAt = Math.min(at + resetMs - rule.windowMs, at);
-  if (rule.algorithm === 'fixed-window') return [{ at: newestAt, cost: used }];
-  const spanMs = Math.max(0, resetMs - firstReturnMs);
-  const count = Math.min(used, LOG_ENTRIES);
-  return Array.from({ length: count }, (_, index) => ({
-    at: newestAt - Math.floor((spanMs * (count - 1 - index)) / Math.max(1, count - 1)),
-    cost: Math.floor((used * (index + 1)) / count) - Math.floor((used * index) / count),
-  }));
 }

@@ -3,11 +3,17 @@
 import { boundsAround, type Calendar } from '../calendar.js';
 import type { Correction } from '../request.js';
 import type { ResolvedRule } from '../rules.js';
+import type { KnownUsage } from './usage-table.js';
 
 /** As in lua/limiter/sliding-log.lua: a refund is dropped if it would rewrite more entries than this. */
 const MAX_REWRITE = 1000;
+/** A reply does not show a log's entries, so its usage is taken to be spread evenly over this many. */
+const RESTORED_ENTRIES = 16;
 
-/** One rule's usage for one subject, as of one moment. A meter is made for one call, from the state in a cell. */
+/**
+ * One rule's usage for one subject, as of one moment. A meter is made for one call, from the state in a cell.
+ * Each class also has `restore`, which fills an empty cell with the usage that Redis last showed.
+ */
 export interface Meter {
   readonly used: number;
   /** Lets a refund find the charge. */
@@ -26,10 +32,10 @@ export interface Meter {
   refund(amount: number, correction: Correction): void;
 }
 
-/** Where a meter keeps its state between calls. `weight` is roughly its size, in small objects. */
+/** Where a meter keeps its state between calls. `size` is a rough count of its small objects. */
 export interface Cell<State> {
   readonly state: State | undefined;
-  save(state: State, weight?: number): void;
+  save(state: State, size?: number): void;
 }
 
 let lastChargeId = 0;
@@ -38,6 +44,10 @@ let lastChargeId = 0;
 export const newChargeId = (): number => --lastChargeId;
 
 export const steppedFarBack = (stamp: number, rule: ResolvedRule, now: number): boolean => stamp > now + rule.windowMs;
+
+/** When a known window began, or a known log had its newest entry. */
+const countedFrom = ({ at, resetMs }: KnownUsage, rule: ResolvedRule): number =>
+  Math.min(at + resetMs - rule.windowMs, at);
 
 interface Window {
   start: number;
@@ -63,9 +73,12 @@ export class WindowMeter implements Meter {
     else this.#openWindow(cell.state);
   }
 
-  setPeriod(start: number, end: number): void {
-    this.#start = start;
-    this.#end = end;
+  static restore(cell: Cell<Window>, rule: ResolvedRule, known: KnownUsage): void {
+    const meter = new WindowMeter(cell, rule, rule.calendar ? known.at : countedFrom(known, rule));
+    // After a change of zone or anchor day, a quota's period is not the calendar's.
+    const end = known.at + known.resetMs;
+    if (rule.calendar) meter.#setPeriod(end - known.firstReturnMs, end);
+    meter.charge(known.used);
   }
 
   waitMs(): number {
@@ -89,28 +102,33 @@ export class WindowMeter implements Meter {
     if (correction.chargeId === this.chargeId) this.charge(-Math.min(amount, this.used));
   }
 
+  #setPeriod(start: number, end: number): void {
+    this.#start = start;
+    this.#end = end;
+  }
+
   /** A stored window ends by the rule's present `windowMs`. */
   #openWindow(stored: Window | undefined): void {
     const { rule, now } = this;
     const start = rule.aligned ? now - (now % rule.windowMs) : now;
-    this.setPeriod(start, start + rule.windowMs);
+    this.#setPeriod(start, start + rule.windowMs);
     if (stored && now < stored.start + rule.windowMs) this.#resume(stored, stored.start + rule.windowMs);
   }
 
   /** A stored period keeps its end, even if the zone or the anchor day has changed. */
   #openPeriod(calendar: Calendar, stored: Window | undefined): void {
     const [, start, end, nextEnd] = boundsAround(calendar, this.now);
-    this.setPeriod(start, end);
+    this.#setPeriod(start, end);
     if (stored === undefined) return;
     if (this.now < stored.end) this.#resume(stored, stored.end);
     // After such a change, a remainder of under half a period joins the next period.
-    else if (end - stored.end < this.rule.windowMs / 2) this.setPeriod(stored.end, nextEnd);
+    else if (end - stored.end < this.rule.windowMs / 2) this.#setPeriod(stored.end, nextEnd);
   }
 
   /** If the clock has stepped back by more than a window, the usage moves to the present one. */
   #resume({ start, used, chargeId }: Window, end: number): void {
     this.rebased = start > this.now + (end - start);
-    if (!this.rebased) this.setPeriod(start, end);
+    if (!this.rebased) this.#setPeriod(start, end);
     this.used = used;
     this.chargeId = chargeId;
   }
@@ -172,6 +190,19 @@ export class LogMeter implements Meter {
       this.#first = first;
       this.#base = total - cost;
     }
+  }
+
+  static restore(cell: Cell<Log>, rule: ResolvedRule, known: KnownUsage): void {
+    const count = Math.min(known.used, RESTORED_ENTRIES);
+    const spanMs = Math.max(0, known.resetMs - known.firstReturnMs);
+    const totalOf = (entries: number): number => Math.floor((known.used * entries) / count);
+    const entries = Array.from({ length: count }, (_, index) => ({
+      at: countedFrom(known, rule) - Math.floor((spanMs * (count - 1 - index)) / Math.max(1, count - 1)),
+      total: totalOf(index + 1),
+      cost: totalOf(index + 1) - totalOf(index),
+      chargeId: newChargeId(),
+    }));
+    cell.save({ entries }, count);
   }
 
   waitMs(excess: number): number {

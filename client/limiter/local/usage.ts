@@ -6,31 +6,30 @@ import {
   costAt,
   type Lockout,
   NEVER,
+  type RuleResult,
   type TakeRequest,
   type TakeResult,
   type TakeStatus,
 } from '../request.js';
-import type { ControlPart } from '../rules.js';
-import { lockKey, membersKey, type ResolvedRule, type RuleSet, warnedKey } from '../rules.js';
+import { type ControlPart, lockKey, membersKey, type ResolvedRule, type RuleSet, warnedKey } from '../rules.js';
 import type { Crossing } from '../threshold.js';
 import { BucketMeter, reserve } from './bucket.js';
-import type { PastCharge } from './last-known.js';
-import { lockedMs, refundLockout, type StoredLockout, startLockout } from './lockout.js';
 import { type Cell, LogMeter, type Meter, WindowMeter } from './meters.js';
+import type { KnownUsage } from './usage-table.js';
 
 /** In small objects: about 50 MB at worst. Past it, the subjects seen longest ago start afresh. */
-const MAX_WEIGHT = 500_000;
-/** A key, its place in the cache and a state weigh about as much as five log entries. */
-const KEY_WEIGHT = 4;
+const MAX_SIZE = 500_000;
+/** A key, its place in the cache and a state are about as large as five log entries. */
+const KEY_SIZE = 4;
 /** An encoded subject and member may run to 12 KB. */
-const CHARACTERS_PER_WEIGHT = 64;
+const CHARACTERS_PER_OBJECT = 64;
 
 const METERS = { 'token-bucket': BucketMeter, 'fixed-window': WindowMeter, 'sliding-log': LogMeter };
 
 /** Each method's `rules` are the request's rules with what operators have set on the subject. */
 export class LocalUsage {
-  readonly #cache = new LRUCache<string, object>({ maxSize: MAX_WEIGHT });
-  #resets = 0;
+  readonly #cache = new LRUCache<string, object>({ maxSize: MAX_SIZE });
+  #lastGeneration = 0;
 
   /** `weigh` gives the units that an admitted cost is counted as. */
   take(
@@ -73,32 +72,34 @@ export class LocalUsage {
       const meter = meters[index] as Meter;
       const cost = status === 'allowed' ? costAt(request.costs, index) : 0;
       if (!request.peek && (cost > 0 || meter.rebased)) meter.charge(weigh(index, cost));
-      return {
-        rule,
-        used: meter.used,
-        waitMs: waits[index] as number,
-        resetMs: meter.resetMs(),
-        chargeId: meter.chargeId,
-        detailMs: meter.detailMs?.(),
-      };
+      return resultOf(meter, rule, waits[index] as number);
     });
     return { status, at: now, rules: results, blockedMs, ...reserved };
   }
 
   /** An overrun is charged past the limit if need be, up to a debt of one capacity. */
-  settle(request: TakeRequest, rules: readonly ResolvedRule[], corrections: readonly Correction[], now: number): void {
-    const refunds = rules.map((rule, index) => {
+  settle(
+    request: TakeRequest,
+    rules: readonly ResolvedRule[],
+    corrections: readonly Correction[],
+    now: number,
+  ): TakeResult {
+    const refunds: number[] = [];
+    const results = rules.map((rule, index) => {
       const meter = this.#meter(request, rule, index, now, true);
       const usedBefore = meter.used;
       const correction = corrections[index] as Correction;
       const overrun = Math.min(correction.change, meter.roomForDebt?.() ?? 2 * rule.capacity - meter.used);
       if (correction.change < 0) meter.refund(-correction.change, correction);
       else if (overrun > 0) meter.charge(overrun);
-      return Math.max(0, usedBefore - meter.used);
+      refunds.push(Math.max(0, usedBefore - meter.used));
+      return resultOf(meter, rule, 0);
     });
-    if (request.ruleSet.blockMs === 0) return;
-    const chargedAt = (corrections[0] as Correction).at;
-    for (const cell of this.#lockoutCells(request)) refundLockout(cell, request.ruleSet, refunds, chargedAt, now);
+    if (request.ruleSet.blockMs > 0) {
+      const chargedAt = (corrections[0] as Correction).at;
+      for (const cell of this.#lockoutCells(request)) refundLockout(cell, request.ruleSet, refunds, chargedAt, now);
+    }
+    return { status: 'allowed', at: now, rules: results, blockedMs: 0 };
   }
 
   /** The thresholds to report after a charge of `costs`, as in lua/limiter/threshold.lua. */
@@ -116,16 +117,11 @@ export class LocalUsage {
     });
   }
 
-  /** Replaces a rule's usage with these charges, oldest first. */
-  setUsage(request: TakeRequest, rule: ResolvedRule, index: number, charges: readonly PastCharge[]): void {
-    this.#cache.delete(this.#stateKey(request, rule, index));
-    for (const { at, cost, period } of charges) {
-      const meter = this.#meter(request, rule, index, at);
-      // Only reservations leave a bucket so far in debt, and their debt is not forgiven.
-      if (meter instanceof BucketMeter && cost > 2 * rule.capacity) meter.reserve(0);
-      if (meter instanceof WindowMeter && period) meter.setPeriod(...period);
-      meter.charge(cost);
-    }
+  /** Replaces a rule's usage with what Redis last showed. */
+  restore(request: TakeRequest, rule: ResolvedRule, index: number, known: KnownUsage): void {
+    const key = this.#stateKey(request, rule, index);
+    this.#cache.delete(key);
+    if (known.used > 0) METERS[rule.algorithm].restore(this.#cell<never>(key), rule, known);
   }
 
   forgetLockout(request: TakeRequest, member: string | undefined): void {
@@ -143,29 +139,29 @@ export class LocalUsage {
     if (member === undefined) this.#cache.delete(membersKey(baseKey));
   }
 
-  /** Members' keys end in a number. A reset of the subject changes that number, and so forgets all members at once. */
+  /** Members' keys end in a generation. A reset of the subject begins a new one, and so forgets all members at once. */
   #memberName(baseKey: string, member: string): string {
-    const cell = this.#cell<{ round: number }>(membersKey(baseKey));
-    const state = cell.state ?? { round: ++this.#resets };
+    const cell = this.#cell<{ generation: number }>(membersKey(baseKey));
+    const state = cell.state ?? { generation: ++this.#lastGeneration };
     cell.save(state);
-    return `${member}:${state.round}`;
+    return `${member}:${state.generation}`;
   }
 
   #stateKey({ ruleSet, baseKey, member }: TakeRequest, rule: ResolvedRule, index: number): string {
     return ruleSet.stateKey(index, baseKey, rule.perMember ? this.#memberName(baseKey, member as string) : undefined);
   }
 
-  #meter(request: TakeRequest, rule: ResolvedRule, index: number, now: number, settling = false): Meter {
+  #meter(request: TakeRequest, rule: ResolvedRule, index: number, now: number, keepsDebt = false): Meter {
     const key = this.#stateKey(request, rule, index);
-    return new METERS[rule.algorithm](this.#cell<never>(key), rule, now, settling);
+    return new METERS[rule.algorithm](this.#cell<never>(key), rule, now, keepsDebt);
   }
 
-  #lockoutCell({ baseKey }: TakeRequest, member: string | undefined): Cell<StoredLockout> {
+  #lockoutCell({ baseKey }: TakeRequest, member: string | undefined): LockoutCell {
     return this.#cell(lockKey(baseKey, member && this.#memberName(baseKey, member)));
   }
 
   /** The subject's, and the member's if there is one. */
-  #lockoutCells(request: TakeRequest): Cell<StoredLockout>[] {
+  #lockoutCells(request: TakeRequest): LockoutCell[] {
     return [...new Set([undefined, request.member])].map((member) => this.#lockoutCell(request, member));
   }
 
@@ -193,15 +189,69 @@ export class LocalUsage {
   }
 
   #cell<State extends object>(key: string): Cell<State> {
-    const keyWeight = KEY_WEIGHT + Math.floor(key.length / CHARACTERS_PER_WEIGHT);
+    const keySize = KEY_SIZE + Math.floor(key.length / CHARACTERS_PER_OBJECT);
     return {
       state: this.#cache.get(key) as State | undefined,
-      save: (state, weight = 1) => void this.#cache.set(key, state, { size: keyWeight + weight }),
+      save: (state, size = 1) => void this.#cache.set(key, state, { size: keySize + size }),
     };
   }
+}
+
+function resultOf(meter: Meter, rule: ResolvedRule, waitMs: number): RuleResult {
+  const { used, chargeId } = meter;
+  return { rule, used, waitMs, resetMs: meter.resetMs(), chargeId, detailMs: meter.detailMs?.() };
 }
 
 function statusOf(waits: readonly number[]): TakeStatus {
   if (waits.includes(NEVER)) return 'too-costly';
   return waits.some((waitMs) => waitMs !== 0) ? 'limited' : 'allowed';
+}
+
+// Lockouts, as in lua/limiter/lock.lua.
+
+interface StoredLockout extends Lockout {
+  /** By rule: the units that the take which started it lacked, less what has been refunded since. */
+  readonly shortfalls?: readonly number[] | undefined;
+}
+
+type LockoutCell = Cell<StoredLockout>;
+
+const lockoutMs = ({ blockMs, maxBlockMs }: RuleSet, count: number): number =>
+  Math.min(blockMs * 2 ** (count - 1), maxBlockMs);
+
+function lastLockout({ state }: LockoutCell, ruleSet: RuleSet, now: number): StoredLockout | undefined {
+  const memoryMs = ruleSet.doublesLockouts ? ruleSet.maxBlockMs : 0;
+  return state && state.count > 0 && now < state.until + memoryMs ? state : undefined;
+}
+
+/** The time left, or 0. A lockout that is far too long starts again: the clock stepped back, or its length was lowered. */
+function lockedMs(cell: LockoutCell, ruleSet: RuleSet, peek: boolean, now: number): number {
+  const lockout = lastLockout(cell, ruleSet, now);
+  if (lockout === undefined) return 0;
+  const fullMs = lockoutMs(ruleSet, lockout.count);
+  if (lockout.until - now <= 2 * fullMs) return Math.max(lockout.until - now, 0);
+  if (!peek) cell.save({ ...lockout, until: now + fullMs });
+  return fullMs;
+}
+
+/** Starts the next lockout, and gives its length. */
+function startLockout(cell: LockoutCell, ruleSet: RuleSet, shortfalls: number[], now: number): number {
+  const count = (lastLockout(cell, ruleSet, now)?.count ?? 0) + 1;
+  cell.save({ until: now + lockoutMs(ruleSet, count), count, shortfalls });
+  return lockoutMs(ruleSet, count);
+}
+
+/** Takes back a lockout that would not have started without the refunded units. `refunds` is by rule. */
+function refundLockout(
+  cell: LockoutCell,
+  ruleSet: RuleSet,
+  refunds: readonly number[],
+  chargedAt: number,
+  now: number,
+): void {
+  const lockout = lastLockout(cell, ruleSet, now);
+  if (lockout?.shortfalls === undefined || chargedAt >= lockout.until) return;
+  const shortfalls = lockout.shortfalls.map((units, index) => Math.max(0, units - (refunds[index] ?? 0)));
+  if (shortfalls.some((units) => units > 0)) cell.save({ ...lockout, shortfalls });
+  else cell.save({ until: Math.min(lockout.until, now), count: lockout.count - 1 });
 }
