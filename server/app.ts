@@ -1,16 +1,9 @@
-// Puts the admin server together: its routes, which of them need a token, its error responses and its request log.
-import Fastify, {
-  type FastifyBaseLogger,
-  type FastifyInstance,
-  type FastifyReply,
-  type FastifyRequest,
-  LogController,
-} from 'fastify';
+// Puts the admin server together: its routes, which of them need a token, and its request log.
+import type { FastifyBaseLogger, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Switchgear } from '../client/gear.js';
 import { requireTokens, TokenSet } from './auth.js';
 import { dashboard } from './dashboard/index.js';
-import { noSuchRoute, pathOf, sendError } from './errors.js';
-import { MAX_PARAM_LENGTH, readInput } from './input.js';
+import { createFastify, pathWithoutQuery, readInput } from './http.js';
 import { eventRoutes } from './routes/events.js';
 import { exportRoutes } from './routes/export.js';
 import { fleetRoutes, healthRoutes } from './routes/fleet.js';
@@ -27,25 +20,11 @@ interface AppOptions {
 }
 
 const REQUEST_TIMEOUT_MS = 30_000;
-const MAX_BODY_BYTES = 64 * 1024;
 
 /** The admin server, not yet listening. Closing it leaves `gear` open. */
 export async function createApp({ gear, namespace, tokens, logger }: AppOptions): Promise<FastifyInstance> {
-  const app = Fastify({
-    loggerInstance: logger,
-    logController: new LogController({ disableRequestLogging: true }),
-    bodyLimit: MAX_BODY_BYTES,
-    requestTimeout: REQUEST_TIMEOUT_MS,
-    // A request that arrives while the server drains can still be answered: Redis is closed last.
-    return503OnClosing: false,
-    routerOptions: { maxParamLength: MAX_PARAM_LENGTH, ignoreTrailingSlash: true },
-    frameworkErrors: sendError,
-  });
+  const app = createFastify({ loggerInstance: logger, requestTimeout: REQUEST_TIMEOUT_MS });
   readInput(app);
-  // Response schemas are for OpenAPI. Compiling serializers from them would only slow the start.
-  app.setSerializerCompiler(() => JSON.stringify);
-  app.setErrorHandler(sendError);
-  app.setNotFoundHandler(noSuchRoute);
   app.addHook('onRequest', async (_request, reply) => void reply.header('x-content-type-options', 'nosniff'));
   app.addHook('onResponse', async (request, reply) => logRequest(request, reply));
 
@@ -66,6 +45,13 @@ export async function createApp({ gear, namespace, tokens, logger }: AppOptions)
 
 function logRequest(request: FastifyRequest, { statusCode: status, elapsedTime }: FastifyReply): void {
   const { method, ip, caller } = request;
-  const fields = { method, path: pathOf(request), status, ms: Math.round(elapsedTime), ip, actor: caller?.name };
+  const fields = {
+    method,
+    path: pathWithoutQuery(request),
+    status,
+    ms: Math.round(elapsedTime),
+    ip,
+    actor: caller?.name,
+  };
   request.log[method === 'GET' && status < 400 ? 'debug' : 'info'](fields, 'Answered a request');
 }

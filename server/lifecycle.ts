@@ -1,7 +1,9 @@
-// What the admin server and the sidecar both do as processes: connect to Redis, listen, and stop in order on a signal.
+// What the admin server and the sidecar both do as processes: connect to Redis, watch a file, listen, and stop in
+// order on a signal.
 import type { AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import type { FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import { ConfigError } from '../client/core/errors.js';
@@ -9,6 +11,7 @@ import type { Switchgear } from '../client/gear.js';
 import { startDevRedis } from './dev-redis/index.js';
 
 const FIRST_CONNECTION_MS = 2000;
+const POLL_MS = 500;
 /** How long requests under way have to finish, once the server is told to stop. */
 const DRAIN_MS = 5000;
 const SETTING_NAMES: Record<string, string> = {
@@ -52,6 +55,40 @@ export async function startOwnRedis(cleanUps: CleanUp[]): Promise<string> {
 /** Wrong credentials stop the start. A Redis that is merely down does not. */
 export async function awaitFirstConnection(gear: Switchgear): Promise<void> {
   await Promise.race([gear.ready(), sleep(FIRST_CONNECTION_MS, undefined, { ref: false })]);
+}
+
+/**
+ * Calls `onChange` when what `readFile` gives has changed, and on SIGHUP. `readFile` must never fail.
+ * It polls, since a file watcher loses a file that is replaced, as editors and Kubernetes do.
+ */
+export function watchFile<Content>(
+  readFile: () => Content | Promise<Content>,
+  initial: Content,
+  onChange: (content: Content) => void,
+): CleanUp {
+  let handled = initial;
+  let previous = initial;
+  let isStopped = false;
+  // Reads follow one another, so that an older text never replaces a newer one.
+  let reading = Promise.resolve();
+  const read = (isAsked: boolean): void => {
+    reading = reading.then(async () => {
+      const content = await readFile();
+      // Half of a file that is being written may be valid, so a change must be read twice.
+      const hasChanged = isDeepStrictEqual(content, previous) && !isDeepStrictEqual(content, handled);
+      previous = content;
+      if (isStopped || !(isAsked || hasChanged)) return;
+      handled = content;
+      onChange(content);
+    });
+  };
+  const poll = setInterval(() => read(false), POLL_MS).unref();
+  // This stays in place, since without a listener SIGHUP would kill a process that is draining.
+  process.on('SIGHUP', () => read(true));
+  return async () => {
+    isStopped = true;
+    clearInterval(poll);
+  };
 }
 
 /** Resolves to the URL at which this machine reaches it. `portSetting` is what to change if the port is taken. */

@@ -4,9 +4,17 @@ import { type Logger, pino } from 'pino';
 import { createSwitchgear } from '../client/gear.js';
 import { createApp } from './app.js';
 import { TokenSet } from './auth.js';
-import { awaitFirstConnection, type CleanUp, drain, listen, runUntilSignal, startOwnRedis } from './lifecycle.js';
+import {
+  awaitFirstConnection,
+  type CleanUp,
+  drain,
+  listen,
+  runUntilSignal,
+  startOwnRedis,
+  watchFile,
+} from './lifecycle.js';
 import { readSettings, type ServeFlags, type Settings } from './settings.js';
-import { type Token, type TokenList, watchTokensFile } from './tokens.js';
+import { readTokensFile, type Token, type TokenList } from './tokens.js';
 
 /** Longer than an application's, since an operator would rather wait a moment than be told the outcome is unknown. */
 const REDIS_TIMEOUT_MS = 1000;
@@ -56,11 +64,11 @@ function acceptTokens({ tokens, tokenProblems, tokensFile }: Settings, logger: L
   const initial = { tokens, problems: tokenProblems };
   accept(initial);
   if (tokensFile !== undefined) {
-    const unwatch = watchTokensFile(tokensFile, initial, (list) => {
+    const reload = (list: TokenList): void => {
       accept(list);
       logger.info({ tokens: list.tokens.length }, 'Reloaded the tokens');
-    });
-    cleanUps.push(async () => unwatch());
+    };
+    cleanUps.push(watchFile(() => readTokensFile(tokensFile), initial, reload));
   }
   return accepted;
 }

@@ -1,7 +1,6 @@
 // Reads and checks the settings of the admin server and of the sidecar, from their flags and environment variables.
 import { ConfigError } from '../client/core/errors.js';
-import { parseTokens, readTokensFile, secretProblem, type Token } from './tokens.js';
-import { unquote } from './unquote.js';
+import { parseTokens, readTokensFile, secretProblem, type Token, unquote } from './tokens.js';
 
 /** The flags of `switchgear serve`. Each beats its environment variable. */
 export interface ServeFlags {
@@ -44,7 +43,7 @@ export interface Settings extends CommonSettings {
 const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 
 /** A variable that is blank counts as unset, as Compose and Helm often leave them. */
-function readerOf(env: NodeJS.ProcessEnv): (name: string) => string | undefined {
+export function readerOf(env: NodeJS.ProcessEnv): (name: string) => string | undefined {
   return (name) => unquote(env[name] ?? '') || undefined;
 }
 

@@ -1,9 +1,7 @@
-// Reads the server's tokens, from a variable or from a file that it watches. auth.ts checks requests against them.
+// Reads the server's tokens, from a variable or from a file. auth.ts checks requests against them.
 import { readFileSync, statSync } from 'node:fs';
-import { isDeepStrictEqual } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { ConfigError } from '../client/core/errors.js';
-import { unquote } from './unquote.js';
 
 export interface Token {
   name: string;
@@ -23,12 +21,17 @@ const VISIBLE_ASCII = /^[!-~]+$/;
 const MIN_SECRET_LENGTH = 16;
 const MAX_PROBLEMS = 10;
 const MAX_FILE_BYTES = 1024 * 1024;
-const POLL_MS = 500;
 
 /** One `name:role:secret`, and where it stands, such as "line 3". */
 interface TokenText {
   text: string;
   place: string;
+}
+
+/** Trims a setting, and drops the quotes around it. A Docker env file and cmd.exe both keep them in the value. */
+export function unquote(text: string): string {
+  const trimmed = text.trim();
+  return /^("[^"]*"|'[^']*')$/.test(trimmed) ? trimmed.slice(1, -1).trim() : trimmed;
 }
 
 const splitEntries = (list: string): string[] => list.split(/[,\n]/).map(unquote).filter(Boolean);
@@ -105,26 +108,4 @@ function unusable(problem: string): TokenList {
 function listOn(line: string): string {
   const withoutComment = line.replace(/(^|\s)#.*/, '').trim();
   return unquote(withoutComment.replace(/^(export +)?SWITCHGEAR_TOKENS=/, ''));
-}
-
-/**
- * Calls `onChange` when the file changes, and on SIGHUP. Returns the function that stops it.
- * It polls, since a file watcher loses a file that is replaced, as editors and Kubernetes do.
- */
-export function watchTokensFile(path: string, initial: TokenList, onChange: (list: TokenList) => void): () => void {
-  let handled = initial;
-  let previous = initial;
-  const handle = (list: TokenList): void => {
-    handled = list;
-    onChange(list);
-  };
-  const poll = setInterval(() => {
-    const list = readTokensFile(path);
-    // A file that is being written may end in half a secret, so a change must be read twice.
-    if (isDeepStrictEqual(list, previous) && !isDeepStrictEqual(list, handled)) handle(list);
-    previous = list;
-  }, POLL_MS).unref();
-  // This stays in place, since without a listener SIGHUP would kill a server that is draining.
-  process.on('SIGHUP', () => handle(readTokensFile(path)));
-  return () => clearInterval(poll);
 }

@@ -1,7 +1,7 @@
 // Calls the admin server, and turns each way that a call can fail into a cause and a fix.
 
 import type { ErrorBody, Identity, Page } from '../admin/schemas.js';
-import { unquote } from '../unquote.js';
+import { readerOf } from '../settings.js';
 
 const DEFAULT_URL = 'http://127.0.0.1:7420';
 const TIMEOUT_MS = 15_000;
@@ -44,8 +44,10 @@ export function pathOf(kind: string, name: string, ...rest: string[]): string {
   return `/v1/${kind}s/${[name, ...rest].map(encodeURIComponent).join('/')}`;
 }
 
+const readVariable = readerOf(process.env);
+
 function baseUrl(): string {
-  const given = unquote(process.env.SWITCHGEAR_URL ?? '') || DEFAULT_URL;
+  const given = readVariable('SWITCHGEAR_URL') ?? DEFAULT_URL;
   const url = URL.parse(given.includes('://') ? given : `http://${given}`);
   // The value is never quoted, since it may hold a password.
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
@@ -58,7 +60,7 @@ function baseUrl(): string {
 }
 
 export function token(): string {
-  return unquote(process.env.SWITCHGEAR_TOKEN ?? '');
+  return readVariable('SWITCHGEAR_TOKEN') ?? '';
 }
 
 export async function send(
@@ -86,7 +88,7 @@ export async function send(
   }).catch((error) => {
     throw unanswered(base, method, error.cause ?? error);
   });
-  if (!response.ok) throw await refusal(response, method);
+  if (!response.ok) throw await failureOf(response, method);
   if (endless) clearTimeout(timer);
   return response;
 }
@@ -103,7 +105,7 @@ function foreign({ status }: Response, method: string): Failure {
   return new Failure('BAD_RESPONSE', why, 'Check SWITCHGEAR_URL, and any proxy in between.');
 }
 
-async function refusal(response: Response, method: string): Promise<Failure> {
+async function failureOf(response: Response, method: string): Promise<Failure> {
   const body = (await response.json().catch(() => null)) as Partial<ErrorBody> | null;
   if (typeof body?.error?.code !== 'string') return foreign(response, method);
   const { code, message, ...details } = body.error;

@@ -30,7 +30,7 @@ export async function readPolicyFile(path: string | URL): Promise<PolicyFile> {
   }
 }
 
-/** Windows PowerShell writes UTF-16. The library that tokens.ts uses is an ES module, which Jest could not load. */
+/** Windows PowerShell writes UTF-16. `@exodus/bytes` is an ES module, which this CommonJS entry point cannot load. */
 function encodingOf(bytes: Buffer): string {
   const mark = bytes.toString('hex', 0, 2);
   if (mark === 'fffe') return 'utf-16le';

@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { yieldIfDue } from '../../client/core/timers.js';
 import { ExportDocument, ImportOptions, ImportResult, NoFields } from '../admin/schemas.js';
-import { compileValidator } from '../input.js';
+import { compileValidator } from '../http.js';
 import { MAX_EXPORT_BYTES, readExport } from '../read-export.js';
 import { answers, type Routes } from './openapi.js';
 

@@ -3,9 +3,9 @@
 // A request to `/<section>/<name>...` carries somebody else's method, path and body. It goes straight to its handler
 // in `RAW_ROUTES`, with nothing parsed or decoded. Fastify serves the rest: `/v1`, the probes and `/openapi.json`.
 import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
-import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from 'fastify';
-import { noSuchRoute, sendError } from '../errors.js';
-import { MAX_PARAM_LENGTH } from '../input.js';
+import type { FastifyBaseLogger, FastifyInstance } from 'fastify';
+import { NotFoundError } from '../admin/errors.js';
+import { createFastify } from '../http.js';
 import { describeRoutes } from '../routes/openapi.js';
 import { accessCheck } from './access.js';
 import { errorOf, refuse } from './answers.js';
@@ -30,7 +30,6 @@ const RAW_ROUTES = new Map<string | undefined, RawRoute>([
 
 const SECTION_AND_NAME = /^\/(\w+)\/([^/?]*)(.*)$/s;
 const OPEN_TO_ALL = /^\/(healthz|readyz|openapi\.json)(\?|$)/;
-const MAX_BODY_BYTES = 64 * 1024;
 /** Gateways pass on their clients' cookies, and allow more than Node's 16 KiB. */
 const MAX_HEADER_BYTES = 64 * 1024;
 /** Longer than gateways keep an idle connection, so that they never reuse one just as it is closed. */
@@ -41,20 +40,10 @@ const FAILED = errorOf(500, 'INTERNAL', "The request failed; the sidecar's log s
 
 /** The sidecar's server, not yet listening. Closing it leaves the client open. */
 export async function createSidecarApp(sidecar: Sidecar, token: string | undefined): Promise<FastifyInstance> {
-  const app = Fastify({
+  const app = createFastify({
     serverFactory: (toFastify) => serverFor(dispatcher(sidecar, token, toFastify)),
     loggerInstance: sidecar.logger as FastifyBaseLogger,
-    // A path holds a permit, a receipt or a client's query.
-    logController: new LogController({ disableRequestLogging: true }),
-    bodyLimit: MAX_BODY_BYTES,
-    return503OnClosing: false,
-    routerOptions: { maxParamLength: MAX_PARAM_LENGTH, ignoreTrailingSlash: true },
-    frameworkErrors: sendError,
   });
-  // Response schemas are for OpenAPI. A serializer made from one would drop a field that the SDK adds.
-  app.setSerializerCompiler(() => JSON.stringify);
-  app.setErrorHandler(sendError);
-  app.setNotFoundHandler(noSuchRoute);
   await describeRoutes(app, 'Switchgear sidecar', { type: 'apiKey', in: 'header', name: 'Switchgear-Token' });
 
   app.get('/healthz', () => ({ status: 'ok' }));
@@ -91,6 +80,9 @@ function dispatcher(sidecar: Sidecar, token: string | undefined, toFastify: Requ
     const name = decoded(encodedName);
     if (name === undefined) return refuse(response, BAD_NAME);
     route(sidecar, name, request, response, rest).catch((err) => {
+      if (err instanceof NotFoundError) {
+        return refuse(response, errorOf(404, err.code, err.message, { suggestions: err.suggestions }));
+      }
       sidecar.logger.error({ err }, 'A request failed');
       if (response.headersSent) response.destroy();
       else refuse(response, FAILED);

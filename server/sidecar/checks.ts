@@ -5,9 +5,8 @@ import ipaddr from 'ipaddr.js';
 import { headersOf, rateLimiter } from '../../client/integrations/http/rate-limit.js';
 import { byAddress } from '../../client/integrations/http/requests.js';
 import type { AddressRange, Check } from '../config/sections.js';
-import { suggestion } from '../config/values.js';
-import { errorOf, refusalHeaders, refuse } from './answers.js';
-import type { Sidecar } from './state.js';
+import { refusalHeaders } from './answers.js';
+import { findNamed, type Sidecar } from './state.js';
 
 type Charge = ReturnType<typeof rateLimiter<IncomingMessage, undefined>>;
 type Identify = (request: IncomingMessage) => string | undefined;
@@ -26,11 +25,7 @@ export async function answerCheck(
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
-  const check = declared.checks.get(name);
-  if (check === undefined) {
-    const hint = suggestion(name, [...declared.checks.keys()]);
-    return refuse(response, errorOf(404, 'NOT_FOUND', `There is no check named ${JSON.stringify(name)}${hint}`));
-  }
+  const check = findNamed('check', name, declared.checks);
   const rejection = await (charges.get(check) ?? chargeFor(check))(request, undefined, neverReviewed);
   const headers = headersOf(request);
   // nginx cannot reuse the connection after an answer with a body.

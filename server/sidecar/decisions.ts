@@ -9,17 +9,14 @@ import { type Runtime, runtimeOf } from '../../client/fleet/runtime.js';
 import { type BreakerPermit, type BulkheadPermit, OverloadedError, type TakeOptions } from '../../client/index.js';
 import { errorAnswer, type HttpAnswer, JSON_TYPE } from '../../client/integrations/http/answers.js';
 import { NotFoundError } from '../admin/errors.js';
-import { closeNames } from '../config/values.js';
-import { sendError } from '../errors.js';
-import { readInput } from '../input.js';
+import { Nullable } from '../admin/schemas.js';
+import { readInput, sendError } from '../http.js';
 import { answers, type Routes } from '../routes/openapi.js';
 import { errorOf, refusalHeaders } from './answers.js';
-import { OUTCOMES, type PermitEnd } from './permits.js';
-import type { Sidecar } from './state.js';
+import { findNamed, OUTCOMES, type PermitEnd, type Sidecar } from './state.js';
 
 // The SDK checks bounds and rule names. These schemas say what a body may hold.
 
-const Nullable = <Schema extends TSchema>(schema: Schema) => Type.Union([schema, Type.Null()]);
 /** JSON rounds a larger number, so two subjects would become one. */
 const Subject = Type.Union([
   Type.String(),
@@ -102,7 +99,7 @@ export function decisionRoutes(scope: FastifyInstance, sidecar: Sidecar): void {
 
 function limiterRoutes(app: Routes, sidecar: Sidecar): void {
   const { receipts } = sidecar;
-  const limiterNamed = (name: string) => named('limiter', name, sidecar.declared.limiters);
+  const limiterNamed = (name: string) => findNamed('limiter', name, sidecar.declared.limiters);
 
   const charges = [
     ['take', 'Charge a subject, if it is within its limit', {}],
@@ -175,7 +172,7 @@ function permitRoutes(app: Routes, sidecar: Sidecar): void {
       { ...permitFields, probe: Type.Boolean() },
     ),
     ({ params: { name }, body: { subject } }, reply) => {
-      const breaker = named('breaker', name, sidecar.declared.breakers);
+      const breaker = findNamed('breaker', name, sidecar.declared.breakers);
       const circuit = subject === undefined ? breaker : breaker.for(subject);
       const policy = registry.find('breaker', name) as BreakerPolicy;
       return grant(
@@ -191,7 +188,7 @@ function permitRoutes(app: Routes, sidecar: Sidecar): void {
     '/v1/bulkheads/:name/acquire',
     route('name', ['acquireBulkhead', 'Wait for a permit'], bulkheadFields, permitFields),
     ({ params: { name }, body: { subject, priority, tenant, ...cap } }, reply) => {
-      const bulkhead = named('bulkhead', name, sidecar.declared.bulkheads);
+      const bulkhead = findNamed('bulkhead', name, sidecar.declared.bulkheads);
       // A cap without a subject is refused, as a missing subject.
       const isWhole = subject === undefined && Object.keys(cap).length === 0;
       const semaphore = isWhole ? bulkhead : bulkhead.for(subject as string, cap);
@@ -222,15 +219,6 @@ function permitRoutes(app: Routes, sidecar: Sidecar): void {
       const end = await permits.release(params.permit, body.outcome);
       return end === undefined ? {} : sendAnswer(reply, notHeld(end));
     },
-  );
-}
-
-function named<Policy>(kind: string, name: string, declared: Map<string, Policy>): Policy {
-  const policy = declared.get(name);
-  if (policy !== undefined) return policy;
-  throw new NotFoundError(
-    `${kind} named ${JSON.stringify(name)} under \`${kind}s\` in the policy file`,
-    closeNames(name, [...declared.keys()]),
   );
 }
 

@@ -2,18 +2,23 @@
 // This file is the process. app.ts has its routes, and ../config reads the file.
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isDeepStrictEqual } from 'node:util';
 import { type Logger, pino } from 'pino';
 import { createSwitchgear } from '../../client/index.js';
 import { type PolicyFile, parsePolicies, readPolicyFile } from '../config/file.js';
 import { declarePolicies } from '../config/sections.js';
-import { awaitFirstConnection, type CleanUp, drain, listen, runUntilSignal, startOwnRedis } from '../lifecycle.js';
+import {
+  awaitFirstConnection,
+  type CleanUp,
+  drain,
+  listen,
+  runUntilSignal,
+  startOwnRedis,
+  watchFile,
+} from '../lifecycle.js';
 import { readSidecarSettings, type SidecarFlags, type SidecarSettings } from '../settings.js';
 import { createSidecarApp } from './app.js';
-import { Permits } from './permits.js';
-import { newReceipts, type Sidecar } from './state.js';
+import { createSidecar, type Sidecar } from './state.js';
 
-const POLL_MS = 500;
 /** The whole shutdown fits in the 30 s that Kubernetes allows by default. */
 const SHUTDOWN_MS = 25_000;
 /** Of that, how long callers have to give back their permits and receipts. */
@@ -37,19 +42,14 @@ async function start(path: string, settings: SidecarSettings, logger: Logger, cl
   const gear = createSwitchgear({ redis, namespace, timeoutMs, replica, logger });
   cleanUps.push(gear.close);
 
-  const sidecar: Sidecar = {
-    gear,
-    logger,
-    declared: gear.redeclare(() => declarePolicies(gear, policies)),
-    permits: new Permits(),
-    receipts: newReceipts(),
-    isFileBad: false,
-    isRedisDown: false,
-    isStopping: false,
-  };
-  gear.on('degraded', () => Object.assign(sidecar, { isRedisDown: true }));
-  gear.on('recovered', () => Object.assign(sidecar, { isRedisDown: false }));
-  cleanUps.push(watchFile(path, file, (changed) => reload(sidecar, changed)));
+  const sidecar = createSidecar(gear, logger, policies);
+  cleanUps.push(
+    watchFile(
+      () => readPolicyFile(path),
+      file,
+      (changed) => reload(sidecar, changed),
+    ),
+  );
   await awaitFirstConnection(gear);
 
   const app = await createSidecarApp(sidecar, token);
@@ -73,36 +73,6 @@ function reload(sidecar: Sidecar, file: PolicyFile): void {
     sidecar.isFileBad = true;
     logger.error({ problem: (error as Error).message }, 'The policy file has a problem, so the old policies stay');
   }
-}
-
-/**
- * Calls `onChange` when the file changes, and on SIGHUP. Returns the function that stops it.
- * It polls, since a file watcher loses a file that is replaced, as editors and Kubernetes do.
- */
-function watchFile(path: string, initial: PolicyFile, onChange: (file: PolicyFile) => void): CleanUp {
-  let handled = initial;
-  let previous = initial;
-  let isStopped = false;
-  // Reads follow one another, so that an older text never replaces a newer one.
-  let reading = Promise.resolve();
-  const read = (isAsked: boolean): void => {
-    reading = reading.then(async () => {
-      const file = await readPolicyFile(path);
-      // Half of a file that is being written may be valid, so a change must be read twice.
-      const hasChanged = isDeepStrictEqual(file, previous) && !isDeepStrictEqual(file, handled);
-      previous = file;
-      if (isStopped || !(isAsked || hasChanged)) return;
-      handled = file;
-      onChange(file);
-    });
-  };
-  const poll = setInterval(() => read(false), POLL_MS).unref();
-  // This stays in place, since without a listener SIGHUP would kill a sidecar that is draining.
-  process.on('SIGHUP', () => read(true));
-  return async () => {
-    isStopped = true;
-    clearInterval(poll);
-  };
 }
 
 /** A service is stopped together with its sidecar, and must still reach it to end the work that it has begun. */

@@ -11,12 +11,11 @@ import { discard } from '../../client/core/responses.js';
 import { errorAnswer, type HttpAnswer } from '../../client/integrations/http/answers.js';
 import { timeout } from '../../client/policies/timeout.js';
 import type { Upstream } from '../config/sections.js';
-import { suggestion } from '../config/values.js';
 import { TOKEN_HEADER } from './access.js';
 import { errorOf, REFUSAL_HEADER, refuse } from './answers.js';
-import type { Sidecar } from './state.js';
+import { findNamed, type Sidecar } from './state.js';
 
-type Answer = Omit<Dispatcher.ResponseData, 'body'> & { body: Readable };
+type UpstreamResponse = Omit<Dispatcher.ResponseData, 'body'> & { body: Readable };
 
 /** A body is kept for retries only within both of these: its own size, and that of all that are kept at once. */
 const MAX_KEPT_BYTES = 1024 * 1024;
@@ -43,18 +42,14 @@ export async function proxyRequest(
   response: ServerResponse,
   rest: string,
 ): Promise<void> {
-  const upstream = declared.upstreams.get(name);
-  if (upstream === undefined) {
-    const hint = suggestion(name, [...declared.upstreams.keys()]);
-    return refuse(response, errorOf(404, 'NOT_FOUND', `There is no upstream named ${JSON.stringify(name)}${hint}`));
-  }
+  const upstream = findNamed('upstream', name, declared.upstreams);
   const path = pathWithin(upstream.url.pathname, rest);
   if (path === undefined) return refuse(response, BAD_PATH);
   const encoding = request.headers['transfer-encoding'];
   if (encoding !== undefined && encoding.toLowerCase() !== 'chunked') return refuse(response, BAD_ENCODING);
 
   const hangUp = hangUpOf(request.socket);
-  let answer: Answer | undefined;
+  let answer: UpstreamResponse | undefined;
   try {
     answer = await send(upstream, path, request, hangUp);
     relay(answer, response, hangUp, pauseMsOf(upstream));
@@ -95,7 +90,12 @@ function hangUpOf(socket: Socket): AbortSignal {
 
 // The request
 
-async function send(upstream: Upstream, path: string, request: IncomingMessage, signal: AbortSignal): Promise<Answer> {
+async function send(
+  upstream: Upstream,
+  path: string,
+  request: IncomingMessage,
+  signal: AbortSignal,
+): Promise<UpstreamResponse> {
   const { url, settings } = upstream;
   const { method = 'GET' } = request;
   const ownKey = request.headers['idempotency-key'] as string | undefined;
@@ -132,7 +132,7 @@ async function send(upstream: Upstream, path: string, request: IncomingMessage, 
 }
 
 /** A 304 may state the length of the body that it leaves out. undici takes that for a body that was cut off. */
-function withoutAbsentBody(answer: Dispatcher.ResponseData): Answer {
+function withoutAbsentBody(answer: Dispatcher.ResponseData): UpstreamResponse {
   if (answer.statusCode !== 304) return answer;
   answer.body.on('error', () => {}).resume();
   return { ...answer, body: Readable.from([]) };
@@ -229,7 +229,7 @@ function responseHeaders(headers: IncomingHttpHeaders): (string | string[])[] {
 
 // The response
 
-function relay(answer: Answer, response: ServerResponse, hangUp: AbortSignal, pauseMs: number): void {
+function relay(answer: UpstreamResponse, response: ServerResponse, hangUp: AbortSignal, pauseMs: number): void {
   const { statusCode, headers, body } = answer;
   hangUp.throwIfAborted();
   response.writeHead(statusCode, responseHeaders(headers));

@@ -51,7 +51,7 @@ test.concurrent('a request cannot change the host or leave the base path', async
   }
   expect((await send(`/upstreams/pay@${other.host}/`)).status).toBe(404);
   expect((await send(`${other.url}/upstreams/pay`)).status).toBe(404);
-  expect((await send('/upstreams/pai/a')).body.error.message).toMatch('Did you mean pay?');
+  expect((await send('/upstreams/pai/a')).body.error.message).toMatch('Did you mean "pay"?');
   expect(mock.seen).toEqual([]);
 
   const paths = {

@@ -49,7 +49,7 @@ test.concurrent('a check shares its limit with Node, whatever the method, path a
   }
   expect(await send('/checks/kye')).toMatchObject({
     status: 404,
-    body: { error: { message: expect.stringContaining('Did you mean key') } },
+    body: { error: { message: expect.stringContaining('Did you mean "key"'), suggestions: ['key'] } },
   });
 
   await admin.limiters.patch('api', { options: { shadow: true } });
