@@ -52,12 +52,12 @@ export interface Policies {
 }
 
 const HeaderName = Type.String({ pattern: "^[\\w!#$%&'*+.^`|~-]+$" });
-const Identity = Type.Union([Type.Literal('address'), Strict({ header: HeaderName })]);
+const SubjectSource = Type.Union([Type.Literal('address'), Strict({ header: HeaderName })]);
 
 const CheckSchema = Strict({
   limiter: Type.String(),
-  subject: Identity,
-  member: Type.Optional(Identity),
+  subject: SubjectSource,
+  member: Type.Optional(SubjectSource),
   trustedProxies: Type.Optional(Type.Array(Type.String())),
   refusalStatus: Type.Optional(Type.Union([Type.Literal(403), Type.Literal(429)])),
 } satisfies Record<keyof CheckOptions, TSchema>);
@@ -101,7 +101,7 @@ export interface Upstream extends StreamingUpstream {
   url: URL;
 }
 
-/** A file's entries as they run, by name. */
+/** A file's entries as they run, by name. An upstream's limiter, breaker and bulkhead are listed with the others. */
 export interface Declared {
   limiters: Map<string, Limiter>;
   breakers: Map<string, Breaker>;
@@ -113,13 +113,19 @@ export interface Declared {
 /** Throws a `ConfigError` whose field is a path from the top of the file. */
 export function declarePolicies(gear: Switchgear, policies: Policies): Declared {
   const limiters = declareEach('limiters', policies.limiters, gear.limiter);
-  return {
-    limiters,
-    breakers: declareEach('breakers', policies.breakers, gear.breaker),
-    bulkheads: declareEach('bulkheads', policies.bulkheads, gear.bulkhead),
-    upstreams: declareEach('upstreams', policies.upstreams, (name, options) => declareUpstream(gear, name, options)),
-    checks: declareEach('checks', policies.checks, (name, options) => declareCheck(name, options, limiters)),
-  };
+  const breakers = declareEach('breakers', policies.breakers, gear.breaker);
+  const bulkheads = declareEach('bulkheads', policies.bulkheads, gear.bulkhead);
+  const upstreams = declareEach('upstreams', policies.upstreams, (name, options) =>
+    declareUpstream(gear, name, options),
+  );
+  // The same options give the same handle, so these are the upstream's own policies.
+  for (const [name, { settings }] of upstreams) {
+    if (settings.limiter) limiters.set(name, gear.limiter(name, settings.limiter));
+    if (settings.breaker) breakers.set(name, gear.breaker(name, settings.breaker));
+    if (settings.bulkhead) bulkheads.set(name, gear.bulkhead(name, settings.bulkhead));
+  }
+  const checks = declareEach('checks', policies.checks, (name, options) => declareCheck(name, options, limiters));
+  return { limiters, breakers, bulkheads, upstreams, checks };
 }
 
 function declareEach<Options, Entry>(

@@ -27,7 +27,7 @@ export async function lockDataDir(dataDir: string): Promise<() => void> {
     if (holder === undefined) break;
     if (holder === process.pid || performance.now() > deadline) {
       throw new Error(
-        `Another server (process ${holder}) is using ${dataDir}. Stop it, or use another data directory.`,
+        `Another server (process ${holder}) is using ${dataDir}. Stop it, or set REDIS_URL to the Redis that it printed.`,
       );
     }
     await sleep(50);

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Logger, pino } from 'pino';
 import { createSwitchgear } from '../../client/index.js';
 import { type PolicyFile, parsePolicies, readPolicyFile } from '../config/file.js';
-import { declarePolicies } from '../config/sections.js';
+import { declarePolicies, type Policies } from '../config/sections.js';
 import {
   awaitFirstConnection,
   type CleanUp,
@@ -24,19 +24,32 @@ const SHUTDOWN_MS = 25_000;
 /** Of that, how long callers have to give back their permits and receipts. */
 const GIVE_BACK_MS = 20_000;
 
+/** The policy file, as it was at the start. */
+interface Source {
+  path: string;
+  file: PolicyFile;
+  policies: Policies;
+}
+
 /** Resolves once the sidecar listens. It then runs until SIGTERM or SIGINT, and lets the process exit. */
 export async function runSidecar(flags: SidecarFlags): Promise<void> {
   const settings = readSidecarSettings(flags, process.env);
   const logger = pino({ level: settings.logLevel });
-  const banner = await runUntilSignal(logger, (cleanUps) => start(flags.config, settings, logger, cleanUps));
+  // Checked first, or `runUntilSignal` would report a stray `redis:` in the file as a mistake in REDIS_URL.
+  const file = await readPolicyFile(flags.config);
+  const source = { path: flags.config, file, policies: parsePolicies(file) };
+  const banner = await runUntilSignal(logger, (cleanUps) => start(source, settings, logger, cleanUps));
   if (flags.dev) process.stdout.write(banner);
 }
 
 /** Resolves to what `--dev` prints. */
-async function start(path: string, settings: SidecarSettings, logger: Logger, cleanUps: CleanUp[]): Promise<string> {
+async function start(
+  { path, file, policies }: Source,
+  settings: SidecarSettings,
+  logger: Logger,
+  cleanUps: CleanUp[],
+): Promise<string> {
   const { namespace, timeoutMs, host, port, token, redisUrl } = settings;
-  const file = await readPolicyFile(path);
-  const policies = parsePolicies(file);
   const redis = redisUrl ?? (await startOwnRedis(cleanUps));
   const replica = `${hostname()}:${process.pid} (sidecar)`;
   const gear = createSwitchgear({ redis, namespace, timeoutMs, replica, logger });

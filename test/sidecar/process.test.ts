@@ -107,6 +107,12 @@ test.concurrent('with a token, all but the probes need it, and it is never logge
   expect(output()).not.toMatch(/sidecar-secret/i);
 });
 
+test.concurrent('a setting that is put in the policy file is reported as a mistake in the file', async () => {
+  await expect(startSidecar(`namespace: shop${policies()}`)).rejects.toThrow(
+    /^error: [\w-]+\.yaml, line 1: namespace is not a known field/,
+  );
+});
+
 test("any address but loopback needs a token, and the service's PORT and HOST are not the sidecar's", () => {
   const env = { REDIS_URL: 'redis://127.0.0.1', PORT: '80', HOST: '0.0.0.0' };
   expect(readSidecarSettings({}, env)).toMatchObject({ host: '127.0.0.1', port: 7422, token: undefined });

@@ -1,5 +1,6 @@
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
+import { freePort } from '../../server/dev-redis/port.js';
 import { allowConcurrentTests, poll } from '../support/concurrent.js';
 import { connect } from '../support/gear.js';
 import { startSidecar } from './support.js';
@@ -168,4 +169,29 @@ checks:
   await rewrite(file('{}'));
   expect((await post(`/v1/receipts/${receipt}/settle`, { cost: 1 })).status).toBe(200);
   expect((await post('/v1/limiters/api/peek', { subject: 'cy', cost: 0 })).body.remaining).toBe(1);
+});
+
+test.concurrent("an upstream's breaker, limiter and bulkhead serve decisions too, and follow a reload", async () => {
+  const port = await freePort();
+  const file = (breaker) => `
+upstreams:
+  pay:
+    url: http://127.0.0.1:${port}
+    breaker: ${breaker}
+    limiter: { algorithm: fixed-window, limit: 2, windowMs: 1h }
+    bulkhead: { maxConcurrent: 1, maxQueue: 0 }
+`;
+  const { send, post, rewrite } = await startSidecar(file('{}'));
+  expect((await post('/v1/limiters/pay/take', { subject: 'all' })).body.remaining).toBe(1);
+  const held = (await post('/v1/bulkheads/pay/acquire')).body;
+  expect((await send('/upstreams/pay')).headers['switchgear-refusal']).toBe('BULKHEAD_FULL');
+  await post(`/v1/permits/${held.permit}/release`);
+
+  await rewrite(file('{ trip: { consecutiveFailures: 1 }, openMs: 1h }'));
+  const { permit } = (await post('/v1/breakers/pay/acquire')).body;
+  await post(`/v1/permits/${permit}/release`, { outcome: 'failure' });
+  expect((await send('/upstreams/pay')).headers['switchgear-refusal']).toBe('CIRCUIT_OPEN');
+
+  await rewrite(file('false'));
+  expect((await post('/v1/breakers/pay/acquire')).status).toBe(404);
 });
