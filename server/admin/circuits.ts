@@ -10,7 +10,7 @@ import {
   withBreakerHold,
 } from '../../client/breaker/record.js';
 import * as script from '../../client/breaker/script.js';
-import { StateMachine } from '../../client/breaker/state-machine.js';
+import { recordAt } from '../../client/breaker/state-machine.js';
 import type { BreakerStatus } from '../../client/breaker/types.js';
 import { validate } from '../../client/core/validate.js';
 import { scripts } from '../../client/redis/scripts.generated.js';
@@ -52,7 +52,7 @@ export async function readCircuit(
   { historyLength = 0, all }: { historyLength?: number; all?: AllSubjectsRecord } = {},
 ): Promise<CircuitReading> {
   const { now, record, history } = await script.read(store, runtime.keys.of('breaker', name, subject), historyLength);
-  const own = record && new StateMachine(record).advance(now).record;
+  const own = record && recordAt(record, now);
   const status = statusOf(name, subject, subject === undefined ? own : underAllSubjects(own, all, now));
   return {
     status,
@@ -90,7 +90,7 @@ export async function readAllSubjects({ runtime, store }: AdminContext, name: st
     script.readAllSubjects(store, script.allSubjectsKey(runtime, name)),
     script.read(store, runtime.keys.of('breaker', name)),
   ]);
-  return withBreakerHold(all, record && new StateMachine(record).advance(now).record.hold, now);
+  return withBreakerHold(all, record && recordAt(record, now).hold, now);
 }
 
 /** One page of the subjects that are listed as open or as held, in the order of their encoded names. */

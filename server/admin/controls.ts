@@ -90,15 +90,16 @@ export function misfit(
   policy: StoredPolicy,
   { limits, plan }: { limits?: OverrideBody['limits'] | undefined; plan?: string | undefined },
 ): ConfigError | undefined {
-  if (plan !== undefined) return errorUnlessOneFits(policy, 'plan', (ruleSet) => rulesOfPlan(ruleSet, plan));
+  if (plan !== undefined) return errorOfRules(policy, 'plan', (ruleSet) => rulesOfPlan(ruleSet, plan));
   if (limits === undefined) return undefined;
   if (Object.keys(limits).length === 0) return new ConfigError('limits', 'must name at least one rule');
   const [empty] = Object.entries(limits).find(([, numbers]) => Object.keys(numbers).length === 0) ?? [];
   if (empty !== undefined) return new ConfigError(`limits.${empty}`, 'must set limit, windowMs or burst');
-  return errorUnlessOneFits(policy, 'limits', ({ rules }) => applyLimits(rules, checkLimits(rules, limits)));
+  return errorOfRules(policy, 'limits', ({ rules }) => applyLimits(rules, checkLimits(rules, limits)));
 }
 
-function errorUnlessOneFits(
+/** What `check` throws, unless it passes for the rules of at least one declaration. */
+function errorOfRules(
   policy: StoredPolicy,
   field: string,
   check: (ruleSet: RuleSet) => unknown,

@@ -17,7 +17,7 @@ import type { AdminKind } from './policy.js';
 import { ExportDocument, ExportEntry } from './schemas.js';
 import { describeControls, readControl, type SubjectTarget } from './usage.js';
 
-export const KINDS: Record<PolicyKind, AdminKind> = { breaker: breakers, limiter: limiters, bulkhead: bulkheads };
+export const ADMIN_KINDS: Record<PolicyKind, AdminKind> = { breaker: breakers, limiter: limiters, bulkhead: bulkheads };
 
 /** The Redis that made the export may have had a clock that ran ahead of this one. */
 const CLOCK_MARGIN_MS = 86_400_000;
@@ -196,7 +196,7 @@ function checkValues(entry: ExportEntry, at: string, now: number): void {
 }
 
 function checkOption({ kind, path = [], value = 0 }: ExportEntry, at: string): void {
-  const known = KINDS[kind].optionNames ?? [];
+  const known = ADMIN_KINDS[kind].optionNames ?? [];
   if (!known.includes(path.at(-1) as string)) {
     throw new ConfigError(`${at}.path`, `is not an option of a ${kind} (known: ${known.join(', ')})`);
   }

@@ -191,8 +191,10 @@ function isSameHold(hold: Hold, expected: Command['expectedHold']): boolean {
   return expected?.type === hold.type && expected.since === hold.since;
 }
 
-/** The client's own breakers follow before this resolves. */
-/** With `tripEndedAt`, the log says that the outage ended then, and not with this command. */
+/**
+ * The client's own breakers follow before this resolves. With `tripEndedAt`, the log says that the outage ended then,
+ * and not with this command.
+ */
 async function changeCircuit(
   { runtime, store }: AdminContext,
   { name, subject }: CircuitTarget,

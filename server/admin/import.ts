@@ -10,7 +10,7 @@ import { audited } from './audit.js';
 import { countReplicas, type Roster, readPolicy, readRoster, type SignedField, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { misfit, updateControlMark, writeControl } from './controls.js';
-import { checkExport, isHold, KINDS, patchEntries, placeOf, readControlEntries, readHoldEntries } from './export.js';
+import { checkExport, isHold, ADMIN_KINDS, patchEntries, placeOf, readControlEntries, readHoldEntries } from './export.js';
 import { finishCommand, sendCommand } from './holds.js';
 import { followPatches, optionsOf, writePatch } from './patches.js';
 import { patchError } from './policy.js';
@@ -39,7 +39,7 @@ export async function importAll(context: AdminContext, document: unknown, given:
   // A heartbeat notices any loss of data so far, so that it is not taken for a loss during the import.
   if (!dryRun) await context.runtime.heartbeat?.beat();
   const roster = await readRoster(context);
-  const items = await plan(context, roster, entries, { ...options, exportedAt }, now);
+  const items = await previewImport(context, roster, entries, { ...options, exportedAt }, now);
 
   if (!dryRun) {
     try {
@@ -58,7 +58,7 @@ export async function importAll(context: AdminContext, document: unknown, given:
 const isChange = ({ outcome }: ImportedEntry): boolean => outcome === 'restored' || outcome === 'replaced';
 
 /** What each entry would do. This writes nothing. */
-async function plan(
+async function previewImport(
   context: AdminContext,
   roster: Roster,
   entries: ExportEntry[],
@@ -163,7 +163,7 @@ function warningFor({ type, kind, name, limits, plan }: ExportEntry, policy: Sto
   const named = `${kind} ${JSON.stringify(name)}`;
   if (countReplicas(declarations) === 0) return `No live replica declares ${named} yet`;
   if (type === 'patch') {
-    const error = declarations.map(({ options }) => patchError(KINDS[kind], options, patch)).find(Boolean);
+    const error = declarations.map(({ options }) => patchError(ADMIN_KINDS[kind], options, patch)).find(Boolean);
     return error ? `Replicas will ignore the patch of ${named}: ${error.message}` : null;
   }
   const error = misfit(policy, { limits, plan });
@@ -209,7 +209,7 @@ async function restorePatch(context: AdminContext, changes: Group<ImportedEntry>
   });
 }
 
-/** Restores a hold, override or ban, with an audit record of its own. */
+/** Restores any entry but a patch, with an audit record of its own. */
 async function restoreOne(context: AdminContext, change: ImportedEntry, reason?: string): Promise<void> {
   const { entry, replaced } = change;
   const { type, kind, name, subject, allSubjects, by, expiresAt } = entry;
@@ -222,7 +222,7 @@ async function restoreOne(context: AdminContext, change: ImportedEntry, reason?:
   }).catch((error) => keepAfterConflict(context, change, error));
 }
 
-/** Restores one policy's holds, overrides and bans, with one audit record for them all. */
+/** Restores one policy's entries, apart from its patch, with one audit record for them all. */
 async function restoreMany(context: AdminContext, changes: Group<ImportedEntry>, reason?: string): Promise<void> {
   const { kind, name } = changes[0].entry;
   const body = { reason, entries: changes.length };
@@ -242,7 +242,7 @@ async function keepAfterConflict(context: AdminContext, change: ImportedEntry, e
   keep(change, await readPresent(context, change.entry));
 }
 
-/** Throws `CONFLICT` unless the entry's place still has what the plan found there. */
+/** Throws `CONFLICT` unless the entry's place still has what `previewImport` found there. */
 async function writeEntry(context: AdminContext, { entry, replaced }: ImportedEntry): Promise<void> {
   const { type, name, subject, allSubjects, limits, plan, at } = entry;
   const provenance = {

@@ -25,13 +25,13 @@ const MAX_CANDIDATES = 512;
 export const limiters: AdminKind<LimiterSettings> = {
   ...limiterKind,
   name: 'limiter',
-  withDefaults({ options, settings: { ruleSet, consistency, shadow, whenRedisDown } }) {
+  withDefaults({ options, settings: { ruleSet, ...others } }) {
     const rules = Object.fromEntries(ruleSet.rules.map((rule) => [rule.name, optionsOfRule(rule)]));
     const asDeclared = 'rules' in options ? { rules } : rules.default;
     const { plans } = options as LimiterOptions;
     const { blockMs, maxBlockMs } = ruleSet;
     const lockouts = { blockMs, ...(maxBlockMs > 0 && { maxBlockMs }) };
-    return { ...asDeclared, ...(plans && { plans }), ...lockouts, consistency, shadow, whenRedisDown };
+    return { ...asDeclared, ...(plans && { plans }), ...lockouts, ...others };
   },
   /** `limit` and `rules.default.limit` are one option, and so are a plan's `limit` and `default.limit`. */
   respell(path, declaration) {

@@ -18,7 +18,7 @@ export interface Running<Settings> {
 /** The SDK's own account of breakers, limiters or bulkheads, with what only operators need. */
 export interface AdminKind<Settings = unknown> extends Kind<Settings> {
   readonly name: PolicyKind;
-  /** The options with their defaults, in the form that they were declared in. */
+  /** The options in the form that they were declared in. Every default comes from the SDK's own `settings`. */
   withDefaults(running: Running<Settings>): object;
   /** For options that have two spellings: the one that this declaration uses. */
   respell?(path: string[], declaration: object): string[];

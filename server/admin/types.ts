@@ -86,7 +86,7 @@ export interface LimiterAdmin extends PolicyAdmin<LimiterInfo, LimiterInfo> {
   get(name: string, options?: TrafficQuery): Promise<LimiterInfo>;
   /** One subject's decision, with nothing spent. */
   usage(name: string, subject: Subject, options?: OfMember): Promise<Usage>;
-  /** Forgets usage and lockout. An override or ban stays. */
+  /** Forgets usage and lockout. An override, ban or assigned plan stays. */
   clearUsage(name: string, subject: Subject, options?: ChangeBody & OfMember): Promise<Usage>;
   /** Gives one subject its own limits, which beat its plan. A temporary override lies over a permanent one. */
   override(name: string, subject: Subject, change: OverrideBody): Promise<Usage>;

@@ -52,6 +52,20 @@ describe.concurrent.each(sharedStores)('on $name', (store) => {
     });
   });
 
+  test('the options that operators see have all that was declared, and defaults, and nothing else', async () => {
+    const { admin, gear } = await setUp(store);
+    const shared = { shadow: true, whenRedisDown: 'deny' } as const;
+    const limiter = { ...FIVE_A_MINUTE, blockMs: 1, maxBlockMs: 2, topSubjects: false, warnAt: 0.5, ...shared };
+    const bulkhead = { maxConcurrent: 2, order: 'fair', adaptive: true, ...shared } as const;
+    gear.limiter('api', limiter);
+    gear.bulkhead('db', bulkhead);
+    await gear.ready();
+
+    expect((await admin.limiters.get('api')).options).toEqual({ ...limiter, consistency: 'strict' });
+    const defaults = { maxQueue: 100, maxWaitMs: 10_000, leaseMs: 10_000, maxHoldMs: 600_000, minConcurrent: 1 };
+    expect((await admin.bulkheads.get('db')).options).toEqual({ ...bulkhead, ...defaults });
+  });
+
   test('a name is known for as long as it has operator state, which can be cleared with no declaration left', async () => {
     const { admin, gear, own, namespace } = await setUp(store);
     gear.breaker('payments');

@@ -58,7 +58,10 @@ export const AuditQuery = Strict({
   actor: Type.Optional(Type.String()),
   partial: Type.Optional(Type.Boolean({ description: 'name, subject and actor match any part, in either case' })),
 });
-/** A page of the audit log. `kind` and `name`, which go together, keep one policy's records. The filters match exactly, unless `partial`. */
+/**
+ * A page of the audit log. `kind` and `name`, which go together, keep one policy's records. The filters match exactly,
+ * unless `partial`.
+ */
 export type AuditQuery = Static<typeof AuditQuery>;
 
 export const AuditRecord = Type.Object({
