@@ -10,7 +10,15 @@ import { audited } from './audit.js';
 import { countReplicas, type Roster, readPolicy, readRoster, type SignedField, type StoredPolicy } from './catalog.js';
 import type { AdminContext } from './context.js';
 import { misfit, updateControlMark, writeControl } from './controls.js';
-import { checkExport, isHold, ADMIN_KINDS, patchEntries, placeOf, readControlEntries, readHoldEntries } from './export.js';
+import {
+  ADMIN_KINDS,
+  checkExport,
+  isHold,
+  patchEntries,
+  placeOf,
+  readControlEntries,
+  readHoldEntries,
+} from './export.js';
 import { finishCommand, sendCommand } from './holds.js';
 import { followPatches, optionsOf, writePatch } from './patches.js';
 import { patchError } from './policy.js';

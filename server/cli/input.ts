@@ -82,10 +82,10 @@ export function bodyOf({ reason, for: term }: Flags): object {
 }
 
 /** A dotted path, and its value: `null` takes it out of a patch. */
-export type Assignment = [path: string, value: number | boolean | null];
+export type Edit = [path: string, value: number | boolean | null];
 
 /** Reads `option=value`. */
-export function parseAssignment(typed: string): Assignment {
+export function parseEdit(typed: string): Edit {
   const [, path, text] = /^\s*(.+?)\s*=\s*([^=]+?)\s*$/s.exec(typed) ?? [];
   if (!path || !text) throw new Failure('USAGE', `${quoted(typed)} is not option=value`, 'Write it like limit=100.');
   if (/^(true|false)$/i.test(text)) return [path, text.toLowerCase() === 'true'];
@@ -110,8 +110,8 @@ export function rulePath(path: string): string {
   return path.includes('.') && !/^rules\..+\./s.test(path) ? `rules.${path}` : path;
 }
 
-/** The assignments as nested options. The name of a rule, or of one of `plans`, may itself hold dots. */
-export function optionsOf(assignments: readonly Assignment[], plans: string[] = []): Record<string, unknown> {
+/** The edits as nested options. The name of a rule, or of one of `plans`, may itself hold dots. */
+export function optionsOf(edits: readonly Edit[], plans: string[] = []): Record<string, unknown> {
   const longestFirst = plans.toSorted((a, b) => b.length - a.length);
   function stepsOf(path: string): string[] {
     const plan = longestFirst.find((name) => `${path}.`.startsWith(`plans.${name}.`));
@@ -119,5 +119,5 @@ export function optionsOf(assignments: readonly Assignment[], plans: string[] = 
     const ruleAndOption = path.slice(`plans.${plan}.`.length).split(/\.(?=[^.]+$)/s);
     return ['plans', plan, ...ruleAndOption.filter(Boolean)];
   }
-  return nest(assignments.map(([path, value]) => [stepsOf(path), value]));
+  return nest(edits.map(([path, value]) => [stepsOf(path), value]));
 }

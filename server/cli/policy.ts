@@ -1,26 +1,24 @@
 // What the commands of all three kinds of policy share: how a status is laid out, and how policies are listed.
 import type { Command } from 'commander';
-import type { PatchedField, PolicyInfo, ReplicaList, VanishedReplica } from '../admin/schemas.js';
-import { ago, author, ending, joinPresent, number, shorten, shortList } from '../describe/format.js';
+import type { PolicyInfo, ReplicaList, VanishedReplica } from '../admin/schemas.js';
+import { ago, joinPresent, number, shortList, signedText, withReason } from '../describe/format.js';
 import { notReachedText } from '../describe/patches.js';
 import { caveatsOf, statusOf } from '../describe/policy.js';
 import { VANISHED_MEANING, vanishedFrom } from '../describe/replicas.js';
 import { settingsText } from '../describe/settings.js';
 import {
+  type InfoByKind,
   type Kind,
   NOTHING_STORED,
   needsAttention,
-  type Policies,
   type Status,
   type Target,
 } from '../describe/status.js';
 import { call, Failure, list, pathOf } from './api.js';
 import { type Flags, reading } from './input.js';
 import { say, show } from './output.js';
-import { facts, joined, Line, type Part, quoted, sections, shellWord, styled, table, timestamp } from './terminal.js';
+import { facts, joined, Line, type Part, sections, shellWord, styled, table, timestamp } from './terminal.js';
 
-/** The audit log and `--json` have the whole reason. */
-const REASON_LENGTH = 120;
 const COLOURS = { bad: 'red', warn: 'yellow', note: 'yellow', ok: 'green', idle: 'dim' } as const;
 
 /** The words of a state that needs attention are in capitals, so that it stands out without colour too. */
@@ -29,16 +27,13 @@ export function badge(status: Status): Line {
   return styled(COLOURS[status.tone], needsAttention(status) ? capitals : status.label);
 }
 
-const withReason = (text: string, reason?: string | null): string =>
-  reason ? `${text}: ${quoted(shorten(reason, REASON_LENGTH))}` : text;
-
 /** What a status says beyond its label, and then those of `more` that it has not said. */
 export function explained({ why, reason, next, also }: Status, ...more: (string | false | null)[]): string {
   return joinPresent([...new Set([why && withReason(why, reason), next, also, ...more])], '. ');
 }
 
 /** The same for a policy, with all that is unusual about it. */
-export function notesOf(policy: Policies[Kind], ...more: string[]): string {
+export function notesOf(policy: InfoByKind[Kind], ...more: string[]): string {
   const { patch, declarations } = policy;
   return explained(
     statusOf(policy, timestamp),
@@ -49,7 +44,7 @@ export function notesOf(policy: Policies[Kind], ...more: string[]): string {
   );
 }
 
-export const stateOf = (policy: Policies[Kind]): Line => badge(statusOf(policy, timestamp));
+export const stateOf = (policy: InfoByKind[Kind]): Line => badge(statusOf(policy, timestamp));
 
 export function titled({ name, subject, member, allSubjects }: Omit<Target, 'kind'>): string {
   if (allSubjects) return `${name} [all subjects]`;
@@ -67,16 +62,11 @@ export function headline(target: Target, status: Status, explanation = explained
   ].filter(Boolean);
 }
 
-/** Who set something, when and why, and how long it has left. */
-export function signed({ by, reason, at, expiresAt }: Omit<PatchedField, 'field' | 'value'>, now: number): string {
-  return withReason(`by ${author(by)} ${ago(at, now)}, ${ending(expiresAt, now)}`, reason);
-}
-
 export function patchTable(policy: PolicyInfo): Part[] {
   const fields = policy.patch?.fields ?? [];
   const rows = table(fields, {
     PATCH: ({ field, value }) => settingsText({ [field]: value }),
-    SET: (field) => signed(field, policy.now),
+    SET: (field) => signedText(field, policy.now),
   });
   return [...rows, ...fields.flatMap(({ field }) => notReachedText(policy, field) ?? [])];
 }

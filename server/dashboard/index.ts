@@ -1,3 +1,4 @@
+// Serves the dashboard. The page itself is in app/, which the build turns into assets.generated.ts.
 import { extname } from 'node:path';
 import type { FastifyInstance } from 'fastify';
 import { assets } from './assets.generated.js';

@@ -34,7 +34,7 @@ interface Difference {
 }
 
 /** A hold, ban, override or assignment. */
-interface Signed {
+interface Control {
   type?: string;
   plan?: string;
   limits?: object;
@@ -42,7 +42,7 @@ interface Signed {
   expiresAt: number | null;
 }
 
-const isSigned = (value: unknown): value is Signed => Object.hasOwn(Object(value), 'expiresAt');
+const isControl = (value: unknown): value is Control => Object.hasOwn(Object(value), 'expiresAt');
 
 export function targetOf({ kind, name, subject, request }: AuditRecord): Target {
   return {
@@ -61,7 +61,7 @@ export function deedOf({ action, request, outcome }: AuditRecord): { verb: strin
   return mishap ? { verb: `asked to ${action}`, lasting, mishap } : { verb: DEEDS[action], lasting };
 }
 
-function signedText({ type, plan, limits, by, expiresAt }: Signed, time: TimeFormat): string {
+function controlText({ type, plan, limits, by, expiresAt }: Control, time: TimeFormat): string {
   const end = expiresAt === null ? 'with no end' : `until ${time(expiresAt)}`;
   return `${type ?? plan ?? (settingsText(limits) || 'set')} by ${author(by)}, ${end}`;
 }
@@ -69,7 +69,7 @@ function signedText({ type, plan, limits, by, expiresAt }: Signed, time: TimeFor
 function valuesOf(state: object | null, time: TimeFormat): Map<string, string> {
   return new Map(
     Object.entries(state ?? {}).flatMap(([field, value]): [string, string][] => {
-      if (isSigned(value)) return [[field, signedText(value, time)]];
+      if (isControl(value)) return [[field, controlText(value, time)]];
       return settingsOf({ [field]: value })
         .filter((setting) => setting.value !== null && !/^permit\..*At$/.test(setting.field))
         .map((setting) => [setting.field, valueText(setting)]);

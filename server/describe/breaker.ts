@@ -19,9 +19,9 @@ import {
   number,
   percent,
   period,
-  shorten,
   span,
   type TimeFormat,
+  withReason,
 } from './format.js';
 import { NOTABLE_SHARE, NOTHING_STORED, type RecentCalls, type Status, shareOf } from './status.js';
 
@@ -89,13 +89,20 @@ function outageText(began: Trip, lastTrip: Trip | null): string {
   return `${latest}. At first: ${began.cause === 'trip' ? 'Tripped by an operator' : causeText(began)}`;
 }
 
+/** The hold that a change of this circuit replaces. A change of a whole breaker covers its subjects too. */
+export function holdOf({ subject, hold, allSubjectsHold }: BreakerInfo): Hold | null {
+  return subject ? hold : allSubjectsHold;
+}
+
+export const NO_TROUBLED_SUBJECT = 'No subject has an open circuit or a hold of its own.';
+
 export function holdText({ type, by, since }: Hold, now: number): string {
   return `${CAUSES[type]} by ${author(by)} ${ago(since, now)}`;
 }
 
 /** With the reason that was given for it. */
 export function holdWithReason(hold: Hold, now: number): string {
-  return holdText(hold, now) + (hold.reason ? `: "${shorten(hold.reason, 120)}"` : '');
+  return withReason(holdText(hold, now), hold.reason);
 }
 
 /** A reset of all subjects can name this many of their holds. */

@@ -29,6 +29,8 @@ export function isBySubject({ subject, active, queued, busySubjects, options }: 
 
 export const tenantText = (tenant: TenantLoad['tenant']): string => tenant ?? '(no tenant)';
 
+export const NO_BUSY_SUBJECT = 'No subject is known to hold a permit or wait for one.';
+
 export const TENANTS_LEFT_OUT = 'There are too many permits or tenants to count them all.';
 
 /** The permits that are held, and the calls that wait. */

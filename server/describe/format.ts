@@ -1,10 +1,13 @@
 // Numbers, durations and lists, as operators read them.
 import prettyMs from 'pretty-ms';
+import type { PatchedField } from '../admin/schemas.js';
 
 /** Writes a moment. The terminal uses UTC and the page uses the browser's time zone, so each brings its own. */
 export type TimeFormat = (epochMs: number) => string;
 
 const NAMES_SHOWN = 10;
+/** The audit log has the whole reason. */
+const REASON_LENGTH = 120;
 
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 20 });
 const brief = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
@@ -40,6 +43,17 @@ export function ending(expiresAt: number | null, now: number, otherwise = 'with 
 
 /** Who made a change. A program that uses the admin library need not give a name. */
 export const author = (by: string | null): string => by ?? 'an operator';
+
+export function withReason(text: string, reason?: string | null): string {
+  return reason ? `${text}: "${shorten(reason, REASON_LENGTH)}"` : text;
+}
+
+/** Who set something, when and why, and when it ends. */
+export type Signed = Pick<PatchedField, 'by' | 'reason' | 'at' | 'expiresAt'>;
+
+export function signedText({ by, reason, at, expiresAt }: Signed, now: number): string {
+  return withReason(`by ${author(by)} ${ago(at, now)}, ${ending(expiresAt, now)}`, reason);
+}
 
 /** Joins the parts that are text, and leaves out those whose condition was not met. */
 export function joinPresent(parts: (string | false | 0 | null | undefined)[], separator: string): string {

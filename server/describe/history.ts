@@ -1,10 +1,9 @@
 // Outages and traffic over time, in words and figures.
 import type { Outage, Traffic } from '../admin/schemas.js';
 import { causeText } from './breaker.js';
+import { DAY_MS } from './duration.js';
 import { count, joinPresent, number, span } from './format.js';
 import type { Kind, Status } from './status.js';
-
-export const DAY_MS = 86_400_000;
 
 /** One of the counters that a policy's traffic is told by. */
 export interface TrafficCounter {

@@ -3,11 +3,11 @@
 import type { LimiterInfo, PatchedField, PolicyInfo } from '../admin/schemas.js';
 import { count, joinPresent, number, shortList } from './format.js';
 import { type Setting, settingsOf } from './settings.js';
-import type { Kind, Policies, Status } from './status.js';
+import type { InfoByKind, Kind, Status } from './status.js';
 
 export interface Patched extends Setting {
   kind: Kind;
-  info: Policies[Kind];
+  info: InfoByKind[Kind];
   signed: PatchedField | undefined;
   /** What the commonest declaration says, unless it leaves the option to its default. */
   declared: Setting | undefined;
@@ -53,7 +53,7 @@ export function declaredShadow({ declarations }: PolicyInfo): boolean | undefine
   return values.size === 1 ? values.has(true) : undefined;
 }
 
-export function patchedOf(kind: Kind, info: Policies[Kind]): Patched[] {
+export function patchedOf(kind: Kind, info: InfoByKind[Kind]): Patched[] {
   const [commonest] = info.declarations;
   const status = patchStatus(info);
   return settingsOf(info.patch?.options).map((setting) => {

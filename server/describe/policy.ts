@@ -6,19 +6,19 @@ import { bulkheadStatus } from './bulkhead.js';
 import type { TimeFormat } from './format.js';
 import { limiterStatus } from './limiter.js';
 import { isPatchIgnored, patchStatus } from './patches.js';
-import { type Kind, needsAttention, type Policies, type RecentCalls, type Status } from './status.js';
+import { type InfoByKind, type Kind, needsAttention, type RecentCalls, type Status } from './status.js';
 
 const IN_SHADOW = 'Shadow mode lets calls through';
-const NO_REPLICA = 'No live replica declares it';
+export const NO_REPLICA = 'No live replica declares it';
 
-function statusOfKind(info: Policies[Kind], time: TimeFormat, recent?: RecentCalls): Status {
+function statusOfKind(info: InfoByKind[Kind], time: TimeFormat, recent?: RecentCalls): Status {
   if ('state' in info) return breakerStatus(info, time, recent);
   if ('active' in info) return bulkheadStatus(info, recent);
   return limiterStatus(info, recent);
 }
 
 /** Counters cover a whole policy, so one subject is judged without `recent`. */
-export function statusOf(info: Policies[Kind], time: TimeFormat, recent?: RecentCalls): Status {
+export function statusOf(info: InfoByKind[Kind], time: TimeFormat, recent?: RecentCalls): Status {
   const status = statusOfKind(info, time, recent);
   if ('state' in info && (info.hold || info.allSubjectsHold)) return status;
   if (isPatchIgnored(info) && !needsAttention(status)) {

@@ -12,7 +12,7 @@ export const VANISHED: Status = { tone: 'bad', label: 'Vanished' };
 export const VANISHED_MEANING =
   'A vanished replica stopped reporting without leaving. It has died, or still serves calls and gets none of your changes.';
 
-export const LOSS_MEANING = 'Holds, patches, overrides and bans from before then may be gone.';
+export const LOSS_MEANING = 'Holds, patches, overrides, bans and assigned plans from before then may be gone.';
 
 export type DataLoss = Pick<ReplicaList, 'dataLostAt' | 'restoredFrom' | 'now'>;
 

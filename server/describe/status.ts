@@ -1,13 +1,13 @@
 // The form in which every state is told, and what the three kinds of policy have in common.
 import type { BreakerInfo, BulkheadInfo, LimiterInfo } from '../admin/schemas.js';
 
-export interface Policies {
+export interface InfoByKind {
   breaker: BreakerInfo;
   limiter: LimiterInfo;
   bulkhead: BulkheadInfo;
 }
 
-export type Kind = keyof Policies;
+export type Kind = keyof InfoByKind;
 export const KINDS = ['breaker', 'bulkhead', 'limiter'] as const;
 
 /** A policy, or one of its subjects. */

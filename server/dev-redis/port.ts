@@ -1,3 +1,4 @@
+// Finds a free port on loopback.
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 

@@ -1,3 +1,4 @@
+// Keeps a child process from outliving this one.
 import { type ChildProcess, spawn } from 'node:child_process';
 
 const SCRIPT = 'read -r line; kill -s "$2" "$1"; kill -s CONT "$1"; [ -z "$3" ] || rm -rf "$3"';

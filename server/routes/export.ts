@@ -16,7 +16,12 @@ export async function exportRoutes(app: Routes): Promise<void> {
 
   app.get(
     '/v1/export',
-    { schema: { ...answers('export', 'Every hold, patch, override and ban', ExportDocument), querystring: NoFields } },
+    {
+      schema: {
+        ...answers('export', 'Every hold, patch, override, ban and assigned plan', ExportDocument),
+        querystring: NoFields,
+      },
+    },
     async ({ admin }, reply) => {
       const { entries, ...rest } = await admin.export();
       return sendList(reply, rest, 'entries', entries);

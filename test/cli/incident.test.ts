@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { startAdmin } from '../support/admin.js';
+import { connect } from '../support/gear.js';
 import { reservePort } from '../support/ports.js';
 import { until } from '../support/until.js';
-import { setUp, startCli } from './support.js';
+import { runCli, setUp, startCli } from './support.js';
 
 test('status says what is open and why, open circuits first', async () => {
   const { gear, payments, cli } = await setUp();
@@ -34,6 +35,18 @@ test("changing or clearing one option keeps a colleague's, and waits for the rep
   expect(JSON.parse(await cli('clear-patch', 'limiter', 'api', 'limit', '--json')).patch.options).toEqual({
     blockMs: 1000,
   });
+});
+
+test('replicas that ignore a patch are each counted, even if they share a label', async () => {
+  const { namespace, admin } = await setUp();
+  for (let started = 0; started < 2; started++) {
+    const gear = await connect({ namespace, replica: 'worker' });
+    gear.breaker('payments', { openMs: 1000, maxOpenMs: 1000 });
+    await gear.ready();
+  }
+  const { stdout, stderr } = await runCli(admin.url, ['patch', 'breaker', 'payments', 'openMs=1m']);
+  expect(stderr).toContain('ignored by worker');
+  expect(stdout).toContain('In effect on 1 of 3 replicas');
 });
 
 test("users' text stays inert, and JSON keeps its value", async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { trip } from '../../server/dashboard/app/changes/breaker.js';
-import { endOf, markOf } from '../../server/dashboard/app/changes/receipt.js';
+import { endOf, fingerprintOf } from '../../server/dashboard/app/changes/receipt.js';
 import { problemText } from '../../server/dashboard/app/data/api.js';
 import { differencesOf } from '../../server/describe/audit.js';
 import { episodesOf, tripText } from '../../server/describe/breaker.js';
@@ -66,7 +66,7 @@ test.each([
   [{ state: null }, 'Redis has lost it.'],
 ])('the receipt of a trip for a minute, after %j', (sighting, end) => {
   const change = trip({ kind: 'breaker', name: 'payments' });
-  const receipt = { change, at: 1000, forMs: 60_000, dataId: 'old', mark: markOf(change, {}, held) };
+  const receipt = { change, at: 1000, forMs: 60_000, dataId: 'old', fingerprint: fingerprintOf(change, {}, held) };
   expect(endOf(receipt, { dataId: 'old', now: 2000, ...sighting })).toEqual(end);
 });
 

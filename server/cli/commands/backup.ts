@@ -10,12 +10,12 @@ import {
   importSummary,
   outcomeBadge,
 } from '../../describe/backup.js';
-import { joinPresent, number } from '../../describe/format.js';
+import { joinPresent, number, signedText } from '../../describe/format.js';
 import { MAX_EXPORT_BYTES, readExport } from '../../read-export.js';
 import { call, Failure } from '../api.js';
 import { changing, type Flags, reading } from '../input.js';
 import { print, say, show } from '../output.js';
-import { badge, signed, titled } from '../policy.js';
+import { badge, titled } from '../policy.js';
 import { ascii, type Part, sections, styled, table, timestamp } from '../terminal.js';
 
 /** Each entry takes a few calls to Redis, and there may be hundreds of thousands. */
@@ -36,7 +36,7 @@ function exportLines({ entries, ...head }: ExportDocument): string[] {
 function entryDetail(item: ImportedEntry, now: number): string {
   const { entry, outcome } = item;
   if (outcome === 'ended') return `ended at ${timestamp(entry.expiresAt ?? now)}`;
-  return joinPresent([signed(entry, now), conflictText(item, timestamp)], '. ');
+  return joinPresent([signedText(entry, now), conflictText(item, timestamp)], '. ');
 }
 
 function importView(result: ImportResult): Part[] {
@@ -78,7 +78,7 @@ async function readDocument(file: string): Promise<object> {
 }
 
 export function addBackup(program: Command): void {
-  reading(program, 'export', 'print every hold, patch, override and ban, as JSON').action(async () =>
+  reading(program, 'export', 'print every hold, patch, override, ban and assigned plan, as JSON').action(async () =>
     print(exportLines(await call<ExportDocument>('GET', '/v1/export', { timeoutMs: TIMEOUT_MS }))),
   );
   changing(program, 'import <file>', 'restore an export, with its end times; - reads standard input')

@@ -16,9 +16,11 @@ import {
   endedHolds,
   episodesOf,
   expectedSubjectHolds,
+  holdOf,
   holdWithReason,
   isUnknownSubject,
   listedSubjectStatus,
+  NO_TROUBLED_SUBJECT,
   SUBJECT_HOLDS_NAMED,
   tripText,
 } from '../../describe/breaker.js';
@@ -77,7 +79,7 @@ export function breakerTable(breakers: readonly BreakerInfo[]): Line[] {
 function breakerSummary(breaker: BreakerInfo): Part[] {
   const { name, subject } = breaker;
   const lines = headline({ kind: 'breaker', name, subject }, statusOf(breaker, timestamp), notesOf(breaker));
-  const hold = subject === null ? breaker.allSubjectsHold : breaker.hold;
+  const hold = holdOf(breaker);
   if (!hold) return lines;
   const target = subject === null || hold.allSubjects ? '' : ` --subject ${shellWord(subject)}`;
   return [...lines, `To undo: switchgear reset ${shellWord(name)}${target} --expect-hold ${hold.type}@${hold.since}`];
@@ -126,7 +128,7 @@ export async function showBreakerSubjects(
     // The breaker's hold covers every subject that is not listed.
     if (breaker.allSubjectsHold) return sections(breakerSummary(breaker), rows);
     if (rows.length === 0 && flags.prefix) return [`No such subject starts with ${quoted(flags.prefix)}.`];
-    return rows.length > 0 ? rows : [route === 'holds' ? 'No subject is held.' : 'No subject is open or held.'];
+    return rows.length > 0 ? rows : [route === 'holds' ? 'No subject is held.' : NO_TROUBLED_SUBJECT];
   });
 }
 
@@ -149,7 +151,7 @@ async function holdToEnd(
   if (expectHold === 'any') return undefined;
   if (expectHold !== undefined) return expectHold || null;
   const { subject, allSubjectsHold, now } = circuit;
-  const hold = subject === null ? allSubjectsHold : circuit.hold;
+  const hold = holdOf(circuit);
   // A change of one subject leaves its breaker's hold as it is.
   if (!hold || hold.allSubjects) return null;
   const { type, since, by } = hold;

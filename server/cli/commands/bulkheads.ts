@@ -1,7 +1,13 @@
 // The commands that show bulkheads, and revoke their permits.
 import type { Command } from 'commander';
 import type { BulkheadDetail, BulkheadInfo, BusySubjects, PermitInfo } from '../../admin/schemas.js';
-import { capSourceText, occupancyText, TENANTS_LEFT_OUT, tenantText } from '../../describe/bulkhead.js';
+import {
+  capSourceText,
+  NO_BUSY_SUBJECT,
+  occupancyText,
+  TENANTS_LEFT_OUT,
+  tenantText,
+} from '../../describe/bulkhead.js';
 import { joinPresent, number, span } from '../../describe/format.js';
 import { statusOf } from '../../describe/policy.js';
 import { call, pathOf } from '../api.js';
@@ -31,8 +37,8 @@ function permitTable({ permits, now }: BulkheadDetail): Line[] {
 function tenantTable({ tenants, tenantsComplete }: BulkheadDetail): Line[] {
   const rows = table(tenants, {
     TENANT: ({ tenant }) => tenantText(tenant),
-    ACTIVE: ({ active }) => number(active),
-    QUEUED: ({ queued }) => number(queued),
+    HELD: ({ active }) => number(active),
+    WAITING: ({ queued }) => number(queued),
   });
   return tenantsComplete ? rows : [...rows, styled('yellow', TENANTS_LEFT_OUT)];
 }
@@ -53,12 +59,12 @@ function busySubjectTable({ items, busySubjects, subjectsComplete }: BusySubject
     items,
     {
       SUBJECT: ({ subject }) => subject,
-      ACTIVE: ({ active }) => number(active),
+      HELD: ({ active }) => number(active),
       CAP: (item) => joinPresent([item.limit !== null && number(item.limit), capSourceText(item)], ', '),
-      QUEUED: ({ queued }) => number(queued),
+      WAITING: ({ queued }) => number(queued),
       'OLDEST PERMIT': ({ oldestPermitAgeMs }) => oldestPermitAgeMs !== null && span(oldestPermitAgeMs),
     },
-    'No subject is known to hold a permit or wait for one.',
+    NO_BUSY_SUBJECT,
   );
   const footnotes = [
     busySubjects > items.length && `and ${number(busySubjects - items.length)} more`,

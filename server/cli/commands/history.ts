@@ -1,9 +1,9 @@
 // The commands that look back: breakers' outages, and a policy's traffic.
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Outage, PolicyInfo, Traffic } from '../../admin/schemas.js';
-import { readDuration } from '../../describe/duration.js';
+import { DAY_MS, readDuration } from '../../describe/duration.js';
 import { number, period } from '../../describe/format.js';
-import { countersShown, DAY_MS, outageLength, outageRefusals, outageStory, totalOf } from '../../describe/history.js';
+import { countersShown, outageLength, outageRefusals, outageStory, totalOf } from '../../describe/history.js';
 import type { Kind } from '../../describe/status.js';
 import { call, Failure, list, pathOf } from '../api.js';
 import { type Flags, kindArgument, parseCount, reading } from '../input.js';

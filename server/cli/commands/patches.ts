@@ -9,14 +9,14 @@ import { settingsText } from '../../describe/settings.js';
 import type { Kind } from '../../describe/status.js';
 import { call, Failure, pathOf } from '../api.js';
 import {
-  type Assignment,
   bodyOf,
   changing,
+  type Edit,
   type Flags,
   forOption,
   kindArgument,
   optionsOf,
-  parseAssignment,
+  parseEdit,
   rulePath,
 } from '../input.js';
 import { print, say, show } from '../output.js';
@@ -55,17 +55,20 @@ async function confirm(kind: Kind, policy: PolicyInfo, flags: Flags): Promise<vo
   const ignoring = policy.declarations.flatMap(({ replicas, patchIgnored }) => (patchIgnored ? replicas : []));
   if (behind.length > 0) say(`warning: not yet on ${shortList(behind)}. Follow it with \`switchgear replicas\`.`);
   if (ignoring.length > 0) say(`warning: ignored by ${shortList(ignoring)}. ${patchStatus(policy).why}.`);
-  const running = policy.replicas - new Set([...behind, ...ignoring]).size;
-  if (!flags.json) print([inEffectText(running, policy.replicas)]);
+  // Several replicas may share a label.
+  const running = policy.declarations
+    .flatMap(({ replicas, patchIgnored }) => (patchIgnored ? [] : replicas))
+    .filter((label) => !behind.includes(label));
+  if (!flags.json) print([inEffectText(running.length, policy.replicas)]);
   await warnOfVanished(kind, policy.name);
 }
 
 /** Only the named options are sent, and the server merges them, so a colleague's changes stay. */
-async function merge(kind: Kind, name: string, settings: Assignment[], flags: Flags): Promise<void> {
+async function merge(kind: Kind, name: string, settings: Edit[], flags: Flags): Promise<void> {
   const policy = await call<PolicyInfo>('GET', pathOf(kind, name));
   // `plans.limit` is of a rule that happens to be named `plans`.
   const isOfPlan = (path: string): boolean => /^plans\.(?!(limit|windowMs|burst|anchorDay)$)/.test(path);
-  const inFull = settings.map(([path, value]): Assignment => {
+  const inFull = settings.map(([path, value]): Edit => {
     if (path === 'shadow' && value === declaredShadow(policy)) return [path, null];
     return [kind === 'limiter' && !isOfPlan(path) ? rulePath(path) : path, value];
   });
@@ -87,7 +90,7 @@ export function addPatches(program: Command): void {
     )
     .addOption(forOption())
     .action((kind: Kind, name: string, typed: string[], flags: Flags) =>
-      merge(kind, name, typed.map(parseAssignment), flags),
+      merge(kind, name, typed.map(parseEdit), flags),
     );
 
   changing(program, 'clear-patch', 'return options to what the code declares')
@@ -100,7 +103,7 @@ export function addPatches(program: Command): void {
       if (namesOptions === Boolean(flags.all)) {
         throw new Failure('USAGE', 'Name the options to clear, or give --all alone');
       }
-      const removals = paths.map((path): Assignment => [path, null]);
+      const removals = paths.map((path): Edit => [path, null]);
       if (namesOptions) return merge(kind, name, removals, flags);
       await confirm(kind, await call('DELETE', pathOf(kind, name, 'config'), { body: bodyOf(flags) }), flags);
     });

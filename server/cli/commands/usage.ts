@@ -1,7 +1,7 @@
 // The commands about one subject of a limiter: its usage, its plan, its overrides and its ban.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Page, SubjectControls, Usage } from '../../admin/schemas.js';
-import { number, span } from '../../describe/format.js';
+import { number, signedText, span } from '../../describe/format.js';
 import {
   BAN_OBSTACLE,
   expectedOverride,
@@ -21,19 +21,19 @@ import {
 import { settingsText } from '../../describe/settings.js';
 import { call, Failure, list, pathOf, whoAmI } from '../api.js';
 import {
-  type Assignment,
   bodyOf,
   changing,
+  type Edit,
   type Flags,
   forOption,
   optionsOf,
-  parseAssignment,
+  parseEdit,
   prefixOption,
   reading,
   rulePath,
 } from '../input.js';
 import { say, show } from '../output.js';
-import { headline, signed, warnOfVanished } from '../policy.js';
+import { headline, warnOfVanished } from '../policy.js';
 import { facts, Line, type Part, sections, shellWord, table, timestamp } from '../terminal.js';
 
 const TARGET = '<limiter> <subject>';
@@ -55,14 +55,16 @@ interface UsageFlags extends Flags {
 }
 
 function overrideText(override: Override, now: number): Part {
-  return override && Line.of(settingsText(override.limits), ' ', signed(override, now), ` (override@${override.at})`);
+  return (
+    override && Line.of(settingsText(override.limits), ' ', signedText(override, now), ` (override@${override.at})`)
+  );
 }
 
 function controlsOf(controls: SubjectControls, now: number): Record<'Ban' | 'Plan' | 'Override' | 'Under it', Part> {
   const { ban, assignment, override, baseOverride } = controls;
   return {
-    Ban: ban && `${signed(ban, now)} (ban@${ban.at})`,
-    Plan: assignment && `${assignment.plan} ${signed(assignment, now)} (plan@${assignment.at})`,
+    Ban: ban && `${signedText(ban, now)} (ban@${ban.at})`,
+    Plan: assignment && `${assignment.plan} ${signedText(assignment, now)} (plan@${assignment.at})`,
     Override: overrideText(override, now),
     'Under it': overrideText(baseOverride, now),
   };
@@ -131,7 +133,7 @@ interface Change {
   note?: string | undefined;
 }
 
-async function send(
+async function changeSubject(
   name: string,
   subject: string,
   flags: Flags,
@@ -174,7 +176,7 @@ async function toEnd(
   const setting = 'limits' in old ? settingsText(old.limits) : 'plan' in old ? old.plan : 'set';
   throw new Failure(
     'CONFLICT',
-    `Nothing was changed, since this would end a colleague's ${control}: ${setting} ${signed(old, now)}.`,
+    `Nothing was changed, since this would end a colleague's ${control}: ${setting} ${signedText(old, now)}.`,
     `To end it, add --expect-${control} ${control}@${old.at}`,
   );
 }
@@ -220,9 +222,9 @@ async function layerChange(
 
 /** `limit=5` is of the rule named `default`, and `day.limit=5` of the rule named `day`. */
 function limitsOf(typed: string[]): object {
-  const settings = typed.map(parseAssignment);
+  const settings = typed.map(parseEdit);
   const inFull = (path: string): string => rulePath(path.includes('.') ? path : `default.${path}`);
-  return optionsOf(settings.map(([path, value]): Assignment => [inFull(path), value])).rules as object;
+  return optionsOf(settings.map(([path, value]): Edit => [inFull(path), value])).rules as object;
 }
 
 /** When the quota resets that `--until-reset` means: the one it names, the one being overridden, or the only one. */
@@ -266,7 +268,7 @@ export function addUsage(program: Command): void {
   const action =
     (make: (before: Usage, flags: UsageFlags) => Change | Promise<Change>) =>
     (name: string, subject: string, flags: UsageFlags) =>
-      send(name, subject, flags, (before) => make(before, flags));
+      changeSubject(name, subject, flags, (before) => make(before, flags));
   const listing = (type: string, what: string) => async (name: string, flags: Flags) => {
     const page = await list<SubjectControls>(pathOf('limiter', name, 'overrides'), { type, prefix: flags.prefix });
     show(flags, page, () => controlsTable(page, `No ${flags.prefix ? 'such ' : ''}subject has ${what}.`));
@@ -284,7 +286,7 @@ export function addUsage(program: Command): void {
     .addOption(forOption())
     .addOption(expectOption('plan'))
     .action((name: string, subject: string, plan: string, flags: UsageFlags) =>
-      send(name, subject, flags, (before) => planChange(before, flags, plan)),
+      changeSubject(name, subject, flags, (before) => planChange(before, flags, plan)),
     );
   changing(program, `clear-plan ${TARGET}`, 'remove its assigned plan')
     .addOption(expectOption('plan'))
@@ -295,7 +297,7 @@ export function addUsage(program: Command): void {
     .addOption(expectOption('override'))
     .action((name: string, subject: string, typed: string[], flags: UsageFlags) => {
       const limits = limitsOf(typed);
-      return send(name, subject, flags, (before) => overrideChange(before, limits, flags));
+      return changeSubject(name, subject, flags, (before) => overrideChange(before, limits, flags));
     });
   changing(program, `clear-override ${TARGET}`, 'remove its override: the temporary one, if it has two')
     .option('--permanent', 'remove the permanent one, and leave a temporary one')

@@ -1,3 +1,4 @@
+// Where the page starts: it signs the operator in, and then shows views/shell.tsx.
 import { type JSX, render } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { Identity } from '../../admin/schemas.js';

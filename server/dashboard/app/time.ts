@@ -1,3 +1,4 @@
+// Moments, as the page writes them.
 export const timeOfDay = (epochMs: number): string => new Date(epochMs).toLocaleTimeString('en-GB');
 
 /** In the browser's time zone, with the date unless it is today. */

@@ -1,26 +1,22 @@
 // The changes that the page offers for a breaker: trip, bypass and reset.
 import type { BreakerInfo, Hold } from '../../../admin/schemas.js';
-import { afterResetText, subjectsOnlyHold } from '../../../describe/breaker.js';
+import { afterResetText, holdOf, subjectsOnlyHold } from '../../../describe/breaker.js';
 import type { Target } from '../../../describe/status.js';
 import type { Proposal, Trace } from './proposal.js';
 
 const BYPASS_MS = 15 * 60_000;
 
-/** The hold that a change of this target replaces. */
-export const holdOf = (info: BreakerInfo, { subject }: Target): Hold | null =>
-  subject ? info.hold : info.allSubjectsHold;
-
 export const hasSubjects = (info: BreakerInfo): boolean =>
   Boolean(info.counters.subjectCalls || info.openSubjects || info.heldSubjects || subjectsOnlyHold(info));
 
-const holdTrace = (target: Target): Trace<BreakerInfo> => ({
+const HOLD_TRACE: Trace<BreakerInfo> = {
   route: '',
-  markOf: (info) => [holdOf(info, target)?.type, holdOf(info, target)?.since],
-});
+  fingerprintOf: (info) => [holdOf(info)?.type, holdOf(info)?.since],
+};
 
 const resetTrace = (target: Target): Trace<BreakerInfo> => ({
   route: '',
-  markOf: (info) => [holdOf(info, target)?.since, target.allSubjects ? info.openSubjects > 0 : info.state],
+  fingerprintOf: (info) => [holdOf(info)?.since, target.allSubjects ? info.openSubjects > 0 : info.state],
 });
 
 const calls = ({ subject }: Target): string =>
@@ -39,7 +35,7 @@ export const trip = (target: Target, hold: Hold | null = null): Proposal => ({
   danger: true,
   consequence: `Every replica refuses ${calls(target)}. ${afterTrip(target)}`,
   lasts: { forever: 'Until reset' },
-  trace: holdTrace(target),
+  trace: HOLD_TRACE,
 });
 
 const bypass = (target: Target, hold: Hold | null = null): Proposal => ({
@@ -52,7 +48,7 @@ const bypass = (target: Target, hold: Hold | null = null): Proposal => ({
   danger: true,
   consequence: `Every replica lets through ${calls(target)}, even if they fail. The dependency is unprotected.`,
   lasts: { forever: 'Until reset', defaultMs: BYPASS_MS },
-  trace: holdTrace(target),
+  trace: HOLD_TRACE,
 });
 
 const reset = (target: Target, hold: Hold | null = null): Proposal => ({
@@ -85,7 +81,7 @@ export function subjectChanges(
 export function breakerChanges(info: BreakerInfo): Proposal[] {
   const { name, subject, openSubjects, heldSubjects } = info;
   const target = { kind: 'breaker', name, subject } as const;
-  const hold = holdOf(info, target);
+  const hold = holdOf(info);
   if (subject !== null) return subjectChanges(target, info, info);
   const [holds, own] = [[trip(target, hold), bypass(target, hold)], reset(target, hold)];
   if (openSubjects + heldSubjects === 0) return [...holds, own];

@@ -1,7 +1,7 @@
 // The changes that the page offers for one subject of a limiter: bans, plans, overrides, and forgetting its usage.
 
 import type { LimiterInfo, SubjectControls, Usage } from '../../../admin/schemas.js';
-import { author, ending, joinPresent, number, shorten } from '../../../describe/format.js';
+import { joinPresent, number, type Signed, signedText } from '../../../describe/format.js';
 import {
   BAN_OBSTACLE,
   expectedOverride,
@@ -22,19 +22,20 @@ import type { Advice, Proposal, Trace } from './proposal.js';
 
 const BAN_MS = 60 * 60_000;
 const OVERRIDE_MS = 24 * 60 * 60_000;
-const REASON_LENGTH = 120;
 
 const traceOf = (part: 'ban' | 'assignment'): Trace<Usage> => ({
   route: '/usage',
-  markOf: (usage) => usage[part]?.at,
+  fingerprintOf: (usage) => usage[part]?.at,
 });
 
-const layerTrace = (layer: Layer): Trace<Usage> => ({ route: '/usage', markOf: (usage) => layersOf(usage)[layer]?.at });
+const layerTrace = (layer: Layer): Trace<Usage> => ({
+  route: '/usage',
+  fingerprintOf: (usage) => layersOf(usage)[layer]?.at,
+});
 
 /** Names what a change would end, so that nobody ends a colleague's unseen. */
-function endsText(what: string, { by, reason, expiresAt }: NonNullable<Usage['ban']>, now: number): string {
-  const why = reason ? `: "${shorten(reason, REASON_LENGTH)}"` : '';
-  return `This ends ${what}, set by ${author(by)} ${ending(expiresAt, now)}${why}.`;
+function endsText(what: string, signed: Signed, now: number): string {
+  return `This ends ${what}, set ${signedText(signed, now)}.`;
 }
 
 /** Bans, plans and overrides belong to a subject, whichever of its members is on screen. */

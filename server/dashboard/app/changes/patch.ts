@@ -3,12 +3,12 @@
 import type { LimiterInfo } from '../../../admin/schemas.js';
 import { declaredShadow, notReachedText } from '../../../describe/patches.js';
 import { nest, type Setting, settingsOf, valueText } from '../../../describe/settings.js';
-import type { Kind, Policies, Target } from '../../../describe/status.js';
+import type { InfoByKind, Kind, Target } from '../../../describe/status.js';
 import { type Edit, type Field, nameOf, textOf } from './fields.js';
 import { numbersOf } from './limiter.js';
 import type { Proposal, Trace } from './proposal.js';
 
-type Policy = Policies[Kind];
+type Policy = InfoByKind[Kind];
 
 /** Options that take another's value until someone sets them. */
 const FOLLOWS: Record<string, string> = {
@@ -23,7 +23,8 @@ const leaderOf = (path: string[]): string | undefined => FOLLOWS[path.at(-1) ?? 
 /** A patch's answer, and a read of its policy, both give the fields with the time at which each was set. */
 const traceOf = (fields: (edits: Edit[]) => string[]): Trace<Policy> => ({
   route: '',
-  markOf: ({ patch }, edits) => fields(edits).map((name) => patch?.fields.find(({ field }) => field === name)?.at),
+  fingerprintOf: ({ patch }, edits) =>
+    fields(edits).map((name) => patch?.fields.find(({ field }) => field === name)?.at),
 });
 
 function fieldsOf(info: Policy): Field[] {

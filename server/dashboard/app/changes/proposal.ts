@@ -40,7 +40,7 @@ export interface Trace<State = never> {
   /** Read after the policy's own path. It answers in the same shape as the change. */
   route: string;
   /** The change stands for as long as this gives what it gave for the change's own answer. */
-  markOf(state: State, edits: Edit[]): unknown;
+  fingerprintOf(state: State, edits: Edit[]): unknown;
 }
 
 export interface Scope {

@@ -2,7 +2,7 @@
 
 import type { BreakerInfo, Hold, ReplicaList } from '../../../admin/schemas.js';
 import { SILENT_MS } from '../../../admin/silence.js';
-import { endedHolds } from '../../../describe/breaker.js';
+import { endedHolds, holdOf } from '../../../describe/breaker.js';
 import { span } from '../../../describe/format.js';
 import { patchUptake, type Uptake, vanishedFrom } from '../../../describe/replicas.js';
 import type { Target } from '../../../describe/status.js';
@@ -10,15 +10,14 @@ import { type ApiError, mayHaveRun } from '../data/api.js';
 import type { Fleet } from '../data/fleet.js';
 import { pathTo } from '../data/route.js';
 import { clockTime } from '../time.js';
-import { holdOf } from './breaker.js';
 import { bodyOf, type Draft, type Proposal } from './proposal.js';
 
 export interface Receipt extends Draft {
   change: Proposal;
   /** When it was answered, on Redis's clock. */
   at: number;
-  /** What `markOf` gave for the answer. */
-  mark: string;
+  /** What `fingerprintOf` gave for the answer. */
+  fingerprint: string;
   /** Identifies Redis's data at that moment. */
   dataId: string | undefined;
   /** The policy's replicas at that moment, vanished ones too. One that then drops off must still be accounted for. */
@@ -34,18 +33,18 @@ interface Sighting {
   now: number;
 }
 
-export function markOf({ trace }: Proposal, { edits }: Draft, state: object): string {
-  return JSON.stringify(trace?.markOf(state as never, edits) ?? null);
+export function fingerprintOf({ trace }: Proposal, { edits }: Draft, state: object): string {
+  return JSON.stringify(trace?.fingerprintOf(state as never, edits) ?? null);
 }
 
 export const LOST = 'Redis has lost it.';
 
 /** Why the change is no longer in effect, or `undefined` while it is. */
 export function endOf(receipt: Receipt, { state, dataId, now }: Sighting): string | undefined {
-  const { change, at, forMs, mark } = receipt;
+  const { change, at, forMs, fingerprint } = receipt;
   if (!change.trace) return undefined;
   if (forMs !== undefined && now >= at + forMs) return `It expired at ${clockTime(at + forMs)}.`;
-  if (state === undefined || (state && markOf(change, receipt, state) === mark)) return undefined;
+  if (state === undefined || (state && fingerprintOf(change, receipt, state) === fingerprint)) return undefined;
   if (state === null || dataId !== receipt.dataId) return LOST;
   return change.route === '/reset' ? 'A circuit has changed since.' : 'It has been changed or undone since.';
 }
@@ -90,12 +89,12 @@ export async function apply(
       );
     }
   }
-  const mark = markOf(change, draft, answer);
+  const fingerprint = fingerprintOf(change, draft, answer);
   return {
     ...draft,
     change,
     at: answer.now,
-    mark,
+    fingerprint,
     notes,
     dataId: fleet.replicas?.dataId,
     replicas: replicasOf(fleet, change.target),
@@ -104,7 +103,7 @@ export async function apply(
 
 /** The same change, expecting the hold that there is now. */
 export async function withPresentHold({ api }: Fleet, change: Proposal): Promise<Proposal> {
-  return { ...change, hold: holdOf(await api.get<BreakerInfo>(pathTo(change.target)), change.target) };
+  return { ...change, hold: holdOf(await api.get<BreakerInfo>(pathTo(change.target))) };
 }
 
 /**

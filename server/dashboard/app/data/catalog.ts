@@ -2,7 +2,7 @@
 
 import type { Page, Traffic } from '../../../admin/schemas.js';
 import { statusOf } from '../../../describe/policy.js';
-import { type Kind, type Policies, type Status, worstFirst } from '../../../describe/status.js';
+import { type InfoByKind, type Kind, type Status, worstFirst } from '../../../describe/status.js';
 import { clockTime } from '../time.js';
 import type { Api, Query } from './api.js';
 import { POLL_INTERVAL_MS } from './poller.js';
@@ -18,7 +18,7 @@ const byName = new Intl.Collator('en', { numeric: true }).compare;
 
 export interface Row<K extends Kind = Kind> {
   kind: K;
-  info: Policies[K];
+  info: InfoByKind[K];
   rates: RateMeter;
   /** In a catalog of several pages, only the policies on screen have it. */
   lastMinute: Traffic | undefined;
@@ -92,7 +92,7 @@ export class Catalog<K extends Kind> {
   async #read(query: Query): Promise<string | null> {
     const { kind } = this;
     const askedAt = performance.now();
-    const { items, nextCursor } = await this.api.get<Page<Policies[K]>>(`${kind}s`, query);
+    const { items, nextCursor } = await this.api.get<Page<InfoByKind[K]>>(`${kind}s`, query);
     for (const info of items) {
       const known = this.find(info.name);
       if (known && known.askedAt > askedAt) continue;

@@ -1,8 +1,7 @@
 // Names, reasons, times and statuses. Users' text stays text, and is clipped when it is long.
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { PatchedField } from '../../../admin/schemas.js';
-import { ending, shorten, span } from '../../../describe/format.js';
+import { ending, type Signed, shorten, span } from '../../../describe/format.js';
 import type { Status, Target } from '../../../describe/status.js';
 import { useFleet } from '../data/hooks.js';
 import { linkTo } from '../data/route.js';
@@ -92,7 +91,7 @@ export function When({ at }: { at: number }): JSX.Element {
 }
 
 /** Who set something, when and why, and how long it has left. */
-export function Provenance({ by, at, reason, expiresAt }: Omit<PatchedField, 'field' | 'value'>): JSX.Element {
+export function Provenance({ by, at, reason, expiresAt }: Signed): JSX.Element {
   const now = useFleet().api.now();
   return (
     <>

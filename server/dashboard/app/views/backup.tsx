@@ -62,7 +62,8 @@ function ExportPanel(): JSX.Element {
     <Panel title="Export">
       <div class="spread control">
         <p>
-          Save every hold, patch, override and ban as a JSON file. <strong aria-live="polite">{outcome}</strong>
+          Save every hold, patch, override, ban and assigned plan as a JSON file.{' '}
+          <strong aria-live="polite">{outcome}</strong>
         </p>
         <button type="button" onClick={save}>
           Export

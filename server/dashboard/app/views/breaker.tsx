@@ -8,6 +8,7 @@ import {
   episodesOf,
   isUnknownSubject,
   listedSubjectStatus,
+  NO_TROUBLED_SUBJECT,
 } from '../../../describe/breaker.js';
 import type { Target } from '../../../describe/status.js';
 import { breakerChanges, hasSubjects, subjectChanges } from '../changes/breaker.js';
@@ -36,12 +37,7 @@ function TroubledSubjects({ target, info }: { target: Target; info: BreakerDetai
   ];
   return (
     <Panel title="Subjects in trouble">
-      <RemoteTable
-        pages={pages}
-        columns={columns}
-        keyOf={({ subject }) => subject}
-        empty="No subject has an open circuit or a hold of its own."
-      />
+      <RemoteTable pages={pages} columns={columns} keyOf={({ subject }) => subject} empty={NO_TROUBLED_SUBJECT} />
     </Panel>
   );
 }

@@ -6,6 +6,7 @@ import {
   capSourceText,
   isBySubject,
   knownLimit,
+  NO_BUSY_SUBJECT,
   occupancyText,
   TENANTS_LEFT_OUT,
   tenantText,
@@ -90,7 +91,7 @@ function BusiestSubjects({ target }: { target: Target }): JSX.Element {
           items={data.items}
           pageSize={10}
           keyOf={({ subject }) => subject}
-          empty="No subject is busy."
+          empty={NO_BUSY_SUBJECT}
         />
       ) : (
         <Pending error={error} />

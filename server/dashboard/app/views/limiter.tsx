@@ -1,7 +1,7 @@
 // The page of a limiter: its heaviest subjects, one subject's usage, its plans, and its overrides and bans.
 import type { JSX } from 'preact';
 import type { LimiterInfo, SubjectControls, TopSubject, TopSubjects, Usage } from '../../../admin/schemas.js';
-import { number } from '../../../describe/format.js';
+import { number, type Signed } from '../../../describe/format.js';
 import {
   BANNED,
   coverageText,
@@ -117,12 +117,7 @@ const RULE_COLUMNS: Column<RuleRow>[] = [
   { title: 'Restored in', is: 'figure', cell: ({ restoredIn = '–' }) => restoredIn },
 ];
 
-function Control(props: {
-  title: string;
-  text?: string;
-  signed: NonNullable<Usage['ban']>;
-  undo: Proposal;
-}): JSX.Element {
+function Control(props: { title: string; text?: string; signed: Signed; undo: Proposal }): JSX.Element {
   return (
     <div class="spread control">
       <div>

@@ -2,10 +2,10 @@
 import type { ComponentChildren, JSX } from 'preact';
 import type { Declaration } from '../../../admin/schemas.js';
 import { patchedOf, patchStatus } from '../../../describe/patches.js';
-import { statusOf } from '../../../describe/policy.js';
+import { NO_REPLICA, statusOf } from '../../../describe/policy.js';
 import { patchUptake, vanishedFrom } from '../../../describe/replicas.js';
 import { settingsOf, valueText } from '../../../describe/settings.js';
-import type { Kind, Policies, Target } from '../../../describe/status.js';
+import type { InfoByKind, Kind, Target } from '../../../describe/status.js';
 import { patch } from '../changes/patch.js';
 import type { Proposal } from '../changes/proposal.js';
 import { type Resource, useFleet } from '../data/hooks.js';
@@ -18,7 +18,7 @@ import { clockTime } from '../time.js';
 import { AuditPanel } from './audit.js';
 import { PatchActions } from './patches.js';
 
-function OptionsPanel({ kind, info }: { kind: Kind; info: Policies[Kind] }): JSX.Element {
+function OptionsPanel({ kind, info }: { kind: Kind; info: InfoByKind[Kind] }): JSX.Element {
   const patched = patchedOf(kind, info);
   const status = patchStatus(info);
   const others = settingsOf(info.options).filter(
@@ -67,7 +67,7 @@ function differences({ options }: Declaration, all: Declaration[]): string {
     .join(', ');
 }
 
-function Declarations({ kind, info }: { kind: Kind; info: Policies[Kind] }): JSX.Element {
+function Declarations({ kind, info }: { kind: Kind; info: InfoByKind[Kind] }): JSX.Element {
   const { name, declarations, replicas: live } = info;
   const { replicas: list } = useFleet();
   const vanished = vanishedFrom(list, { kind, name });
@@ -79,7 +79,7 @@ function Declarations({ kind, info }: { kind: Kind; info: Policies[Kind] }): JSX
   };
   return (
     <Panel title="Replicas" aside={live > 0 && differ && <span class="tag">declarations differ</span>}>
-      {live === 0 && <Empty>No live replica declares it.</Empty>}
+      {live === 0 && <Empty>{NO_REPLICA}.</Empty>}
       <ul class="feed">
         {live > 0 &&
           declarations.map((declaration) => (
@@ -132,7 +132,7 @@ function Missing({ target, resource: { error } }: Pick<PolicyPageProps<unknown>,
 }
 
 /** What the pages of all three kinds share: status, traffic, options, replicas and changes. */
-export function PolicyPage<Info extends Policies[Kind]>(props: PolicyPageProps<Info>): JSX.Element {
+export function PolicyPage<Info extends InfoByKind[Kind]>(props: PolicyPageProps<Info>): JSX.Element {
   const { target, resource } = props;
   const { kind, name, subject } = target;
   const row = useFleet().catalogs[kind].find(name);
