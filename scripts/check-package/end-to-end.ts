@@ -1,15 +1,32 @@
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
 import { readBanner } from '../lib/admin-server.js';
 import { run, userEnv } from './run.js';
 
-/** Starts the server and runs the main job, in a project that has the package installed. */
-export async function checkEndToEnd(dir: string): Promise<void> {
+type Server = ChildProcessByStdio<null, Readable, null>;
+
+/** Starts the admin server and a sidecar, and uses both, in a project that has the package installed. */
+export function checkEndToEnd(dir: string): Promise<void> {
+  return whileRunning(dir, 'serve', {}, async (server) => {
+    const banner = await readBanner(server);
+    await checkMainJob(dir, banner);
+    await whileRunning(dir, 'sidecar', { REDIS_URL: banner.redis }, checkSidecar);
+  });
+}
+
+async function whileRunning(
+  dir: string,
+  command: 'serve' | 'sidecar',
+  env: object,
+  work: (server: Server) => Promise<void>,
+): Promise<void> {
   // npx does not pass signals on, so the server gets its own process group, and the signal goes to the group.
-  const server = spawn('npx', ['--no', 'switchgear', 'serve', '--dev', '--port', '0'], {
+  const server = spawn('npx', ['--no', 'switchgear', command, '--dev', '--port', '0'], {
     cwd: dir,
-    env: userEnv,
+    env: { ...userEnv, ...env },
     detached: true,
     stdio: ['ignore', 'pipe', 'inherit'],
   });
@@ -20,11 +37,27 @@ export async function checkEndToEnd(dir: string): Promise<void> {
   const stop = (): unknown => running && process.kill(-Number(server.pid), 'SIGTERM');
   process.once('exit', stop);
   try {
-    await checkMainJob(dir, await readBanner(server));
+    await work(server);
   } finally {
+    // The child closes only once its output has been read.
+    server.stdout.resume();
     stop();
     await closed;
   }
+}
+
+/** The sidecar runs consumer/switchgear.yaml, which allows one request. */
+async function checkSidecar({ stdout }: Server): Promise<void> {
+  for await (const line of createInterface(stdout)) {
+    const url = /URL +(http\S+)/.exec(line)?.[1];
+    if (url === undefined) continue;
+    const ask = (): Promise<Response> => fetch(`${url}/checks/gateway`, { headers: { 'X-Api-Key': 'acme' } });
+    assert.equal((await ask()).status, 200);
+    const { status, headers } = await ask();
+    assert.deepEqual([status, headers.get('switchgear-refusal')], [429, 'RATE_LIMITED']);
+    return;
+  }
+  throw new Error('The sidecar did not start');
 }
 
 /** Uses the SDK, the CLI and the dashboard together, against a server and a Redis that are running and empty. */

@@ -59,7 +59,7 @@ const PARTS: Record<string, () => Promise<void>> = {
     const [file, dir] = [await tarball(), await withoutPeers()];
     await check('publint', () => run(scratch, [tool('publint'), '--strict', file]));
     await check('are the types wrong', () => run(scratch, [tool('attw'), file]));
-    await check('SDK, server, CLI and dashboard, from the tarball', () => checkEndToEnd(dir));
+    await check('SDK, server, sidecar, CLI and dashboard, from the tarball', () => checkEndToEnd(dir));
     await withRedis((redis) => checkWithoutPeers(dir, redis));
   },
   formats: () => withRedis(async (redis) => checkFormats(await withPeers(), redis)),

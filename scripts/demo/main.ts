@@ -6,7 +6,10 @@ import { runWalkthrough } from './walkthrough.js';
 
 const OUTAGE_EVERY_MS = 20_000;
 
-async function keepGoing({ service, replicas, url, token }: Deployment): Promise<void> {
+async function keepGoing({ service, replicas, url, token, cli }: Deployment): Promise<void> {
+  // The walkthrough left its circuit open.
+  service.broken.delete('/shipping');
+  await cli('reset', 'shipping', '--reason', 'shipping is back');
   service.broken.add('/reviews');
   setInterval(() => service.broken.delete('/search') || service.broken.add('/search'), OUTAGE_EVERY_MS).unref();
   await Promise.all(replicas.map((ask) => ask('traffic')));

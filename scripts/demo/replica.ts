@@ -40,7 +40,7 @@ const commands: Record<Command, () => Promise<string>> = {
   spend: async () => ((await quota.take('acme')).allowed ? 'ok' : 'refused'),
   peek: async () => ((await quota.peek('acme')).degraded ? 'without Redis' : 'with Redis'),
   async traffic() {
-    startTraffic(gear, service, { payments, api });
+    startTraffic(gear, service, { payments, api, ship: commands.ship });
     await gear.ready();
     return 'ok';
   },

@@ -15,7 +15,7 @@ async function every(perSecond: number, work: () => Promise<unknown>): Promise<n
 export function startTraffic(
   gear: Switchgear,
   service: string,
-  { payments, api }: { payments: Breaker; api: Limiter },
+  { payments, api, ship }: { payments: Breaker; api: Limiter; ship(): Promise<unknown> },
 ): void {
   const get = (path: string) => (): Promise<Response> => fetch(`${service}/${path}`);
   const search = gear.breaker('search', {
@@ -43,6 +43,7 @@ export function startTraffic(
   void every(10, () => search.execute(get('search')));
   void every(4, () => reviews.execute(get('reviews')));
   void every(8, () => inventory.execute(get('inventory')));
+  void every(2, ship);
   void every(12, () => api.take(`user-${randomInt(1 + randomInt(400))}`));
   void every(1, () => logins.take(`user-${randomInt(40)}`));
   void every(7, () => checkout.take(`shop-${randomInt(2)}`));

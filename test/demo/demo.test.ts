@@ -28,6 +28,7 @@ test('the demo checks its story, keeps traffic flowing, fills the Grafana dashbo
   const [, url = '', token] = /Dashboard +(\S+)\s+Token +(\S+)/.exec(output) ?? [];
   const request = requester(url);
   await until(async () => (await request('GET', '/v1/bulkheads/reports', { token })).body.active > 0, 'traffic');
+  expect((await request('GET', '/v1/breakers/shipping', { token })).body.state).toBe('closed');
   await expectDataInEveryPanel(url, token);
 
   const pids = /processes ([\d, ]+)/.exec(output)?.[1]?.split(', ').map(Number) ?? [];

@@ -1,0 +1,4 @@
+limiters:
+  gateway: { algorithm: sliding-log, limit: 1, windowMs: 1h }
+checks:
+  gateway: { limiter: gateway, subject: { header: X-Api-Key } }
