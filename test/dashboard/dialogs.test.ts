@@ -87,7 +87,7 @@ describe('an override', () => {
 
   test('of a calendar rule offers only its limit', () => {
     const monthly = { default: { limit: 10, windowMs: 1, period: 'month' } };
-    const current = { limits: { default: { limit: 20 } }, expiresAt: HOUR };
+    const current = { limits: { default: { limit: 20 } }, at: 0, expiresAt: HOUR };
     const change = override({ subject: 'ada' }, monthly, {
       limits: monthly,
       override: current,
