@@ -21,6 +21,8 @@ local CHARGE_IDS = 2 ^ 16
 
 -- A change to an entry rewrites every later one, so one further back than this would hold Redis up.
 local MAX_REWRITE = 1000
+-- A late charge joins the next entry if that is within this part of the window, so a large fleet adds few entries.
+local JOIN_WITHIN = 1 / 32
 
 local log = { size = 15 }
 
@@ -126,8 +128,8 @@ local function rewrite(key, from, entries, ttl_ms)
   redis.call('PEXPIRE', key, clock.ttl_ms(ttl_ms))
 end
 
--- Adds the charges of charge-late.lua, oldest first, each at its own time. One that belongs more than MAX_REWRITE
--- entries back takes the time of the entry there, and so counts for longer.
+-- Adds the charges of charge-late.lua, oldest first, each at its own time or in the entry just after it.
+-- One that belongs more than MAX_REWRITE entries back takes the time of the entry there, and so counts for longer.
 function log.insert(state, rule, charges, now)
   local key, newest, total = state.key, charges[1].at, state.base
   if state.rebased then
@@ -137,31 +139,39 @@ function log.insert(state, rule, charges, now)
   elseif state.first > 0 then
     redis.call('LTRIM', key, state.first, -1)
   end
-  local from = search(key, math.max(0, redis.call('LLEN', key) - MAX_REWRITE), function(time) return time > newest end)
+  local deepest = math.max(0, redis.call('LLEN', key) - MAX_REWRITE)
+  local from = search(key, deepest, function(time) return time >= newest end)
   if from > 0 then newest, total = entry_at(key, from - 1) end
 
   local later, next_index, entries = redis.call('LRANGE', key, from, -1), 1, {}
+  -- Takes the next of the later entries, if it is from before `time`.
+  local function next_before(time)
+    local packed = later[next_index]
+    if not packed then return end
+    local at, _, cost, charge_id = unpack_struct(ENTRY, packed)
+    if at >= time then return end
+    next_index = next_index + 1
+    return at, cost, charge_id, packed:sub(log.size + 1)
+  end
   local function append(at, cost, charge_id, note)
     newest, total = math.max(newest, at), (total + cost) % TOTALS
     entries[#entries + 1] = pack(ENTRY, newest, total, cost, charge_id) .. note
   end
-  local function copy_until(time)
-    while later[next_index] do
-      local at, _, cost, charge_id = unpack_struct(ENTRY, later[next_index])
-      if at > time then return end
-      append(at, cost, charge_id, later[next_index]:sub(log.size + 1))
-      next_index = next_index + 1
-    end
+  local function copy_before(time)
+    for at, cost, charge_id, note in next_before, time do append(at, cost, charge_id, note) end
   end
 
   for _, charge in ipairs(charges) do
-    copy_until(charge.at)
-    charge.charge_id = charge_ids.new() % CHARGE_IDS
-    append(charge.at, charge.amount, charge.charge_id, rule.note and rule.note .. '\0' or '')
+    copy_before(charge.at)
+    local at, cost, charge_id, note = next_before(charge.at + rule.windowMs * JOIN_WITHIN)
+    if not at then
+      at, cost, charge_id, note = charge.at, 0, charge_ids.new() % CHARGE_IDS, rule.note and rule.note .. '\0' or ''
+    end
+    append(at, cost + charge.amount, charge_id, note)
     state.used = state.used + charge.amount
-    charge.used, charge.reset_ms = state.used, newest + rule.windowMs - now
+    charge.used, charge.reset_ms, charge.charge_id = state.used, newest + rule.windowMs - now, charge_id
   end
-  copy_until(math.huge)
+  copy_before(math.huge)
   state.newest = newest
   rewrite(key, from, entries, log.reset_ms(state, rule, now))
 end

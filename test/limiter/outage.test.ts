@@ -191,6 +191,17 @@ test.each([
   expect(await limiter.peek('user', { cost: 0 })).toMatchObject({ remaining: 8 - kept, resetAfterMs: HOUR });
 });
 
+test('a late charge shares the entry of a call made just after it, and each can be refunded', async () => {
+  const { namespace, limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm: 'sliding-log' });
+  const late = await limiter.take('user', { cost: 4 });
+  clock.advance(60_000);
+  const live = await connected.take('user', { cost: 3 });
+  await mend();
+  expect(await rawRedis().llen(`${namespace}:v1:limiter:{api:user}:l`)).toBe(1);
+  await Promise.all([limiter.settle(late, 1), connected.settle(live, 2)]);
+  expect(await limiter.peek('user', { cost: 0 })).toMatchObject({ remaining: 7, resetAfterMs: HOUR });
+});
+
 test('a late charge goes back no further than 1,000 entries of a sliding log', async () => {
   const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm: 'sliding-log', limit: 2000 });
   await limiter.take('user');
