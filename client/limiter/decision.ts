@@ -3,7 +3,7 @@ import { sharedByCopies } from '../core/copies.js';
 import { type Denial, denial } from '../fleet/shared-policy.js';
 import type { LimiterPolicy } from './options.js';
 import { costAt, NEVER, type RuleResult, type TakeRequest, type TakeResult, type TakeStatus } from './request.js';
-import type { Debt } from './sync.js';
+import type { LateCharge } from './sync.js';
 import type { Decision, RefusalReason, Reservation, RuleDecision } from './types.js';
 
 const REASONS: Record<TakeStatus, RefusalReason | null> = {
@@ -24,7 +24,7 @@ export interface Receipt {
   /** Where the charge is, until it has been settled. */
   chargedIn: 'redis' | 'local' | undefined;
   /** Of a local charge: what each rule owes Redis for it. */
-  debts?: readonly (Debt | undefined)[] | undefined;
+  lateCharges?: readonly (LateCharge | undefined)[] | undefined;
   /** Its costs less any refund. A take that timed out can be settled before it is known that Redis did not run it. */
   costsOwed?: readonly number[];
 }

@@ -20,7 +20,7 @@ import {
   type TakeStatus,
 } from './request.js';
 import { inForce, type ResolvedRule, rulesInForce } from './rules.js';
-import { Debts, type LocalResult } from './sync.js';
+import { LateCharges, type LocalResult } from './sync.js';
 import { emitCrossings } from './threshold.js';
 
 /** How a call is to be answered. A shadow limiter's is `overloaded` while too many calls are pending. */
@@ -30,12 +30,12 @@ type Mode = WhenRedisDown | 'overloaded';
 export class LocalLimiter {
   readonly known = new LastKnown();
   /** Absent under `redis: 'memory'`. */
-  readonly debts: Debts | undefined;
+  readonly lateCharges: LateCharges | undefined;
   readonly #usage = new LocalUsage();
 
   constructor(private readonly runtime: Runtime) {
     const { store } = runtime;
-    this.debts = store && new Debts({ runtime, store });
+    this.lateCharges = store && new LateCharges({ runtime, store });
   }
 
   take(policy: LimiterPolicy, request: TakeRequest, mode: Mode): LocalResult {
@@ -80,7 +80,7 @@ export class LocalLimiter {
     const baseKey = policy.keyOf(subject);
     this.#usage.reset(ruleSet, baseKey, member);
     this.known.hearReset(policy, subject, member, at);
-    this.debts?.forgive(baseKey, member, ruleSet.hasMembers);
+    this.lateCharges?.forgive(baseKey, member, ruleSet.hasMembers);
   }
 
   /** Only under `redis: 'memory'`. In an outage every replica would warn, so Redis decides when it is charged. */

@@ -123,8 +123,8 @@ class SharedLimiter implements Limiter, HasRuntime {
     const target = { name, subject, baseKey: keyOf(subject), member: settings.ruleSet.checkMember(options.member) };
     const starting = runtime.beginCall(name);
     if (starting) await starting;
-    // Debts go first, or a recovery could charge them just after the reset.
-    this.#local.debts?.forgive(target.baseKey, target.member, settings.ruleSet.hasMembers);
+    // Late charges go first, or a recovery could charge them just after the reset.
+    this.#local.lateCharges?.forgive(target.baseKey, target.member, settings.ruleSet.hasMembers);
     const { store } = runtime;
     const failure = store && (await script.failureOf(script.reset(store, settings.ruleSet, target, runtime.id)));
     this.#cache?.invalidate(subject);
@@ -202,9 +202,9 @@ class SharedLimiter implements Limiter, HasRuntime {
         const decision = this.#decideLocally(request, overloaded);
         return resolve(yieldIfDue()?.then(() => decision) ?? decision);
       }
-      const { known, debts } = this.#local;
+      const { known, lateCharges } = this.#local;
       const { changesHeard } = known;
-      void debts?.payFor(request);
+      void lateCharges?.payFor(request);
       const viaCache = this.#cache?.expect(request);
       const onResult = (result: TakeResult): void => {
         known.note(policy, request, result, changesHeard);
@@ -241,7 +241,12 @@ class SharedLimiter implements Limiter, HasRuntime {
     const receipt = receiptOf(decision) as Receipt;
     if (receipt.chargedIn === undefined || !policy.isLocalDegraded) return decision;
     const owe = (): void => {
-      receipt.debts = this.#local.debts?.add(policy.name, request, result, receipt.costsOwed ?? request.costs);
+      receipt.lateCharges = this.#local.lateCharges?.add(
+        policy.name,
+        request,
+        result,
+        receipt.costsOwed ?? request.costs,
+      );
     };
     if (failure) failure.ifNotRun(owe);
     else owe();
@@ -303,7 +308,7 @@ export class Limiters {
 
   /** Returns the tokens that were taken in advance, and charges what is owed. It never rejects. */
   async flush(): Promise<void> {
-    await Promise.all([this.#caches?.flush(), this.#local.debts?.payAll()]);
+    await Promise.all([this.#caches?.flush(), this.#local.lateCharges?.payAll()]);
   }
 
   close(): Promise<void> {

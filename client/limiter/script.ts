@@ -87,7 +87,7 @@ export async function settle(
 }
 
 /** Units of one rule that were admitted without Redis. See lua/limiter/charge-late.lua. */
-export interface LateCharge {
+export interface LateChargeArgs {
   readonly index: number;
   readonly amount: number;
   readonly endsAt: number;
@@ -102,11 +102,11 @@ export type Charged = Pick<Correction, 'at' | 'used' | 'resetMs' | 'windowMs' | 
 export async function chargeLate(
   store: Store,
   { ruleSet, baseKey, member }: TakeRequest,
-  debts: readonly LateCharge[],
+  lateCharges: readonly LateChargeArgs[],
   now: number,
 ): Promise<{ charged: (Charged | undefined)[]; crossings: Crossing[] | undefined }> {
-  // A debt has more fields than the script reads.
-  const charges = debts.map(({ index, amount, endsAt, windowMs, reserved }) => {
+  // A late charge has more fields than the script reads.
+  const charges = lateCharges.map(({ index, amount, endsAt, windowMs, reserved }) => {
     return { index, amount, endsAt, windowMs, reserved };
   });
   const keys = ruleSet.keys(baseKey, member);

@@ -80,12 +80,12 @@ async function settleInRedis(
   if (!failure) return;
   const result = local.settle(policy, request, corrections);
   failure.ifNotRun(() => {
-    local.debts?.add(policy.name, request, result, changesOf(corrections));
-    local.debts?.refundLater(request, corrections);
+    local.lateCharges?.add(policy.name, request, result, changesOf(corrections));
+    local.lateCharges?.refundLater(request, corrections);
   });
 }
 
-/** An overrun is a new debt to Redis. A refund comes off the take's debt, which Redis may have been paid already. */
+/** An overrun is a new late charge. A refund comes off the take's own, which may have been sent already. */
 async function settleLocally(
   receipt: Receipt,
   local: LocalLimiter,
@@ -95,11 +95,11 @@ async function settleLocally(
   const { policy } = receipt;
   const changes = changesOf(corrections);
   const result = local.settle(policy, request, corrections);
-  local.debts?.add(policy.name, request, result, changes);
+  local.lateCharges?.add(policy.name, request, result, changes);
   receipt.costsOwed = changes.map((change, index) => costAt(request.costs, index) + Math.min(change, 0));
   const refunds = changes.map((change, index) => {
-    const debt = receipt.debts?.[index];
-    return change < 0 && debt ? local.debts?.refund(request, debt, -change) : undefined;
+    const charge = receipt.lateCharges?.[index];
+    return change < 0 && charge ? local.lateCharges?.refund(request, charge, -change) : undefined;
   });
-  await Promise.all([...refunds, local.debts?.payFor(request)]);
+  await Promise.all([...refunds, local.lateCharges?.payFor(request)]);
 }

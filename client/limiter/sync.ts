@@ -1,7 +1,7 @@
 // What this replica has admitted or refunded without Redis, kept until Redis has been told.
 //
-// Each subject or member has an account of debts. An account is paid when Redis comes back, or just before the
-// subject's next call if that is sooner. A debt that would have stopped counting by then is dropped.
+// Each subject or member has an account of late charges. An account is paid when Redis comes back, or just before the
+// subject's next call if that is sooner. A charge that would have stopped counting by then is dropped.
 import { setTimeout } from '../core/timers.js';
 import type { Connected } from '../fleet/runtime.js';
 import { RedisFailure } from '../redis/call.js';
@@ -24,14 +24,14 @@ const MAX_TRIES = 20;
 const RETRY_MS = 100;
 
 /** Units of one rule that stop counting at about the same time. */
-export interface Debt extends script.LateCharge {
-  /** The rule's `usageName`. Its `index` is found again when the debt is sent, since the rules may be redeclared. */
+export interface LateCharge extends script.LateChargeArgs {
+  /** The rule's `usageName`. Its `index` is found again when the charge is sent, since the rules may be redeclared. */
   readonly usageName: string;
   index: number;
   amount: number;
   endsAt: number;
   reserved: boolean;
-  /** Of a bucket: this replica's part of the refill, which pays the debt off by itself. */
+  /** Of a bucket: this replica's part of the refill, which makes the charge smaller as time passes. */
   refillPerMs: number;
   /** Set once it has been sent: where Redis put it, or nothing if Redis dropped it or may not have run it. */
   charged?: Promise<script.Charged | undefined> | undefined;
@@ -42,7 +42,7 @@ interface Account {
   readonly name: string;
   /** The latest, for its keys and limits. */
   request: TakeRequest;
-  debts: Debt[];
+  charges: LateCharge[];
   tries: number;
 }
 
@@ -59,42 +59,42 @@ export interface LocalResult extends TakeResult {
 
 const sizeOf = (key: string): number => 1 + (key.length >> 8);
 
-/** Units that stop counting within the same part of time are one debt. A bucket has only one debt. */
+/** Units that stop counting within the same part of time are one charge. A bucket has only one charge. */
 function partMsOf({ algorithm, windowMs }: ResolvedRule): number {
   if (algorithm === 'token-bucket') return Infinity;
   return algorithm === 'sliding-log' ? windowMs / LOG_PARTS : 1;
 }
 
-/** How much of a debt still counts. */
-function outstanding({ amount, endsAt, refillPerMs }: Debt, now: number): number {
+/** How much of a charge still counts. */
+function outstanding({ amount, endsAt, refillPerMs }: LateCharge, now: number): number {
   return now < endsAt ? Math.min(amount, Math.ceil((endsAt - now) * refillPerMs)) : 0;
 }
 
-/** Adds to the rule's latest debt, or to a new one if these units stop counting later. */
-function addDebt(account: Account, { rules, weights, at }: LocalResult, index: number, amount: number): Debt {
+/** Adds to the rule's latest charge, or to a new one if these units stop counting later. */
+function addCharge(account: Account, { rules, weights, at }: LocalResult, index: number, amount: number): LateCharge {
   const { ruleSet, maxDelayMs } = account.request;
   const { rule, resetMs } = rules[index] as RuleResult;
   const { limit, windowMs } = rule;
   const partMs = partMsOf(rule);
   const endsAt = at + resetMs;
   const usageName = ruleSet.usageName(index);
-  let debt = account.debts.findLast((each) => each.usageName === usageName);
-  if (debt === undefined || Math.floor(debt.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
-    debt = { usageName, index, amount: 0, endsAt, windowMs, reserved: false, refillPerMs: Infinity };
-    account.debts = [...account.debts.filter((each) => each.endsAt > at), debt];
+  let charge = account.charges.findLast((each) => each.usageName === usageName);
+  if (charge === undefined || Math.floor(charge.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
+    charge = { usageName, index, amount: 0, endsAt, windowMs, reserved: false, refillPerMs: Infinity };
+    account.charges = [...account.charges.filter((each) => each.endsAt > at), charge];
   }
-  debt.amount = outstanding(debt, at) + amount;
-  debt.endsAt = Math.max(debt.endsAt, endsAt);
-  debt.reserved ||= maxDelayMs !== undefined;
+  charge.amount = outstanding(charge, at) + amount;
+  charge.endsAt = Math.max(charge.endsAt, endsAt);
+  charge.reserved ||= maxDelayMs !== undefined;
   if (rule.algorithm === 'token-bucket') {
     // Earlier calls may have weighed less than this one. None of what is owed now may count as refilled already.
-    debt.refillPerMs = Math.max(limit / windowMs / (weights[index] as number), debt.amount / resetMs);
+    charge.refillPerMs = Math.max(limit / windowMs / (weights[index] as number), charge.amount / resetMs);
   }
-  return debt;
+  return charge;
 }
 
 /** A charge is sent again only if it cannot have run, so nothing is charged twice. */
-export class Debts {
+export class LateCharges {
   readonly #accounts = new Map<string, Account>();
   #size = 0;
   #sweptAt = -Infinity;
@@ -107,8 +107,8 @@ export class Debts {
     client.store.on('up', () => void this.payAll());
   }
 
-  /** Notes that Redis is to be charged `costs`, which the local meters have counted. Gives each rule's debt. */
-  add(name: string, request: TakeRequest, result: LocalResult, costs: Costs): (Debt | undefined)[] {
+  /** Notes that Redis is to be charged `costs`, which the local meters have counted. Gives each rule's charge. */
+  add(name: string, request: TakeRequest, result: LocalResult, costs: Costs): (LateCharge | undefined)[] {
     if (!this.client.store.isDown(request.baseKey)) this.#paySoon();
     return result.rules.map(({ rule }, index) => {
       const amount = costAt(costs, index);
@@ -116,19 +116,19 @@ export class Debts {
       const key = ownerKey(request.baseKey, rule.perMember ? request.member : undefined);
       const account = this.#accounts.get(key) ?? this.#open(key, name, request);
       account.request = request;
-      return addDebt(account, result, index, amount);
+      return addCharge(account, result, index, amount);
     });
   }
 
-  /** Takes back part of a debt, from Redis if it has been charged. Never rejects. */
-  async refund(request: TakeRequest, debt: Debt, amount: number): Promise<void> {
-    const charged = debt.charged && (await debt.charged);
+  /** Takes back part of a charge, from Redis if it has been charged. Never rejects. */
+  async refund(request: TakeRequest, charge: LateCharge, amount: number): Promise<void> {
+    const charged = charge.charged && (await charge.charged);
     if (charged === undefined) {
-      debt.amount = Math.max(0, debt.amount - amount);
+      charge.amount = Math.max(0, charge.amount - amount);
       return;
     }
     const corrections = request.ruleSet.rules.map((_, index): Correction => {
-      const change = request.ruleSet.usageName(index) === debt.usageName ? -amount : 0;
+      const change = request.ruleSet.usageName(index) === charge.usageName ? -amount : 0;
       return { ...charged, change, replacedId: undefined };
     });
     await this.#sendRefund({ request, corrections });
@@ -148,7 +148,7 @@ export class Debts {
     for (const [key, { request }] of this.#accounts) if (request.baseKey === baseKey) this.#remove(key);
   }
 
-  /** Sends a subject's debts ahead of its next call, so that Redis decides that call on the whole count. */
+  /** Sends a subject's late charges ahead of its next call, so that Redis decides that call on the whole count. */
   payFor({ baseKey, member }: TakeRequest): Promise<unknown> | undefined {
     if (this.#size === 0) return undefined;
     const keys = [...new Set([baseKey, ownerKey(baseKey, member)])].filter((key) => this.#isPayable(key));
@@ -168,7 +168,7 @@ export class Debts {
     });
   }
 
-  /** For debts made while Redis is up, which no recovery would send. */
+  /** For charges made while Redis is up, which no recovery would send. */
   #paySoon(): void {
     if (this.#isScheduled) return;
     this.#isScheduled = true;
@@ -199,18 +199,18 @@ export class Debts {
     const account = this.#remove(key) as Account;
     const now = runtime.now();
     const { ruleSet } = account.request;
-    for (const debt of account.debts) {
-      debt.amount = outstanding(debt, now);
-      debt.index = ruleSet.rules.findIndex((_, index) => ruleSet.usageName(index) === debt.usageName);
+    for (const charge of account.charges) {
+      charge.amount = outstanding(charge, now);
+      charge.index = ruleSet.rules.findIndex((_, index) => ruleSet.usageName(index) === charge.usageName);
     }
-    const debts = account.debts.filter(({ amount, index }) => amount > 0 && index >= 0);
-    if (debts.length === 0) return Promise.resolve();
+    const charges = account.charges.filter(({ amount, index }) => amount > 0 && index >= 0);
+    if (charges.length === 0) return Promise.resolve();
 
-    const reply = script.chargeLate(store, account.request, debts, now).catch((error) => {
-      if (error instanceof RedisFailure) error.ifNotRun(() => this.#putBack(key, { ...account, debts }));
+    const reply = script.chargeLate(store, account.request, charges, now).catch((error) => {
+      if (error instanceof RedisFailure) error.ifNotRun(() => this.#putBack(key, { ...account, charges }));
       return undefined;
     });
-    for (const [index, debt] of debts.entries()) debt.charged = reply.then((paid) => paid?.charged[index]);
+    for (const [index, charge] of charges.entries()) charge.charged = reply.then((paid) => paid?.charged[index]);
     return this.#track(
       reply.then((paid) => emitCrossings(runtime.events, account.name, account.request, paid?.crossings)),
     );
@@ -232,19 +232,19 @@ export class Debts {
     return answered;
   }
 
-  #putBack(key: string, { name, request, debts, tries }: Account): void {
+  #putBack(key: string, { name, request, charges, tries }: Account): void {
     const isUp = !this.client.store.isDown(key);
     if (isUp && tries >= MAX_TRIES) return;
     const account = this.#accounts.get(key) ?? this.#open(key, name, request);
-    for (const debt of debts) debt.charged = undefined;
-    account.debts = [...debts, ...account.debts];
+    for (const charge of charges) charge.charged = undefined;
+    account.charges = [...charges, ...account.charges];
     account.tries = tries + Number(isUp);
     if (isUp) this.#paySoon();
   }
 
   /** If there is no room, the account that it gives is not kept, and so is never paid. */
   #open(key: string, name: string, request: TakeRequest): Account {
-    const account = { name, request, debts: [], tries: 0 };
+    const account = { name, request, charges: [], tries: 0 };
     if (this.#size >= MAX_ACCOUNTS) this.#sweep();
     if (this.#size >= MAX_ACCOUNTS) {
       const message = `More than ${MAX_ACCOUNTS} subjects were admitted in this outage. The others will not be charged`;
@@ -260,7 +260,8 @@ export class Debts {
     const now = this.client.runtime.now();
     if (Math.abs(now - this.#sweptAt) < SWEEP_MS) return;
     this.#sweptAt = now;
-    for (const [key, { debts }] of this.#accounts) if (debts.every(({ endsAt }) => endsAt <= now)) this.#remove(key);
+    for (const [key, { charges }] of this.#accounts)
+      if (charges.every(({ endsAt }) => endsAt <= now)) this.#remove(key);
   }
 
   #remove(key: string): Account | undefined {

@@ -171,7 +171,7 @@ const CASES = {
     ['accepts', 'a late charge that a new fault may have cut', owed(FROM_MEMORY), uncharged(cut(2100, 2200))],
     ['finds', 'one that was due before that fault', owed(FROM_MEMORY), uncharged(cut(2700, 2800))],
     ['accepts', 'a late charge between resets', owed(FROM_MEMORY), uncharged(cut(500, 1900, 'at-times'))],
-    ['accepts', "a killed client's debt", owed(FROM_MEMORY).slice(0, 2), { ...uncharged(), ...killedAt(2100) }],
+    ['accepts', "a killed client's late charge", owed(FROM_MEMORY).slice(0, 2), { ...uncharged(), ...killedAt(2100) }],
     ['finds', 'a charge for a refusal from memory', owed({ ...FROM_MEMORY, allowed: false }), reading({ used: 1 })],
     ['finds', 'a double charge in a failover', twoCharges, { ...reading({ used: 2 }), ...failover(5, 50) }],
   ],
@@ -204,7 +204,7 @@ const CASES = {
     ['finds', 'usage that no take explains', [take(0, ALLOWED)], reading({ usedByRule: [2] })],
     [
       'accepts',
-      'a debt past one rule',
+      'a late charge past one rule',
       [0, 20, 40].map((at) => take(at, ALLOWED_ALONE)),
       reading({ usedByRule: [3, 2] }),
     ],

@@ -275,7 +275,7 @@ test('slots that were reserved in an outage are not given out again after it', a
   expect(await limiter.reserve('user')).toMatchObject({ degraded: false, delayMs: 5000 });
 });
 
-test("a bucket's debt is charged whole, although its calls differed in weight", async () => {
+test("a bucket's late charge is sent whole, although its calls differed in weight", async () => {
   const { limiter, cut, mend } = await fleetOf(4, { algorithm: 'token-bucket', limit: 100, windowMs: HOUR });
   await cut();
   await limiter.settle(await limiter.take('user', { cost: 50 }), 51);
@@ -434,7 +434,7 @@ test('a take that was in flight when Redis paused is charged what it was settled
   expect((await limiter.peek('user')).remaining).toBe(100 - 17);
 });
 
-test('debts that have lapsed leave room for new ones', async () => {
+test('late charges that have lapsed leave room for new ones', async () => {
   const { gears, limiter, clock, cut, mend } = await fleetOf(1, hourly);
   const perSecond = gears[0].limiter('ip', { ...hourly, windowMs: 1000 });
   await cut();

@@ -90,9 +90,9 @@ export class BlockSync {
 
   /** `onResult` gets nothing if Redis gave no answer. It runs before the callbacks of takes that were sent later. */
   take(policy: LimiterPolicy, request: TakeRequest, onResult: (result: TakeResult | undefined) => void): void {
-    const { known, debts } = this.local;
+    const { known, lateCharges } = this.local;
     const { changesHeard } = known;
-    void debts?.payFor(request);
+    void lateCharges?.payFor(request);
     this.#countOutstanding(request, 1);
     const finish = (result: TakeResult | undefined): void => {
       if (result?.status !== 'allowed') this.#countOutstanding(request, -1);
@@ -118,14 +118,14 @@ export class BlockSync {
   /** Never rejects. */
   refund(policy: LimiterPolicy, block: Block): Promise<void> {
     const { request, reply } = block;
-    const { known, debts } = this.local;
+    const { known, lateCharges } = this.local;
     const corrections = block.corrections();
     const refunded = script
       .settle(this.client.store, request, corrections, reply.result.at)
       .then(() => known.noteSettled(policy, request, corrections))
       .finally(() => this.#countOutstanding(request, -1))
       .catch((error) => {
-        if (error instanceof RedisFailure) error.ifNotRun(() => debts?.refundLater(request, corrections));
+        if (error instanceof RedisFailure) error.ifNotRun(() => lateCharges?.refundLater(request, corrections));
       });
     return track(this.#refunds, refunded);
   }

@@ -39,7 +39,7 @@ export const plants = {
   }),
 
   /** In an outage, one take in 10 costs nothing, so Redis is never charged for it. */
-  'forgotten-debt': inTakes((take) => {
+  'forgotten-charge': inTakes((take) => {
     let takesAlone = 0;
     return async (subject, options) => {
       const decision = await take(subject, takesAlone % 10 === 9 ? { ...options, cost: 0 } : options);
