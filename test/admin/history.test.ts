@@ -215,11 +215,11 @@ test.concurrent('calls that are refused while Redis is down are added to the out
   await fail(payments);
   await gear.flush();
   const redis = rawRedis(server.url);
-  await redis.config('SET', 'min-replicas-to-write', 1);
+  await redis.config('SET', 'maxmemory', 1);
   await poll(async () => (await payments.status()).degraded).toBe(true);
   await call(payments, 4);
   await gear.flush();
-  await redis.config('SET', 'min-replicas-to-write', 0);
+  await redis.config('SET', 'maxmemory', 0);
   await poll(() =>
     createAdmin(gear)
       .outages()
