@@ -7,7 +7,7 @@ import { clearInterval, detached, performance, setInterval, yieldIfDue } from '.
 import type { Connected } from '../fleet/runtime.js';
 import { BlockSync, shortenWaits } from './cached/block.js';
 import { CacheEntry } from './cached/entry.js';
-import { instant, MAX_AGE_MS } from './cached/reply.js';
+import { instant, MAX_AGE_MS, recentInstant } from './cached/reply.js';
 import type { LocalLimiter } from './local.js';
 import type { LimiterPolicy } from './options.js';
 import type { TakeRequest, TakeResult } from './request.js';
@@ -68,7 +68,7 @@ export class TakeCache {
     if (runtime.store?.isDown(request.baseKey)) return undefined;
     const entry = this.#find(request) ?? this.#addIfFrequent(request);
     if (entry === undefined) return undefined;
-    const now = instant(runtime.clock?.());
+    const now = recentInstant(runtime.clock?.());
     const result = entry.answer(request, now);
     if (result) this.#answeredAtMs = now.monotonicMs;
     return result;

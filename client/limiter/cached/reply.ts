@@ -20,6 +20,17 @@ export const instant = (injectedMs: number | undefined): Instant => ({
   injectedMs,
 });
 
+/** Reading the wall clock is a fifth of a cached take's work, so takes this close together share one reading. */
+const SHARED_READING_MS = 0.01;
+let lastReading = instant(undefined);
+
+/** `instant`, but up to `SHARED_READING_MS` early. */
+export function recentInstant(injectedMs: number | undefined): Instant {
+  const isRecent = performance.now() - lastReading.monotonicMs < SHARED_READING_MS;
+  if (!isRecent || injectedMs !== lastReading.injectedMs) lastReading = instant(injectedMs);
+  return lastReading;
+}
+
 /** What Redis answered, and how old that is. Redis decided at some moment between `sentAt` and `receivedAt`. */
 export class TimedReply {
   /** The time from the decision until a ban, an override or an assignment lapses. */
@@ -37,7 +48,7 @@ export class TimedReply {
 
   /** The most time that may have passed on Redis's clock, or `Infinity` if the reply must no longer be used. */
   maxAgeMs(now: Instant): number {
-    const elapsedMs = now.monotonicMs - this.sentAt.monotonicMs;
+    const elapsedMs = now.monotonicMs + SHARED_READING_MS - this.sentAt.monotonicMs;
     if (elapsedMs >= MAX_AGE_MS || now.wallMs - this.sentAt.wallMs >= MAX_AGE_MS) return Infinity;
     // Redis rounds its time down, so its next millisecond may begin at once.
     const ageMs = now.injectedMs === undefined ? elapsedMs + 1 : now.injectedMs - this.result.at;
@@ -69,7 +80,7 @@ export class CachedRefusal {
     if (maxAgeMs === Infinity) return undefined;
     const { status, at, blockedMs, rules: refused } = this.reply.result;
     const ageMs = this.reply.minAgeMs(now);
-    // A copy, for the reason in `Block.spend`.
+    // A copy, and no new array: see "Speed" in docs/internals/architecture.md.
     const rules = refused.slice();
     // A refusal for the limit stands only while some rule surely has no room yet.
     let stands = status !== 'limited';
