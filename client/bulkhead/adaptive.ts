@@ -4,7 +4,7 @@
 
 import { isRefusal, neverBegan } from '../core/errors.js';
 import { contain } from '../core/events.js';
-import { onPause, unnamedTimeouts } from '../core/failures.js';
+import { isTimeout, onPause } from '../core/failures.js';
 import { effectiveStatusOf, isError } from '../core/responses.js';
 import {
   type Bounds,
@@ -23,14 +23,14 @@ import type { LoadOutcome } from './types.js';
 const MIN_LATENCY_MS = 0.01;
 /** 529 is what some providers send in place of 503. */
 const OVERLOAD_STATUSES: readonly unknown[] = [429, 503, 504, 529];
-/** As Node, undici and axios name their timeouts. */
-const TIMEOUT_CODE = /TIMEDOUT|TIMEOUT|^ECONNABORTED$/;
 
-function isTimeout(error: unknown): boolean {
+/** Wider than `isTimeout`, which decides what may be retried. A wrong guess here only lowers the cap for a moment. */
+function looksLikeTimeout(error: unknown): boolean {
   if (!isError(error)) return false;
-  if (unnamedTimeouts.has(error)) return true;
-  const codes = [error, error.cause].map((each) => String((each as NodeJS.ErrnoException | undefined)?.code));
-  return error.name.includes('Timeout') || codes.some((code) => TIMEOUT_CODE.test(code));
+  const causes = [error, error.cause] as (NodeJS.ErrnoException | undefined)[];
+  return (
+    error.name.includes('Timeout') || causes.some((each) => isTimeout(each) || /TIMED?OUT/.test(String(each?.code)))
+  );
 }
 
 /**
@@ -45,7 +45,7 @@ function loadOutcomeOf(
 ): LoadOutcome {
   // A timeout outside the bulkhead shows only on the signal. A caller who gave up for another reason says nothing.
   if (signal?.aborted) {
-    return isTimeout(signal.reason) ? loadOutcomeOf(policy, undefined, true, signal.reason) : 'ignore';
+    return looksLikeTimeout(signal.reason) ? loadOutcomeOf(policy, undefined, true, signal.reason) : 'ignore';
   }
   if (threw && (isRefusal(result) || neverBegan(result))) return 'ignore';
   let custom: unknown;
@@ -58,7 +58,7 @@ function loadOutcomeOf(
   );
   try {
     const status = effectiveStatusOf(result);
-    const byDefault = OVERLOAD_STATUSES.includes(status) || (threw && isTimeout(result));
+    const byDefault = OVERLOAD_STATUSES.includes(status) || (threw && looksLikeTimeout(result));
     if (typeof custom === 'boolean' ? custom : byDefault) return 'overload';
     return threw || (status ?? 0) >= 400 ? 'ignore' : 'success';
   } catch {

@@ -1,4 +1,4 @@
-// What a replica keeps for an outage, at the limits that docs/guarantees.md states.
+// What a replica keeps for an outage, at the limits that docs/internals/details.md states.
 import { createAdmin } from 'switchgear/admin';
 import { expect, test } from 'vitest';
 import { yearly } from '../faults/traffic.js';

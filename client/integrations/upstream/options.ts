@@ -1,4 +1,4 @@
-// An upstream's options: their schema, and their defaults. docs/upstream.md gives the reasons for the numbers.
+// An upstream's options: their schema, and their defaults. docs/internals/details.md gives the reasons for the numbers.
 
 import { type TSchema, Type } from '@sinclair/typebox';
 import { BreakerOptionsSchema, breakerKind } from '../../breaker/options.js';
