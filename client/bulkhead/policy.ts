@@ -145,24 +145,14 @@ function signalOf(request: PermitRequest, outer: AbortSignal | undefined): Abort
 
 const OutcomeSchema = Type.Union([Type.Literal('success'), Type.Literal('overload'), Type.Literal('ignore')]);
 
-/** What `acquire` returns. Every field is the permit's own, so `{ ...permit }` and `const { release } = permit` work. */
+/** What `acquire` returns. Its functions need no `this`, so `const { release } = permit` works. */
 class Permit implements BulkheadPermit {
-  /** The signal is only built if it is read. Permits share one getter, since an object with a new one is slow to make. */
-  static readonly #signalField: PropertyDescriptor = {
-    get(this: Permit): AbortSignal {
-      return controllerOf(this.#request).signal;
-    },
-    enumerable: true,
-    configurable: true,
-  };
-
   readonly #request: PermitRequest;
   readonly id: string;
   readonly degraded: boolean;
   readonly setOutcome: BulkheadPermit['setOutcome'];
   readonly release: () => Promise<void>;
   declare readonly [Symbol.asyncDispose]: () => Promise<void>;
-  declare readonly signal: AbortSignal;
 
   constructor(semaphore: Semaphore, request: PermitRequest, meter: CallMeter | undefined) {
     let outcome: LoadOutcome = 'success';
@@ -181,7 +171,10 @@ class Permit implements BulkheadPermit {
       return delivered;
     };
     this[Symbol.asyncDispose] = this.release;
-    Object.defineProperty(this, 'signal', Permit.#signalField);
+  }
+
+  get signal(): AbortSignal {
+    return controllerOf(this.#request).signal;
   }
 }
 

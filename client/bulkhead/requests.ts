@@ -16,36 +16,32 @@ import { type Claim, FairQueue } from './local/fair-queue.js';
 import { type BulkheadPolicy, type Limits, limitsOf, type SubjectCap } from './options.js';
 
 /** One call's request for a permit, from its arrival until its place is given up. */
-export interface PermitRequest extends Claim {
-  readonly id: string;
+export class PermitRequest implements Claim {
+  readonly priority: number;
+  readonly tenant: string | undefined;
   list: RequestList | undefined;
   previous: PermitRequest | undefined;
   next: PermitRequest | undefined;
-  /** When it arrived, and later when it was granted, on the runtime's `timers`. */
-  since: number;
   /** When it was granted, on the clock that scripts decide on. */
-  grantedAt: number;
+  grantedAt = 0;
   /** It was decided without Redis, in an outage. */
-  degraded: boolean;
+  degraded = false;
 
   // What Redis knows of it.
   /** Redis has, or may have, a record of it. */
-  inRedis: boolean;
+  inRedis = false;
   /** It is in a script call that has not been answered. */
-  inFlight: boolean;
+  inFlight = false;
   /** Redis counted it as a holder in its last answer about it. */
-  holdsInRedis: boolean;
+  holdsInRedis = false;
   /** It has run while Redis was down, and Redis has not counted it since. */
-  ranInOutage: boolean;
+  ranInOutage = false;
 
   // The caller's side.
-  readonly resolve: (request: PermitRequest) => void;
-  readonly reject: (reason: unknown) => void;
-  readonly trace: CallTrace | undefined;
   /** The caller has been let through. Under `shadow`, that happens without a place too. */
-  started: boolean;
+  started = false;
   /** The caller has released it. */
-  released: boolean;
+  released = false;
   /** A refusal that `deliver` has yet to give to the caller. */
   denial: Denial | undefined;
   /** Stops watching the caller's signal. */
@@ -53,40 +49,19 @@ export interface PermitRequest extends Claim {
   /** The caller's async context. Only kept for a shadow call that runs while its request waits. */
   caller: AsyncResource | undefined;
   controller: AbortController | undefined;
-}
 
-export function newRequest(
-  id: string,
-  { priority, tenant }: Claim,
-  since: number,
-  trace: CallTrace | undefined,
-  resolve: PermitRequest['resolve'],
-  reject: PermitRequest['reject'],
-): PermitRequest {
-  return {
-    id,
-    priority,
-    tenant,
-    list: undefined,
-    previous: undefined,
-    next: undefined,
-    since,
-    grantedAt: 0,
-    degraded: false,
-    inRedis: false,
-    inFlight: false,
-    holdsInRedis: false,
-    ranInOutage: false,
-    resolve,
-    reject,
-    trace,
-    started: false,
-    released: false,
-    denial: undefined,
-    unwatch: undefined,
-    caller: undefined,
-    controller: undefined,
-  };
+  constructor(
+    readonly id: string,
+    { priority, tenant }: Claim,
+    /** When it arrived, and later when it was granted, on the runtime's `timers`. */
+    public since: number,
+    readonly trace: CallTrace | undefined,
+    readonly resolve: (request: PermitRequest) => void,
+    readonly reject: (reason: unknown) => void,
+  ) {
+    this.priority = priority;
+    this.tenant = tenant;
+  }
 }
 
 /** Controls the permit's signal. It is built on first use, since that costs more than the rest of a call. */

@@ -12,7 +12,7 @@ import type { Store } from '../redis/store.js';
 import { AdaptiveCap } from './adaptive.js';
 import { decideLocally, type Occupancy, trustedOccupancy } from './local.js';
 import { type BulkheadPolicy, limitsOf, type SubjectCap } from './options.js';
-import { newRequest, type PermitRequest, RequestTable } from './requests.js';
+import { PermitRequest, RequestTable } from './requests.js';
 import { renewalIntervalMs, SemaphoreSync } from './sync.js';
 import type { BulkheadStatus, LoadOutcome } from './types.js';
 
@@ -93,7 +93,7 @@ export class Semaphore {
   #starting: Promise<void> | undefined;
   #closed = false;
 
-  /** One timer serves every deadline. These times are on the runtime's `timers`. */
+  /** One timer serves every deadline. These times are on the runtime's `timers`: with a store, `performance.now()`. */
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Infinity;
   #renewAt = Infinity;
@@ -117,7 +117,7 @@ export class Semaphore {
     const trace = traceCall(table.policy, table.subject);
     const answered = new Promise<PermitRequest>((resolve, reject) => {
       const id = `${runtime.id}-${++this.#set.serial}`;
-      const request = newRequest(id, context, runtime.timers.now(), trace, resolve, reject);
+      const request = new PermitRequest(id, context, runtime.timers.now(), trace, resolve, reject);
       if (runtime.isOverloaded(this.#set.pending)) {
         // Only a shadow call gets this far when too many are pending.
         table.arrive(request, cap);

@@ -55,8 +55,8 @@ export class SemaphoreSync {
   /** Absent if the last call failed. */
   lastReply: SyncReply | undefined;
 
-  /** Oldest first. The first has not been answered. */
-  readonly #calls: SyncCall[] = [];
+  /** Oldest first. The first has not been answered. It is no literal: see "Speed" in docs/internals/architecture.md. */
+  readonly #calls = Array.of<SyncCall>();
   /** The last of those, until the store sends it. It takes in whatever comes up meanwhile. */
   #unsent: SyncCall | undefined;
   #lastCallHadChecks = false;

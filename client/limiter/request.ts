@@ -112,7 +112,7 @@ export function makeRequest(
   );
 }
 
-/** It is no object literal, because V8 would see a burst of these outlive a collection, and allocate all as old. */
+/** It is no literal: see "Speed" in docs/internals/architecture.md. */
 class CheckedRequest implements TakeRequest {
   constructor(
     readonly ruleSet: RuleSet,

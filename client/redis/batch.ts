@@ -2,7 +2,7 @@
 // lua/lib/batch.lua and packed.lua describe the two formats.
 import { performance } from '../core/timers.js';
 import { type Call, isPacked, type PackedCall, RedisFailure, type Script, type Values } from './call.js';
-import { int48, ScriptCommand } from './script-command.js';
+import { bulk, int48, ScriptCommand } from './script-command.js';
 
 export const SLOTS = 16_384;
 
@@ -72,12 +72,15 @@ export class Batch {
 
   /** An `EVALSHA`, or an `EVAL` if `withSource`. */
   encode(deadline: number, injectedNow: number | undefined, channel: string): ScriptCommand {
-    const command = [this.withSource ? this.script.source : this.script.sha, ''];
+    // Text, and no array: see "Speed" in docs/internals/architecture.md.
+    let keys = '';
+    let keyCount = 0;
     const runs: Run[] = [];
     let run: Run | undefined;
     for (const call of this.calls) {
       const args = call.encode();
-      for (const key of call.keys) command.push(key);
+      for (const key of call.keys) keys += bulk(key);
+      keyCount += call.keys.length;
       if (run !== undefined && continues(run, call, args)) {
         run.count++;
       } else {
@@ -85,14 +88,12 @@ export class Batch {
         runs.push(run);
       }
     }
-    command[1] = String(command.length - 2);
 
-    const name = this.withSource ? 'eval' : 'evalsha';
     const times = int48(deadline) + int48(injectedNow ?? -1);
     const channelBytes = channel + String.fromCharCode(channel.length);
     return isPacked(this.calls[0] as Call)
-      ? new ScriptCommand(name, command, times + toBytes(runs) + channelBytes, undefined)
-      : new ScriptCommand(name, command, times + channelBytes, toJson(runs));
+      ? new ScriptCommand(this, keyCount, keys, times + toBytes(runs) + channelBytes, undefined)
+      : new ScriptCommand(this, keyCount, keys, times + channelBytes, toJson(runs));
   }
 
   /** Hands each call its values. `errors` hears of a call's error before the call does. */

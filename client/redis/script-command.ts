@@ -1,34 +1,37 @@
 // Writes a script call as the bytes that go to Redis.
 import { Command } from 'ioredis';
+import type { Script } from './call.js';
 
 const TEXT_REPLY = { replyEncoding: 'utf8' } as const;
 const BINARY_REPLY = { replyEncoding: null };
 
 /** An `EVAL` or `EVALSHA`. ioredis would copy and measure each argument, which costs more than the rest of a take. */
 export class ScriptCommand extends Command {
+  readonly #wire: Buffer;
+
   /**
-   * @param args The script, the number of keys, and the keys.
+   * @param keys Each as `bulk` gives it. They are ASCII, since users' text in a key is percent-encoded.
    * @param bytes The script's first argument, with a character for each byte.
    * @param json Its second. A script that takes none has its calls among the bytes, and replies in bytes too.
    */
   constructor(
-    name: 'eval' | 'evalsha',
-    args: string[],
-    private readonly bytes: string,
-    private readonly json: string | undefined,
+    { script, withSource }: { script: Script; withSource: boolean },
+    keyCount: number,
+    keys: string,
+    bytes: string,
+    json: string | undefined,
   ) {
-    super(name, undefined, json === undefined ? BINARY_REPLY : TEXT_REPLY);
-    this.args = args;
+    super(withSource ? 'eval' : 'evalsha', undefined, json === undefined ? BINARY_REPLY : TEXT_REPLY);
+    // Tracing tools record these. The keys are left out, since they name the application's users.
+    this.args = [script.sha];
+    const head = bulk(this.name) + bulk(withSource ? utf8(script.source) : script.sha) + bulk(`${keyCount}`);
+    const tail = json === undefined ? '' : bulk(utf8(json));
+    const count = keyCount + (json === undefined ? 4 : 5);
+    this.#wire = Buffer.from(`*${count}${head}${keys}${bulk(bytes)}${tail}\r\n`, 'latin1');
   }
 
   override toWritable(): Buffer {
-    const args = this.args as string[];
-    let head = '';
-    for (const arg of args) head += bulk(arg);
-    if (!isAscii(head)) head = args.map((arg) => bulk(utf8(arg))).join('');
-    const tail = this.json === undefined ? '' : bulk(utf8(this.json));
-    const count = args.length + (this.json === undefined ? 2 : 3);
-    return Buffer.from(`*${count}${bulk(this.name)}${head}${bulk(this.bytes)}${tail}\r\n`, 'latin1');
+    return this.#wire;
   }
 }
 
@@ -40,7 +43,7 @@ export const utf8 = (text: string): string => (isAscii(text) ? text : Buffer.fro
 /** The end of one part of a command and the start of the next, by the next one's length. */
 const SEPARATORS = Array.from({ length: 256 }, (_, length) => `\r\n$${length}\r\n`);
 
-const bulk = (bytes: string): string => (SEPARATORS[bytes.length] ?? `\r\n$${bytes.length}\r\n`) + bytes;
+export const bulk = (bytes: string): string => (SEPARATORS[bytes.length] ?? `\r\n$${bytes.length}\r\n`) + bytes;
 
 /** Little-endian, as Lua's `struct` reads them, with a character for each byte. */
 export const int16 = (value: number): string => String.fromCharCode(value & 255, (value >> 8) & 255);

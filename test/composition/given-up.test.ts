@@ -65,5 +65,7 @@ test('the fields of any context work when taken out of it, and a copy of a permi
   for (const policy of [...local, ...Object.values(shared).map((make) => make(gear))]) await policy.execute(check);
   await gather({ required: { check } });
   const permit = await gear.bulkhead('permits', { maxConcurrent: 1 }).acquire();
-  expect({ ...permit }.signal).toBe(permit.signal);
+  const { signal, release } = permit;
+  expect(signal).toBe(permit.signal);
+  await release();
 });

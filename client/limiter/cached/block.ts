@@ -56,7 +56,6 @@ export class Block {
   spend(costs: Costs, now: Instant): TakeResult {
     const { at, rules: charged } = this.reply.result;
     const ageMs = this.reply.minAgeMs(now);
-    // V8 can decide to allocate a `new Array` here in the old generation, which nearly doubles the CPU of a take.
     const rules = charged.map(({ rule, used, resetMs, chargeId, detailMs }, i): RuleResult => {
       const unspent = (this.unspent[i] as number) - costAt(costs, i);
       this.unspent[i] = unspent;
