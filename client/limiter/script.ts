@@ -95,8 +95,11 @@ export interface LateChargeArgs {
   readonly reserved: boolean;
 }
 
-/** What a refund needs to find a charge. */
-export type Charged = Pick<Correction, 'at' | 'used' | 'resetMs' | 'windowMs' | 'chargeId'>;
+/** Where Redis put a late charge, as a refund needs to know. */
+export interface Charged extends Pick<Correction, 'at' | 'used' | 'resetMs' | 'windowMs' | 'chargeId'> {
+  /** Less than was sent, if the rule could hold no more. */
+  readonly amount: number;
+}
 
 /** `charged` has nothing for a charge that came too late to count. */
 export async function chargeLate(
@@ -113,8 +116,9 @@ export async function chargeLate(
   const args = { member, charges };
   const { values, at } = await callWithPeriods(store, scripts.limiterChargeLate, keys, ruleSet, args, now);
   const charged = charges.map((_, index) => {
-    const [used, resetMs, windowMs, chargeId] = values.slice(4 * index) as [number, number, number, number];
-    return used > 0 ? { at, used, resetMs, windowMs, chargeId } : undefined;
+    const ofCharge = values.slice(5 * index, 5 * index + 5) as [number, number, number, number, number];
+    const [amount, used, resetMs, windowMs, chargeId] = ofCharge;
+    return amount > 0 ? { amount, at, used, resetMs, windowMs, chargeId } : undefined;
   });
   return { charged, crossings: parseCrossings(values.at(-1)) };
 }

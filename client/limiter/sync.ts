@@ -70,7 +70,7 @@ function outstanding({ amount, endsAt, refillPerMs }: LateCharge, now: number): 
   return now < endsAt ? Math.min(amount, Math.ceil((endsAt - now) * refillPerMs)) : 0;
 }
 
-/** Adds to the rule's latest charge, or to a new one if these units stop counting later. */
+/** Adds to the rule's charge that stops counting at about the same time as these units, or to a new one. */
 function addCharge(account: Account, { rules, weights, at }: LocalResult, index: number, amount: number): LateCharge {
   const { ruleSet, maxDelayMs } = account.request;
   const { rule, resetMs } = rules[index] as RuleResult;
@@ -78,8 +78,11 @@ function addCharge(account: Account, { rules, weights, at }: LocalResult, index:
   const partMs = partMsOf(rule);
   const endsAt = at + resetMs;
   const usageName = ruleSet.usageName(index);
-  let charge = account.charges.findLast((each) => each.usageName === usageName);
-  if (charge === undefined || Math.floor(charge.endsAt / partMs) !== Math.floor(endsAt / partMs)) {
+  const part = Math.floor(endsAt / partMs);
+  let charge = account.charges.findLast(
+    (each) => each.usageName === usageName && Math.floor(each.endsAt / partMs) === part,
+  );
+  if (charge === undefined) {
     charge = { usageName, index, amount: 0, endsAt, windowMs, reserved: false, refillPerMs: Infinity };
     account.charges = [...account.charges.filter((each) => each.endsAt > at), charge];
   }
@@ -123,13 +126,16 @@ export class LateCharges {
   /** Takes back part of a charge, from Redis if it has been charged. Never rejects. */
   async refund(request: TakeRequest, charge: LateCharge, amount: number): Promise<void> {
     const charged = charge.charged && (await charge.charged);
-    if (charged === undefined) {
-      charge.amount = Math.max(0, charge.amount - amount);
-      return;
-    }
+    const amountBefore = charge.amount;
+    charge.amount = Math.max(0, amountBefore - amount);
+    if (charged === undefined) return;
+    // Units that Redis had no room for are taken back first, or the refund would come off other calls' usage.
+    const { amount: amountCharged, ...place } = charged;
+    const refunded = Math.min(amountBefore, amountCharged) - charge.amount;
+    if (refunded <= 0) return;
     const corrections = request.ruleSet.rules.map((_, index): Correction => {
-      const change = request.ruleSet.usageName(index) === charge.usageName ? -amount : 0;
-      return { ...charged, change, replacedId: undefined };
+      const change = request.ruleSet.usageName(index) === charge.usageName ? -refunded : 0;
+      return { ...place, change, replacedId: undefined };
     });
     await this.#sendRefund({ request, corrections });
   }
@@ -260,8 +266,9 @@ export class LateCharges {
     const now = this.client.runtime.now();
     if (Math.abs(now - this.#sweptAt) < SWEEP_MS) return;
     this.#sweptAt = now;
-    for (const [key, { charges }] of this.#accounts)
+    for (const [key, { charges }] of this.#accounts) {
       if (charges.every(({ endsAt }) => endsAt <= now)) this.#remove(key);
+    }
   }
 
   #remove(key: string): Account | undefined {

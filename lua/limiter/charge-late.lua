@@ -1,5 +1,5 @@
--- Charges what a replica admitted while Redis was down, past the limit if need be. A charge is dated back to when its
--- calls were admitted, and is dropped if it would have stopped counting by now. So none reaches a later window.
+-- Charges what a replica admitted while Redis was down, past the limit if need be. A charge is dropped if it would have
+-- stopped counting by now. Otherwise it is dated back to when its calls were admitted, as far as the state allows.
 --
 -- Keys   as for take
 -- Spec   as for take
@@ -9,7 +9,8 @@
 --          endsAt    when it stops counting
 --          windowMs  the rule's, as the replica knew it
 --          reserved  it includes reservations
--- Reply  for each charge: used, reset (ms), windowMs and charge id, as a refund needs them. All 0 if it was dropped.
+-- Reply  for each charge: the amount charged, and then used, reset (ms), windowMs and charge id, as a refund needs
+--        them. All 0 if it was dropped.
 --        Then the crossings of threshold.lua.
 --        Nothing, if `periods` does not include the present
 
@@ -51,8 +52,8 @@ end
 local function add(state, rule, charges, now)
   local starts_at_first_call = rule.algorithm == 'fixed-window' and not rule.calendar and not rule.aligned
   for _, charge in ipairs(charges) do
-    -- With Redis up, these calls would have begun the window, and not the later ones that reached it first.
-    if starts_at_first_call then state.start = math.min(state.start, charge.at) end
+    -- A window that has usage keeps its start. If it ended sooner, that usage could be spent a second time.
+    if starts_at_first_call and state.used == 0 then state.start = charge.at end
     if charge.reserved then state.charge_id = charge_ids.new(charge_ids.RESERVED) end
     charge.reset_ms = state.algorithm.charge(state, rule, charge.amount, now)
     charge.used, charge.charge_id = state.used, state.charge_id
@@ -68,7 +69,7 @@ local function charge_late(keys, spec, args, now)
   for i, rule in ipairs(rules) do states[i] = algorithms.load(keys[i], rule, now, algorithms.KEEP_DEBT) end
 
   local values, crossings = {}, {}
-  for i = 1, 4 * #args.charges do values[i] = 0 end
+  for i = 1, 5 * #args.charges do values[i] = 0 end
   for i, rule in ipairs(rules) do
     local state = states[i]
     local due = due_charges(args.charges, i - 1, state, rule, now)
@@ -79,8 +80,8 @@ local function charge_late(keys, spec, args, now)
       threshold.check(crossings, state, rule, now)
     end
     for _, charge in ipairs(due) do
-      local last = 4 * charge.place
-      values[last - 3], values[last - 2] = charge.used, charge.reset_ms
+      local last = 5 * charge.place
+      values[last - 4], values[last - 3], values[last - 2] = charge.amount, charge.used, charge.reset_ms
       values[last - 1], values[last] = rule.windowMs, charge.charge_id
     end
   end

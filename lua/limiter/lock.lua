@@ -66,8 +66,9 @@ end
 -- made at `charged_at`. Returns whether it did.
 local function refund(key, spec, refunds, charged_at, now)
   local lock = read(key, spec, now)
-  -- Nothing is charged during a lockout, so a charge from before its end is from before its start.
-  if not lock or #lock.shortfalls ~= #refunds or charged_at >= lock.ends_at then return false end
+  if not lock or #lock.shortfalls ~= #refunds then return false end
+  -- A late charge can reach Redis during a lockout, and then had no part in starting it.
+  if charged_at > lock.ends_at - length_ms(spec, lock.count) then return false end
   for i, units in ipairs(refunds) do lock.shortfalls[i] = math.max(0, lock.shortfalls[i] - units) end
   local is_lifted = math.max(unpack(lock.shortfalls)) == 0
   if is_lifted then lock = { ends_at = math.min(lock.ends_at, now), count = lock.count - 1, shortfalls = {} } end

@@ -21,6 +21,8 @@ local CHARGE_IDS = 2 ^ 16
 
 -- A change to an entry rewrites every later one, so one further back than this would hold Redis up.
 local MAX_REWRITE = 1000
+-- The same for a late charge. It is lower, because a recovery sends one for every subject, many to a batch.
+local MAX_LATE_REWRITE = 64
 -- A late charge joins the next entry if that is within this part of the window, so a large fleet adds few entries.
 local JOIN_WITHIN = 1 / 32
 
@@ -129,7 +131,7 @@ local function rewrite(key, from, entries, ttl_ms)
 end
 
 -- Adds the charges of charge-late.lua, oldest first, each at its own time or in the entry just after it.
--- One that belongs more than MAX_REWRITE entries back takes the time of the entry there, and so counts for longer.
+-- One that belongs more than MAX_LATE_REWRITE entries back takes the time of the entry there, and so counts for longer.
 function log.insert(state, rule, charges, now)
   local key, newest, total = state.key, charges[1].at, state.base
   if state.rebased then
@@ -139,7 +141,7 @@ function log.insert(state, rule, charges, now)
   elseif state.first > 0 then
     redis.call('LTRIM', key, state.first, -1)
   end
-  local deepest = math.max(0, redis.call('LLEN', key) - MAX_REWRITE)
+  local deepest = math.max(0, redis.call('LLEN', key) - MAX_LATE_REWRITE)
   local from = search(key, deepest, function(time) return time >= newest end)
   if from > 0 then newest, total = entry_at(key, from - 1) end
 

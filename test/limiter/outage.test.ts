@@ -150,18 +150,61 @@ async function splitFleet(options) {
   return { ...fleet, connected: other.limiter('api', options), admin: createAdmin(other) };
 }
 
-test.each([
-  ['fixed-window', 10],
-  ['sliding-log', 6],
-])('a late charge to a %s ends on time, although Redis has later calls', async (algorithm, remaining) => {
-  const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm });
+test('a late charge to a sliding log ends on time, although Redis has later calls', async () => {
+  const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm: 'sliding-log' });
   await inTurn([limiter], 6);
   clock.advance(HOUR / 2);
   await inTurn([connected], 4);
   await mend();
   expect(await limiter.take('user')).toMatchObject({ degraded: false, allowed: false, retryAfterMs: HOUR / 2 });
   clock.advance(HOUR / 2);
-  expect((await limiter.peek('user')).remaining).toBe(remaining);
+  expect((await limiter.peek('user')).remaining).toBe(6);
+});
+
+test('a late charge does not end a fixed window that other calls have begun', async () => {
+  const { limiter, connected, clock, mend } = await splitFleet(hourly);
+  expect(await inTurn([connected], 10)).toBe(10);
+  clock.advance(1000);
+  await limiter.take('user');
+  clock.advance(HOUR - 1000);
+  expect(await inTurn([connected], 10)).toBe(10);
+  await mend();
+  clock.advance(1000);
+  expect(await connected.take('user')).toMatchObject({ allowed: false, retryAfterMs: HOUR - 1000 });
+});
+
+test.each(['sliding-log', 'token-bucket'])(
+  'a late charge that a %s had no room for is refunded only as far as it was charged',
+  async (algorithm) => {
+    const { limiter, connected, mend } = await splitFleet({ ...hourly, algorithm });
+    const late = [await limiter.take('user', { cost: 5 }), await limiter.take('user', { cost: 5 })];
+    await connected.settle(await connected.take('user', { cost: 10 }), 9);
+    const overrun = await connected.take('user');
+    await connected.settle(overrun, 9);
+    await mend();
+    for (const decision of late) await limiter.settle(decision, 0);
+    expect((await connected.peek('user', { limits: { default: { limit: 100 } } })).remaining).toBe(100 - 18);
+  },
+);
+
+test('the refund of a late charge does not lift a lockout that began without it', async () => {
+  const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, blockMs: 2 * HOUR });
+  const late = await limiter.take('user', { cost: 5 });
+  await inTurn([connected], 11);
+  clock.advance(1000);
+  await mend();
+  await limiter.settle(late, 1);
+  expect((await connected.peek('user')).retryAfterMs).toBe(2 * HOUR - 1000);
+});
+
+test('calls that take turns between two windows are all charged to a sliding log', async () => {
+  const { limiter, connected, mend } = await splitFleet({ ...hourly, algorithm: 'sliding-log', limit: 10_000 });
+  await connected.take('user');
+  for (let call = 0; call < 8200; call++) {
+    await limiter.take('user', { limits: { default: { windowMs: (1 + (call % 2)) * HOUR } } });
+  }
+  await mend();
+  expect((await connected.peek('user')).remaining).toBe(10_000 - 8201);
 });
 
 test("the late charges of a fleet leave a sliding log in the calls' own order, and can still be refunded", async () => {
@@ -202,18 +245,18 @@ test('a late charge shares the entry of a call made just after it, and each can 
   expect(await limiter.peek('user', { cost: 0 })).toMatchObject({ remaining: 7, resetAfterMs: HOUR });
 });
 
-test('a late charge goes back no further than 1,000 entries of a sliding log', async () => {
+test('a late charge goes back no further than 64 entries of a sliding log', async () => {
   const { limiter, connected, clock, mend } = await splitFleet({ ...hourly, algorithm: 'sliding-log', limit: 2000 });
   await limiter.take('user');
-  for (const count of [1, 1000]) {
+  for (const count of [1, 64]) {
     clock.advance(HOUR / 4);
     await admitted([connected], count);
   }
   await mend();
   clock.advance(HOUR / 2);
-  expect((await limiter.peek('user')).remaining).toBe(2000 - 1002);
+  expect((await limiter.peek('user')).remaining).toBe(2000 - 66);
   clock.advance(HOUR / 4);
-  expect((await limiter.peek('user')).remaining).toBe(2000 - 1000);
+  expect((await limiter.peek('user')).remaining).toBe(2000 - 64);
 });
 
 test.each([{ algorithm: 'sliding-log' }, { algorithm: 'fixed-window' }, { align: 'clock' }])(

@@ -250,7 +250,7 @@ function refundLockout(
   now: number,
 ): void {
   const lockout = lastLockout(cell, ruleSet, now);
-  if (lockout?.shortfalls === undefined || chargedAt >= lockout.until) return;
+  if (lockout?.shortfalls === undefined || chargedAt > lockout.until - lockoutMs(ruleSet, lockout.count)) return;
   const shortfalls = lockout.shortfalls.map((units, index) => Math.max(0, units - (refunds[index] ?? 0)));
   if (shortfalls.some((units) => units > 0)) cell.save({ ...lockout, shortfalls });
   else cell.save({ until: Math.min(lockout.until, now), count: lockout.count - 1 });
