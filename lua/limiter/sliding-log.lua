@@ -123,9 +123,9 @@ function log.charge(state, rule, cost, now)
   return reset_ms
 end
 
--- Puts `entries` in the place of those from index `from` on.
-local function rewrite(key, from, entries, ttl_ms)
-  if from == 0 then redis.call('DEL', key) else redis.call('LTRIM', key, 0, from - 1) end
+-- Puts `entries` in the place of the last `count`.
+local function rewrite(key, count, entries, ttl_ms)
+  redis.call('LTRIM', key, 0, -count - 1)
   if #entries > 0 then redis.call('RPUSH', key, unpack(entries)) end
   redis.call('PEXPIRE', key, clock.ttl_ms(ttl_ms))
 end
@@ -141,14 +141,18 @@ function log.insert(state, rule, charges, now)
   elseif state.first > 0 then
     redis.call('LTRIM', key, state.first, -1)
   end
-  local deepest = math.max(0, redis.call('LLEN', key) - MAX_LATE_REWRITE)
-  local from = search(key, deepest, function(time) return time >= newest end)
-  if from > 0 then newest, total = entry_at(key, from - 1) end
 
-  local later, next_index, entries = redis.call('LRANGE', key, from, -1), 1, {}
+  -- The charges go after the first `kept` entries of the tail.
+  local tail, kept = redis.call('LRANGE', key, -MAX_LATE_REWRITE - 1, -1), 0
+  while kept < #tail and (#tail - kept > MAX_LATE_REWRITE or unpack_struct(ENTRY, tail[kept + 1]) < newest) do
+    kept = kept + 1
+  end
+  if kept > 0 then newest, total = unpack_struct(ENTRY, tail[kept]) end
+
+  local next_index, entries = kept + 1, {}
   -- Takes the next of the later entries, if it is from before `time`.
   local function next_before(time)
-    local packed = later[next_index]
+    local packed = tail[next_index]
     if not packed then return end
     local at, _, cost, charge_id = unpack_struct(ENTRY, packed)
     if at >= time then return end
@@ -175,7 +179,7 @@ function log.insert(state, rule, charges, now)
   end
   copy_before(math.huge)
   state.newest = newest
-  rewrite(key, from, entries, log.reset_ms(state, rule, now))
+  rewrite(key, #tail - kept, entries, log.reset_ms(state, rule, now))
 end
 
 -- Lowers the cost of the charge's own entry, if it still counts, and with it the total of every later one.
@@ -186,8 +190,8 @@ function log.refund(state, _, amount, correction)
   local from = search(state.key, state.first, function(time) return time >= charged_at end)
   if entry_at(state.key, from + MAX_REWRITE) then return end
 
-  local rewritten, refunded = {}, nil
-  for _, packed in ipairs(redis.call('LRANGE', state.key, from, -1)) do
+  local tail, rewritten, refunded = redis.call('LRANGE', state.key, from, -1), {}, nil
+  for _, packed in ipairs(tail) do
     local at, total, cost, charge_id = unpack_struct(ENTRY, packed)
     if not refunded and at ~= charged_at then return end
     if not refunded and charge_id == correction.chargeId then
@@ -200,7 +204,7 @@ function log.refund(state, _, amount, correction)
   end
   if not refunded then return end
   state.used = state.used - refunded
-  rewrite(state.key, from, rewritten, redis.call('PTTL', state.key))
+  rewrite(state.key, #tail, rewritten, redis.call('PTTL', state.key))
 end
 
 return log
