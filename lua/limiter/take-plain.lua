@@ -33,8 +33,6 @@ local fetched, unsaved, new_expiries = string_buffer.fetched, string_buffer.unsa
 -- As in charge-id.lua. One id serves every key, since none can start afresh twice in a batch of takes.
 local new_charge_id = clock.redis_now_us % 4000000000
 
--- The rule in hand, and its bytes if it is a call's only one: then the next call need not read it again.
-local kind, limit, window_ms, capacity, lone_rule
 -- By rule: the values and new expiries that wait until a call's last rule has room too.
 local held_values, held_expiries
 
@@ -45,6 +43,8 @@ while first_key <= #KEYS do
     unpack_struct(RUN, ARGV[1], offset)
   local rule_count = key_count - 1
   if rule_count > 1 and not held_values then held_values, held_expiries = {}, {} end
+  -- The rule in hand, and its bytes if it is a call's only one: then the next call need not read and check it again.
+  local kind, limit, window_ms, capacity, lone_rule
 
   for _ = 1, call_count do
     local rules, control, before_states = run_rules, fetched[first_key + rule_count], size
@@ -60,10 +60,11 @@ while first_key <= #KEYS do
       if rules ~= lone_rule then
         kind, limit, window_ms, capacity = unpack_struct(RULE, rules, done * RULE_SIZE + 1)
         if capacity < 0 or limit == 0 then capacity = limit end
-        lone_rule = rule_count == 1 and rules
+        if costs ~= '' then cost = unpack_struct(COST, costs, done * COST_SIZE + 1) end
+        local is_usual = cost > 0 and cost <= capacity and (kind ~= 'b' or capacity * window_ms <= limit * YEAR_MS)
+        lone_rule = is_usual and rule_count == 1 and rules
+        if not is_usual then break end
       end
-      if costs ~= '' then cost = unpack_struct(COST, costs, done * COST_SIZE + 1) end
-      if cost == 0 or cost > capacity then break end
       local key = KEYS[first_key + done]
       local stored = unsaved[key] or fetched[first_key + done]
 
@@ -71,7 +72,6 @@ while first_key <= #KEYS do
       -- Only a bucket has `credit`, and only a quota the bytes of its `previous` total.
       local expiry, used, charge_id, start, finish, credit, previous = 0, 0, nil, nil, nil, nil, nil
       if kind == 'b' then
-        if capacity * window_ms > limit * YEAR_MS then break end
         if stored then
           if #stored < BUCKET_SIZE then break end
           local at, old_window_ms
@@ -131,9 +131,11 @@ while first_key <= #KEYS do
         else
           unsaved[key] = value
           if new_expiry then new_expiries[key] = new_expiry end
-          for i = 1, done - 1 do
-            key = KEYS[first_key + i - 1]
-            unsaved[key], new_expiries[key] = held_values[i], held_expiries[i] or new_expiries[key]
+          if rule_count > 1 then
+            for i = 1, done - 1 do
+              key = KEYS[first_key + i - 1]
+              unsaved[key], new_expiries[key] = held_values[i], held_expiries[i] or new_expiries[key]
+            end
           end
         end
       elseif allowed and done > 0 then
