@@ -41,9 +41,13 @@ export function valueText({ field, value }: Pick<Setting, 'field' | 'value'>): s
   return field.endsWith('Ms') ? period(value) : number(value);
 }
 
-/** As `option=value`, in a form that can be typed back into a command. */
+/** Sorts a rule's limit ahead of its other numbers. */
+const sortKey = ({ field }: Setting): string => field.replace(/\blimit$/, '');
+
+/** As `option=value`, in a form that can be typed back into a command. It sorts them, since Redis keeps no order. */
 export function settingsText(options: object | null | undefined): string {
   return settingsOf(options)
+    .sort((a, b) => sortKey(a).localeCompare(sortKey(b), 'en'))
     .map((setting) => {
       const text = setting.field.endsWith('Ms') ? valueText(setting).replaceAll(' ', '') : String(setting.value);
       return `${setting.field}=${text}`;
