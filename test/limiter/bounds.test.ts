@@ -126,7 +126,9 @@ test('a replica remembers how full the latest 10,000 subjects of a bulkhead were
       .execute(() => true)
       .catch(() => false);
   await Promise.all(subjects(10_001).map((each) => theirs.for(each).acquire()));
-  await Promise.all(subjects(10_001).map(runs));
+  // The answers to a burst may come in any order, so the oldest goes first by itself.
+  await runs('00000');
+  await Promise.all(subjects(10_001).slice(1).map(runs));
   await cut();
   expect([await runs('00001'), await runs('10000'), await runs('00000')]).toEqual([false, false, true]);
 });
