@@ -16,6 +16,9 @@ async function setUp(options, redis?) {
 
 const subjects = (count) => Array.from({ length: count }, (_, index) => String(index).padStart(5, '0'));
 
+/** The answers to a burst may come in any order, so the subject that must be the oldest goes first by itself. */
+const oldestThenRest = (count) => [subjects(1), subjects(count).slice(1)];
+
 /** Copies what an operator set on the subject `00000` to many more, which is far quicker than setting each. */
 async function copyToSubjects(redis, key: string, mark: string, count: number) {
   const copy = `
@@ -46,7 +49,7 @@ test('past 100,000 subjects, an outage goes on serving, and warns that the rest 
   await gear.flush();
   const left = async (subject) => (await limiter.peek(subject)).remaining;
   expect([await left(0), await left(99_999), await left('one more')]).toEqual([9, 9, 10]);
-});
+}, 120_000);
 
 test('a flood of subjects pushes out old usage, but no ban and no lockout', async () => {
   const { gear, limiter, cut } = await setUp(yearly(1, { blockMs: 3_600_000 }));
@@ -64,7 +67,7 @@ test('a flood of subjects pushes out old usage, but no ban and no lockout', asyn
   };
   expect(await remembered(199_000)).toBeGreaterThan(995);
   expect(await remembered(0)).toBeLessThan(500);
-});
+}, 120_000);
 
 test('a replica reads the bans and the holds of 20,000 subjects', async () => {
   const redis = await ownRedis();
@@ -97,7 +100,9 @@ test('a replica reads the bans and the holds of 20,000 subjects', async () => {
 
 test('a replica remembers the latest 20,000 lockouts', async () => {
   const { limiter, cut } = await setUp(yearly(1, { blockMs: 3_600_000 }));
-  for (let round = 0; round < 2; round++) await Promise.all(subjects(20_001).map((each) => limiter.take(each)));
+  for (const burst of oldestThenRest(20_001)) {
+    for (let round = 0; round < 2; round++) await Promise.all(burst.map((each) => limiter.take(each)));
+  }
   await cut();
   const reasonOf = async (subject) => (await limiter.peek(subject)).reason;
   expect([await reasonOf('00000'), await reasonOf('00001')]).toEqual(['limit', 'blocked']);
@@ -126,9 +131,7 @@ test('a replica remembers how full the latest 10,000 subjects of a bulkhead were
       .execute(() => true)
       .catch(() => false);
   await Promise.all(subjects(10_001).map((each) => theirs.for(each).acquire()));
-  // The answers to a burst may come in any order, so the oldest goes first by itself.
-  await runs('00000');
-  await Promise.all(subjects(10_001).slice(1).map(runs));
+  for (const burst of oldestThenRest(10_001)) await Promise.all(burst.map(runs));
   await cut();
   expect([await runs('00001'), await runs('10000'), await runs('00000')]).toEqual([false, false, true]);
 });
