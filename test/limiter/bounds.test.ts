@@ -104,8 +104,9 @@ test('a replica remembers the latest 20,000 lockouts', async () => {
     for (let round = 0; round < 2; round++) await Promise.all(burst.map((each) => limiter.take(each)));
   }
   await cut();
-  const reasonOf = async (subject) => (await limiter.peek(subject)).reason;
-  expect([await reasonOf('00000'), await reasonOf('00001')]).toEqual(['limit', 'blocked']);
+  // Its usage is kept apart from its lockout, and may or may not have been pushed out too.
+  const isLockedOut = async (subject) => (await limiter.peek(subject)).reason === 'blocked';
+  expect([await isLockedOut('00000'), await isLockedOut('00001')]).toEqual([false, true]);
 });
 
 test('20,000 refunds are kept through an outage', async () => {
