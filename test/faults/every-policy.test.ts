@@ -63,13 +63,14 @@ test.concurrent.each(['local', 'allow', 'deny'])(
       gear.breaker('cached'),
       gear.breaker('strict', { consistency: 'strict' }),
     );
-    const endings = [];
+    // Either call may start first.
+    const endings = new Map();
     const results = Promise.allSettled(
-      [0, 1].map(() => guarded.execute(() => new Promise((...end) => endings.push(end)))),
+      [0, 1].map((call) => guarded.execute(() => new Promise((...end) => endings.set(call, end)))),
     );
-    await until(() => endings.length === 2);
+    await until(() => endings.size === 2);
     await redis.stop();
-    const [[resolve], [, reject]] = endings;
+    const [[resolve], [, reject]] = [endings.get(0), endings.get(1)];
     const own = new Error('own');
     resolve('row');
     reject(own);
