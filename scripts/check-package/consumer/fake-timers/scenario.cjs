@@ -1,6 +1,7 @@
 // What must finish while timers are faked and nobody moves them. Each runner's test calls this.
 const assert = require('node:assert/strict');
 const { randomUUID } = require('node:crypto');
+const { scheduler } = require('node:timers/promises');
 
 const everyTenthOfASecond = { algorithm: 'token-bucket', limit: 1, windowMs: 100 };
 const outcomeOf = (policy) => policy.execute(() => 'ran').catch((error) => error.code);
@@ -52,7 +53,8 @@ exports.inMemory = async ({ createSwitchgear, timeout }, advance) => {
       .execute(() => new Promise(() => {}))
       .catch((error) => error.code),
   ]);
-  for (let turn = 0; turn < 50; turn++) await undefined;
+  // An answer from memory may give way to the event loop, so the waits have begun only after real turns of it.
+  for (let turn = 0; turn < 3; turn++) await scheduler.yield();
   await advance(600_001);
   assert.deepEqual(await waits, [true, 'BULKHEAD_FULL', 'TIMEOUT']);
   await gear.close();
